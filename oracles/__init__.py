@@ -1,0 +1,1 @@
+"""What happens when this model is built? Internal; nothing here imports `reducer`."""

@@ -1,0 +1,111 @@
+"""Tie trtexec's flags to the tensors and nodes that they name, and write them out for any candidate."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from oracles.errors import UsageError
+from oracles.flags import ROLES, Role, named_items, value_of
+from oracles.profile import at_point, parse_shapes, shape_text
+from oracles.request import Flag, Port, Request
+
+CALIBRATION_FILE = "calibration.cache"
+BY_NODE = ("--layerPrecisions", "--layerOutputTypes", "--layerDeviceTypes")
+BY_POSITION = ("--inputIOFormats", "--outputIOFormats")
+NAME_LISTS = ("--markDebug", "--saveDebugTensors")
+FURTHER_SHAPES = ("--shapes", "--minShapesCalib", "--optShapesCalib", "--maxShapesCalib")
+FORMAT_TYPES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "float64": "fp32"}
+
+
+def read_calibration(flag: Flag) -> Flag:
+    """A calibration cache is a header line, then `tensor: scale` lines."""
+    try:
+        header, *lines = Path(value_of(flag)).read_text("utf-8-sig").splitlines()
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{flag.name}: cannot read the calibration cache {value_of(flag)}: {error}") from None
+    if not header.startswith("TRT-"):
+        raise UsageError(f"{flag.name}: {value_of(flag)} is not a calibration cache, which starts with TRT-")
+    entries = tuple((name, scale.strip()) for name, _, scale in (line.rpartition(":") for line in lines) if name)
+    return Flag(flag.name, (header,), "tensor", entries)
+
+
+def calibration_files(flags: Iterable[Flag]) -> dict[str, str]:
+    return {
+        CALIBRATION_FILE: "".join([f"{flag.values[0]}\n", *(f"{name}: {scale}\n" for name, scale in flag.entries)])
+        for flag in flags
+        if is_calibration(flag)
+    }
+
+
+def is_calibration(flag: Flag) -> bool:
+    return flag.name in ("--calib", "--calibration-cache") and bool(flag.binds)
+
+
+def bind(flags: Iterable[Flag], inputs: Sequence[str], outputs: Sequence[str]) -> tuple[Flag, ...]:
+    """The flags that travel with a case. The model and the profile travel apart."""
+    bound = []
+    for flag in flags:
+        if flag.name == "--calib":
+            flag = read_calibration(flag)
+        elif flag.name in BY_NODE:
+            flag = Flag(flag.name, (), "node", tuple(named_items(flag)))
+        elif flag.name in NAME_LISTS:
+            entries = (item.replace("'", "") for item in value_of(flag).split(","))
+            names = entries if flag.name == "--markDebug" else (name for name, _ in named_items(flag))
+            flag = Flag(flag.name, (), "tensor", tuple((name, "") for name in names))
+        elif flag.name == "--loadInputs":
+            files = tuple((name, str(Path(path).absolute())) for name, path in named_items(flag))
+            flag = Flag(flag.name, (), "tensor", files)
+        elif flag.name in FURTHER_SHAPES:
+            flag = Flag(flag.name, (), "tensor", tuple((n, shape_text(s)) for n, s in parse_shapes(flag).items()))
+        elif flag.name in BY_POSITION and "," in value_of(flag):
+            formats, ports = value_of(flag).split(","), inputs if flag.name == "--inputIOFormats" else outputs
+            if len(formats) != len(ports):
+                raise UsageError(f"{flag.name} lists {len(formats)} formats, but the model has {len(ports)} of them")
+            flag = Flag(flag.name, (), "tensor", tuple(zip(ports, formats)))
+        elif ROLES.get(flag.name) in (Role.MODEL, Role.PROFILE):
+            continue
+        bound.append(flag)
+    return tuple(bound)
+
+
+def _default_format(port: Port) -> str:
+    return f"{FORMAT_TYPES.get(port.dtype, port.dtype)}:chw"
+
+
+def _shapes_within_profile(flag: Flag, request: Request) -> list[tuple[str, str]]:
+    """The user's shape where the candidate's profile still covers it, and else its opt shape."""
+    given, spans = dict(flag.entries), {**request.shapes, **request.shape_values}
+    entries = []
+    for name, usual in at_point(request, "opt").items():
+        shape = parse_shapes(Flag(flag.name, (f"x:{given[name]}",)))["x"] if name in given else usual
+        fits = len(shape) == len(usual) and all(a <= b <= c for a, b, c in zip(spans[name].min, shape, spans[name].max))
+        entries.append((name, shape_text(shape if fits else usual)))
+    return entries
+
+
+def for_candidate(request: Request) -> list[Flag]:
+    """The request's flags as trtexec would take them. One that has nothing left to name is left out."""
+    flags = []
+    for flag in request.flags:
+        entries = list(flag.entries)
+        if not flag.binds:
+            flags.append(flag)
+            continue
+        if flag.name == "--calib":
+            items = [CALIBRATION_FILE]
+        elif flag.name in BY_POSITION:
+            ports = request.inputs if flag.name == "--inputIOFormats" else request.outputs
+            items = [dict(entries).get(port.name) or _default_format(port) for port in ports]
+        elif flag.name == "--markDebug":
+            items = [name for name, _ in entries]
+        elif flag.name == "--saveDebugTensors":
+            items = [f"{name}:debug-{index}.bin" for index, (name, _) in enumerate(entries)]
+        elif flag.name == "--loadInputs":
+            items = [f"'{name}':{path}" for name, path in entries if name in {port.name for port in request.inputs}]
+        else:
+            entries = _shapes_within_profile(flag, request) if flag.name in FURTHER_SHAPES else entries
+            items = [f"{name}:{setting}" for name, setting in entries]
+        if items:
+            flags.append(replace(flag, values=(",".join(items),), binds="", entries=()))
+    return flags

@@ -1,0 +1,1 @@
+"""Building by running a command: trtexec, Polygraphy or any program."""

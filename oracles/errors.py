@@ -1,0 +1,29 @@
+"""The ways a run ends without a result, each with its exit status."""
+
+
+class ReduceError(Exception):
+    """Base of every error that is raised on purpose. Its message is meant for the user."""
+
+    exit_status = 2
+
+
+class NotReproduced(ReduceError):
+    """The original model does not fail as asked."""
+
+    exit_status = 1
+
+
+class UsageError(ReduceError):
+    """A flag, a file or a model cannot be used."""
+
+    exit_status = 2
+
+
+class MachineError(ReduceError):
+    """There is no working builder, or the machine is at fault."""
+
+    exit_status = 3
+
+
+class Cancelled(Exception):
+    """A job was abandoned, and its process killed, before it ended."""

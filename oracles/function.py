@@ -1,0 +1,45 @@
+"""A plain Python callable as an oracle."""
+
+import hashlib
+import marshal
+import time
+from collections.abc import Callable
+from threading import Event
+
+import onnx
+from onnx.external_data_helper import load_external_data_for_model
+
+from oracles.observation import Observation
+from oracles.oracle import Oracle
+from oracles.request import Request
+
+Check = Callable[[onnx.ModelProto], object]
+
+
+class FunctionOracle(Oracle):
+    """The model fails if the callable raises, returns a log, or returns something true."""
+
+    opaque = True
+
+    def __init__(self, check: Check, jobs: int) -> None:
+        self.check, self.jobs = check, jobs
+        self.name = "a Python function"
+
+    @property
+    def identity(self) -> str:
+        code = getattr(self.check, "__code__", None)
+        captured = [repr(cell.cell_contents) for cell in getattr(self.check, "__closure__", None) or ()]
+        return hashlib.sha256(repr((marshal.dumps(code) if code else self.check, captured)).encode()).hexdigest()
+
+    def build(self, request: Request, cancel: Event, fresh: bool = False) -> Observation:
+        model = onnx.load_from_string(request.model)
+        if request.weights.files:
+            load_external_data_for_model(model, request.weights.folder)
+        started = time.monotonic()
+        try:
+            answer = self.check(model)
+        except Exception as error:
+            said = f"{type(error).__name__}: {error}"
+            return Observation(2, said, time.monotonic() - started, notes={"exception": said})
+        output = answer if isinstance(answer, str) else "the function returned true" if answer else ""
+        return Observation(int(bool(answer)), output, time.monotonic() - started)

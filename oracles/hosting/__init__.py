@@ -1,0 +1,1 @@
+"""Running jobs in supervised processes, here or elsewhere."""

@@ -1,0 +1,175 @@
+"""Our end of the pipe to one host process."""
+
+import contextlib
+import json
+import os
+import queue
+import shlex
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from oracles.errors import Cancelled, MachineError
+from oracles.hosting.job import HostSetup, Job
+from oracles.observation import Observation
+
+READY = b"reduce-host-ready"
+START_SECONDS = 300
+
+
+def _boot_line() -> bytes:
+    """One line for `python -i`, the only way in that needs no quoting through ssh or docker."""
+    folder = resources.files("oracles.hosting")
+    source = "\n".join(folder.joinpath(name).read_text("utf-8") for name in ("crash_site.py", "host.py"))
+    program = (
+        "import os, sys, traceback\n"
+        "try:\n"
+        "    sys.path[:] = [entry for entry in sys.path if entry]\n"
+        f"    source = {source!r}\n"
+        "    exec(source)\n"
+        f"    os.write(1, {READY!r} + b'\\n')\n"
+        "    Host(source, watch_for_crashes).serve()\n"
+        "except Exception:\n"
+        "    traceback.print_exc()\n"
+        "finally:\n"
+        "    os._exit(0)\n"
+    )
+    return f"exec({program!a})\n".encode()
+
+
+class Link:
+    """Runs one job at a time, and starts a new host if the last one died."""
+
+    def __init__(self, setup: HostSetup) -> None:
+        self.setup = setup
+        self._process: subprocess.Popen[bytes] | None = None
+        self._info: dict[str, Any] = {}
+        self._serial = 0
+
+    def start(self) -> dict[str, Any]:
+        """Which module the host imported, and its version."""
+        if self._process and self._process.poll() is None:
+            return self._info
+        self.close()
+        argv = [*(self.setup.python or [sys.executable]), "-u", "-q", "-i"]
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._replies: queue.Queue[bytes | None] = queue.Queue()
+        self._sent: set[tuple[str, str]] = set()
+        try:
+            self._process = subprocess.Popen(
+                argv,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                env={name: value for name, value in os.environ.items() if name != "PYTHONSTARTUP"},
+                start_new_session=True,  # Ctrl-C is ours to handle
+            )
+            threading.Thread(target=self._listen, args=(self._process, self._replies), daemon=True).start()
+            self._write(_boot_line())
+            while READY not in self._next(START_SECONDS):  # a login may print a greeting first
+                pass
+            self._send({"modules": self.setup.modules, "env": dict(self.setup.env), "fork": self.setup.fork})
+            self._info = json.loads(self._next(START_SECONDS))
+        except (OSError, EOFError, queue.Empty) as error:
+            self._errors.seek(0)
+            said = self._errors.read().decode(errors="replace").replace(">>>", "").strip().splitlines()
+            self.close()
+            cause = said[-1] if said else str(error) or "it did not answer"
+            raise MachineError(f"cannot start a build worker with `{shlex.join(argv[:-3])}`: {cause}") from None
+        return self._info
+
+    def run(self, job: Job, cancel: threading.Event) -> Observation:
+        self.start()
+        try:
+            self._submit(job)
+            while True:
+                with contextlib.suppress(queue.Empty):
+                    seen = Observation(**json.loads(self._next(0.05)))
+                    if seen.fault:  # a file may not have arrived whole
+                        self._sent.clear()
+                    return seen
+                if cancel.is_set():
+                    self._send({"abandon": self._serial})
+                    self._next(START_SECONDS)
+                    raise Cancelled
+        except (OSError, EOFError, queue.Empty) as error:
+            self.close()
+            return Observation(None, fault=f"the build worker was lost: {error}")
+        except KeyboardInterrupt:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if process := self._process:
+            self._process = None
+            with contextlib.suppress(OSError):
+                assert process.stdin
+                process.stdin.close()  # the host then kills its job and cleans up
+            try:
+                process.wait(5)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+            self._errors.close()
+
+    def _submit(self, job: Job) -> None:
+        self._serial += 1
+        remote, folder = bool(self.setup.python), job.weights.folder
+        due = [name for name in job.weights.files if remote and (folder, name) not in self._sent]
+        sent = [(f"trial-{self._serial}/{name}", len(data)) for name, data in job.files.items()]
+        sent += [(f"weights/{name}", Path(folder, name).stat().st_size) for name in due]
+        self._send(
+            {
+                "id": self._serial,
+                "script": job.script,
+                "argv": job.argv,
+                "model": job.model,
+                "links": dict(job.links),
+                "env": dict(job.env),
+                "timeout": job.timeout,
+                "memory": self.setup.memory,
+                "wanted": self.setup.wanted,
+                "store": "" if remote else folder,
+                "placement": "" if not job.weights.files else "inside" if job.argv else "beside",
+                "sent": sent or [(f"trial-{self._serial}/empty", 0)],
+            }
+        )
+        for data in job.files.values():
+            self._write(data)
+        for name in due:
+            for chunk in file_chunks(Path(folder, name)):
+                self._write(chunk)
+            self._sent.add((folder, name))
+
+    def _send(self, message: dict[str, Any]) -> None:
+        self._write(json.dumps(message).encode() + b"\n")
+
+    def _write(self, data: bytes) -> None:
+        assert self._process and self._process.stdin
+        self._process.stdin.write(data)
+        self._process.stdin.flush()
+
+    def _next(self, seconds: float) -> bytes:
+        line = self._replies.get(timeout=seconds)
+        if line is None:
+            raise EOFError("its process ended")
+        return line
+
+    @staticmethod
+    def _listen(process: subprocess.Popen[bytes], replies: queue.Queue[bytes | None]) -> None:
+        assert process.stdout
+        with process.stdout:
+            for line in process.stdout:
+                replies.put(line)
+        replies.put(None)
+
+
+def file_chunks(path: Path, size: int = 1 << 24) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(size):
+            yield chunk

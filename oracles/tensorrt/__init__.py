@@ -1,0 +1,1 @@
+"""Building with the Python API of TensorRT or TensorRT-RTX."""
