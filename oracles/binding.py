@@ -10,6 +10,7 @@ from oracles.profile import at_point, parse_shapes, shape_text
 from oracles.request import Flag, Port, Request
 
 CALIBRATION_FILE = "calibration.cache"
+PLAIN_SCALE = "3c000000"  # 1/128
 BY_NODE = ("--layerPrecisions", "--layerOutputTypes", "--layerDeviceTypes")
 BY_POSITION = ("--inputIOFormats", "--outputIOFormats")
 NAME_LISTS = ("--markDebug", "--saveDebugTensors")

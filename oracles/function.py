@@ -1,8 +1,7 @@
 """A plain Python callable as an oracle."""
 
-import hashlib
-import marshal
 import time
+import uuid
 from collections.abc import Callable
 from threading import Event
 
@@ -24,12 +23,11 @@ class FunctionOracle(Oracle):
     def __init__(self, check: Check, jobs: int) -> None:
         self.check, self.jobs = check, jobs
         self.name = "a Python function"
+        self._instance = str(uuid.uuid4())
 
     @property
     def identity(self) -> str:
-        code = getattr(self.check, "__code__", None)
-        captured = [repr(cell.cell_contents) for cell in getattr(self.check, "__closure__", None) or ()]
-        return hashlib.sha256(repr((marshal.dumps(code) if code else self.check, captured)).encode()).hexdigest()
+        return self._instance  # a callable can depend on anything, so its verdicts are never reused
 
     def build(self, request: Request, cancel: Event, fresh: bool = False) -> Observation:
         model = onnx.load_from_string(request.model)

@@ -72,10 +72,16 @@ def feeds(request: Request, point: str) -> dict[str, list[Any]]:
     """The arguments of `feed` for each input. Conditions differ by point, so that both branches run."""
 
     def spec(name: str, dims: Sequence[int]) -> tuple[list[int], list[Any] | None]:
-        shape = getattr(request.shapes[name], point) if name in request.shapes else [max(1, dim) if dim else 0 for dim in dims]
+        shape = (
+            getattr(request.shapes[name], point)
+            if name in request.shapes
+            else [max(1, dim) if dim else 0 for dim in dims]
+        )
         return list(shape), list(getattr(request.values[name], point)) if name in request.values else None
 
-    return {port.name: [port.dtype, *spec(port.name, port.dims), point != "opt", port.container] for port in request.inputs}
+    return {
+        port.name: [port.dtype, *spec(port.name, port.dims), point != "opt", port.container] for port in request.inputs
+    }
 
 
 def probe_job(request: Request, points: Sequence[str]) -> Job:

@@ -161,7 +161,9 @@ class Target:
         asked = " ".join(words(plain(self.wanted.match), self.match_names))
         lines = (plain(line).replace("[", " ") for line in output.splitlines())
         # A match that is nothing but a name says which failure was meant, and no more.
-        return any(asked in " ".join(words(line, self.match_names)) for line in lines) and bool(asked or self.recognised)
+        return any(asked in " ".join(words(line, self.match_names)) for line in lines) and bool(
+            asked or self.recognised
+        )
 
 
 def _holds_name(text: str, name: str) -> bool:

@@ -12,6 +12,7 @@ from oracles.hosted import HostedOracle
 from oracles.hosting.pool import Pool
 from oracles.request import Flag, Range
 
+CODE = {".py", ".sh", ".so", ".dll", ".pl", ".js", ".jar"}
 REPRO = """\
 import os
 import subprocess
@@ -40,6 +41,15 @@ def repro_script(command: Sequence[str], env: dict[str, str] | None = None) -> s
     return REPRO.format(settings=f"os.environ.update({env!a})\n" if env else "", command=list(command))
 
 
+def path_in(word: str) -> str:
+    """The part of an argument that could be a path."""
+    return word.partition("=")[2] if word.startswith("-") else word
+
+
+def is_code(path: str) -> bool:
+    return bool(set(Path(path).suffixes) & CODE) or os.access(path, os.X_OK)
+
+
 def stamp(paths: Sequence[str]) -> str:
     """Changes when one of these files does."""
     seen = [(path, Path(path).stat().st_size, Path(path).stat().st_mtime_ns) for path in paths if os.path.isfile(path)]
@@ -56,7 +66,7 @@ class CommandOracle(HostedOracle):
 
     @property
     def identity(self) -> str:
-        return repr((self.name, self.words, stamp([self.program, *self.words])))
+        return repr((self.name, self.words, stamp([self.program, *filter(is_code, map(path_in, self.words))])))
 
     def profile(self) -> dict[str, Range]:
         """The profile that the command itself gives."""

@@ -18,8 +18,23 @@ from oracles.request import POINTS, Flag, Range, Request
 TOOLS = ("convert", "run")
 PROFILE = {f"--trt-{point}-shapes": point for point in POINTS} | {"--input-shapes": "run", "--inputs": "run"}
 # Flags that list names, and flags that list `name:setting`.
-NAME_LISTS = ("--onnx-outputs", "--onnx-exclude-outputs", "--trt-outputs", "--trt-exclude-outputs", "--mark-debug")
-SETTINGS = ("--tensor-dtypes", "--tensor-datatypes", "--tensor-formats", "--val-range", "--atol", "--rtol", "--abs", "--rel")
+NAME_LISTS = (
+    "--onnx-outputs",
+    "--onnx-exclude-outputs",
+    "--trt-outputs",
+    "--trt-exclude-outputs",
+    "--mark-debug",
+)
+SETTINGS = (
+    "--tensor-dtypes",
+    "--tensor-datatypes",
+    "--tensor-formats",
+    "--val-range",
+    "--atol",
+    "--rtol",
+    "--abs",
+    "--rel",
+)
 WRITES = re.compile(r"-o$|--output$|--log-file$|--save-(?!external-data)|--gen(?:-script)?$")
 RECORDED_INPUTS = ("--load-inputs", "--load-input-data")
 
@@ -77,8 +92,16 @@ class PolygraphyOracle(CommandOracle):
     def recipe(self, request: Request) -> Recipe:
         words = self._arguments(request)
         needs = {PurePath(word).name: word for word in words if os.path.isabs(word)}
-        command = (Path(self.program).name, *(f"./{PurePath(w).name}" if os.path.isabs(w) else w for w in words))
-        return Recipe(repro_script(command), command, calibration_files(request.flags), needs | {command[0]: self.program})
+        command = (
+            Path(self.program).name,
+            *(f"./{PurePath(w).name}" if os.path.isabs(w) else w for w in words),
+        )
+        return Recipe(
+            repro_script(command),
+            command,
+            calibration_files(request.flags),
+            needs | {command[0]: self.program},
+        )
 
     def _arguments(self, request: Request) -> list[str]:
         words = [self.tool, "model.onnx"]
@@ -90,9 +113,15 @@ class PolygraphyOracle(CommandOracle):
         if request.original:
             return words + [word for flag in self.given if flag.name in PROFILE for word in (flag.name, *flag.values)]
         builds = self.tool == "convert" or "--trt" in words
-        for name, point in [*((f"--trt-{point}-shapes", point) for point in POINTS if builds), ("--input-shapes", "opt")]:
+        for name, point in [
+            *((f"--trt-{point}-shapes", point) for point in POINTS if builds),
+            ("--input-shapes", "opt"),
+        ]:
             if shapes := at_point(request, point):
-                words += [name, *(f"{tensor}:[{','.join(map(str, shape))}]" for tensor, shape in shapes.items())]
+                words += [
+                    name,
+                    *(f"{tensor}:[{','.join(map(str, shape))}]" for tensor, shape in shapes.items()),
+                ]
         return words + ["-vv"] * request.verbose
 
 
@@ -106,7 +135,10 @@ def _bound(flag: Flag) -> Flag:
     if WRITES.match(flag.name) or flag.name == "--calibration-cache":
         stem = flag.name.lstrip("-") if flag.name != "-o" else "output"
         return replace(flag, values=tuple(stem + PurePath(value).suffix for value in flag.values))
-    return replace(flag, values=tuple(os.path.abspath(value) if os.path.isfile(value) else value for value in flag.values))
+    return replace(
+        flag,
+        values=tuple(os.path.abspath(value) if os.path.isfile(value) else value for value in flag.values),
+    )
 
 
 def _values(flag: Flag) -> list[str]:

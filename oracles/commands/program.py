@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath
 
-from oracles.commands.command import CommandOracle, repro_script, stamp
+from oracles.commands.command import CommandOracle, is_code, path_in, repro_script, stamp
 from oracles.errors import UsageError
 from oracles.hosting.job import TRIAL_FOLDER, Job
 from oracles.hosting.pool import Pool
@@ -14,7 +14,6 @@ from oracles.profile import at_point, shapes_text
 from oracles.request import POINTS, Flag, Request, ranges_as_json
 
 PROFILE_FILE = "profile.json"
-CODE = (".py", ".sh", ".so", ".dll", ".pl", ".js", ".jar")  # these may need their neighbours, so they stay put
 LARGEST_COPY = 1 << 26
 
 
@@ -45,11 +44,16 @@ class ProgramOracle(CommandOracle):
         }
         self.kept: dict[str, str] = {}  # what a word refers to -> where a trial finds it
         for index, word in enumerate(self.words):
-            path = word.partition("=")[2] if word.startswith("-") else word
-            if os.path.isfile(path) and not _is_code(path) and os.path.getsize(path) <= LARGEST_COPY:
+            path = path_in(word)
+            if os.path.isabs(path):
+                self.kept[path] = path
+            elif os.path.isfile(path) and not is_code(path) and os.path.getsize(path) <= LARGEST_COPY:
                 self.kept[path] = f"arguments/{index}/{PurePath(path).name}"  # a copy, in case it is written to
                 self.copies[self.kept[path]] = Path(path).read_bytes()
-            elif os.path.exists(path) and path not in (".", *extras):
+            elif os.path.exists(path) and path not in (
+                ".",
+                *extras,
+            ):  # code may need its neighbours, so it stays put
                 self.kept[path] = os.path.abspath(path)
 
     @property
@@ -98,13 +102,9 @@ class ProgramOracle(CommandOracle):
         return words
 
 
-def _is_code(path: str) -> bool:
-    return bool(set(PurePath(path).suffixes) & set(CODE)) or os.access(path, os.X_OK)
-
-
 def _with_placeholder(word: str, model: Path | None) -> str:
     """The model's own path in the command stands for the candidate too."""
-    path = word.partition("=")[2] if word.startswith("-") else word
+    path = path_in(word)
     same = model is not None and os.path.isfile(path) and model.exists() and model.samefile(path)
     return word.removesuffix(path) + "{}" if same else word
 

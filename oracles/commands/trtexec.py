@@ -75,7 +75,12 @@ class TrtexecOracle(CommandOracle):
             if flag.name == "--loadInputs":
                 needs |= {PurePath(path).name: path for _, path in flag.entries}
                 flag = replace(flag, entries=tuple((name, PurePath(path).name) for name, path in flag.entries))
-            elif not flag.binds and flag.values and os.path.isabs(flag.values[0]) and ROLES.get(flag.name) is not Role.WRITES:
+            elif (
+                not flag.binds
+                and flag.values
+                and os.path.isabs(flag.values[0])
+                and ROLES.get(flag.name) is not Role.WRITES
+            ):
                 needs[PurePath(flag.values[0]).name] = flag.values[0]
                 flag = replace(flag, values=(f"./{PurePath(flag.values[0]).name}",))
             flags.append(flag)

@@ -97,7 +97,9 @@ class Cluster:
     def workers(self) -> list[str]:
         return sorted(self.client.nthreads())
 
-    def call(self, worker: str, cancel: threading.Event, function: Callable[..., Any], *args: Any, key: str = "") -> Any:
+    def call(
+        self, worker: str, cancel: threading.Event, function: Callable[..., Any], *args: Any, key: str = ""
+    ) -> Any:
         """The finished future of a task on one worker. Raises ConnectionError if that worker dies."""
         future = self.client.submit(function, *args, key=key or f"reduce-{uuid.uuid4()}", workers=[worker])
         done, turns = threading.Event(), 0

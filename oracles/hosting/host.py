@@ -88,7 +88,10 @@ def execute(job: Message, watch: Callable[..., None]) -> None:
         os.environ.update(job["env"])
         sys.argv = ["repro.py", job["model"]]
         watch(note)
-        exec(compile(job["script"], "repro.py", "exec"), {"__name__": "__main__", "__file__": "repro.py", "note": note})
+        exec(
+            compile(job["script"], "repro.py", "exec"),
+            {"__name__": "__main__", "__file__": "repro.py", "note": note},
+        )
     except SystemExit as stop:
         if isinstance(stop.code, str):
             print(stop.code, file=sys.stderr)
@@ -298,7 +301,13 @@ class Host:
                 for line in file:
                     notes.update(json.loads(line) if line.endswith("\n") else {})
         status = None if stopped else -notes["signal"] if "signal" in notes else child.status
-        return {"status": status, "output": capture.text(), "seconds": seconds, "fault": fault, "notes": notes}
+        return {
+            "status": status,
+            "output": capture.text(),
+            "seconds": seconds,
+            "fault": fault,
+            "notes": notes,
+        }
 
     def serve(self) -> None:
         if os.name == "posix":

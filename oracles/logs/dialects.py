@@ -59,7 +59,10 @@ def _dialects(*rows: tuple[str, str]) -> tuple[Dialect, ...]:
 DIALECTS = _dialects(
     # assert() in glibc, QNX and Visual C++, and an uncaught exception
     ("crash", rf"{FILE}:(?P<line>\d+): .{{0,600}}?Assertion [`'](?P<expression>.*)' failed"),
-    ("crash", rf"In function (?P<function>\S+) -- \S*?{FILE}:(?P<line>\d+) (?P<expression>.*) -- assertion failed"),
+    (
+        "crash",
+        rf"In function (?P<function>\S+) -- \S*?{FILE}:(?P<line>\d+) (?P<expression>.*) -- assertion failed",
+    ),
     ("crash", rf"Assertion failed: (?P<expression>.*), file .*?{FILE}, line (?P<line>\d+)"),
     ("crash", r"terminate called (?P<detail>.*)"),
     # The ONNX parser: its log, then its error objects
@@ -70,14 +73,20 @@ DIALECTS = _dialects(
         r"(?:Assertion failed: ?)?(?P<detail>.+)",
     ),
     # Myelin
-    ("assertion", rf"{FILE}:(?P<line>\d+): D?CHECK(?:_[A-Z]+)?\((?P<expression>.*?)\) failed\.?(?P<detail>.*)"),
+    (
+        "assertion",
+        rf"{FILE}:(?P<line>\d+): D?CHECK(?:_[A-Z]+)?\((?P<expression>.*?)\) failed\.?(?P<detail>.*)",
+    ),
     # Releases 5 to 7
     (
         "assertion",
         rf"{FILE} \((?P<line>\d+)\) - Assertion Error in (?P<function>.*?): -?\d+(?: \((?P<expression>.*)\))?",
     ),
     ("builder-error", rf"{FILE} \((?P<line>\d+)\) - (?P<detail>\w[\w ]{{0,30}} Error in .*)"),
-    ("builder-error", rf"Parameter check failed at: \S*?{FILE}::(?P<function>.*?)::(?P<line>\d+), (?P<detail>.*)"),
+    (
+        "builder-error",
+        rf"Parameter check failed at: \S*?{FILE}::(?P<function>.*?)::(?P<line>\d+), (?P<detail>.*)",
+    ),
     ("assertion", r"Assertion failed: ?(?P<expression>.+)"),
     # Release 8 and later
     ("assertion", r"Assertion (?P<expression>.+?) failed\b\.?(?P<detail>.*)"),
@@ -90,7 +99,10 @@ DIALECTS = _dialects(
 
 # How shells report a fatal signal, in English and in Chinese.
 SHELL_SIGNALS = (
-    ("SIGSEGV", re.compile(r"(?:^|\d\s+|: )(?:Segmentation fault|段错误)|signal 11: SIGSEGV|Windows fatal exception: access")),
+    (
+        "SIGSEGV",
+        re.compile(r"(?:^|\d\s+|: )(?:Segmentation fault|段错误)|signal 11: SIGSEGV|Windows fatal exception: access"),
+    ),
     ("SIGABRT", re.compile(r"(?:^|\d\s+|: )(?:Abort(?:ed)?|已放弃)\s*(?:$|[(（]|\s\s)")),
     ("SIGBUS", re.compile(r"(?:^|\d\s+|: )Bus error")),
     ("SIGFPE", re.compile(r"(?:^|\d\s+|: )Floating point exception")),
@@ -136,7 +148,9 @@ FOLLOW_ON = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-FRAMING = re.compile(r"While parsing node|--- (?:Begin|End) node|^(?:\S+:\d+: )?(?:input|output|name|op_type): \"|^&&&&")
+FRAMING = re.compile(
+    r"While parsing node|--- (?:Begin|End) node|^(?:\S+:\d+: )?(?:input|output|name|op_type): \"|^&&&&"
+)
 
 # Failures that say little by themselves, and the earlier lines that can say more.
 SYMPTOM = re.compile(r"could not find any implementation|No Myelin Error exists|Plugin not found", re.IGNORECASE)
@@ -163,4 +177,6 @@ NODE_NAMES = tuple(
 )
 FUSED_NODES = re.compile(r"implementation for node\s+(.*?)(?:\.?$|, try )")
 UNNAMED_LAYER = re.compile(r"\(Unnamed Layer\* ?\d+\)(?: \[[\w ]+\])?\S*")
-RELEASE = re.compile(r"\[TensorRT(?:-RTX)? v(\d{4,6})\]|TensorRT(?:-RTX)? [vV]ersion\**:?\**\s*:?\s*(\d+\.\d[\d.]*)|\bTRT ?(\d+\.\d[\d.]*)")
+RELEASE = re.compile(
+    r"\[TensorRT(?:-RTX)? v(\d{4,6})\]|TensorRT(?:-RTX)? [vV]ersion\**:?\**\s*:?\s*(\d+\.\d[\d.]*)|\bTRT ?(\d+\.\d[\d.]*)"
+)

@@ -75,7 +75,9 @@ def _records(lines: Iterable[str]) -> Iterator[Record]:
 def _nodes(text: str) -> list[str]:
     names = [name for pattern in d.NODE_NAMES for name in pattern.findall(text)]
     if fused := d.FUSED_NODES.search(text):
-        bare = re.sub(r"\{ForeignNode\[|\]\}|\b[A-Z]+\(|\)", "", d.UNNAMED_LAYER.sub("", fused[1].replace("...", " + ")))
+        bare = re.sub(
+            r"\{ForeignNode\[|\]\}|\b[A-Z]+\(|\)", "", d.UNNAMED_LAYER.sub("", fused[1].replace("...", " + "))
+        )
         names += [name.strip() for name in re.split(r" \+|, | \|\| ", bare)]
     return [name for name in names if not name.isdigit()]
 

@@ -36,7 +36,7 @@ def _commands(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
             continue
         line = plain(line)
         if text is not None:
-            open_quote = text.count('"') % 2 and not text.rstrip().endswith('"') or text.rstrip().endswith('="')
+            open_quote = (text.count('"') % 2 and not text.rstrip().endswith('"')) or text.rstrip().endswith('="')
             goes_on = CONTINUED.search(text) or open_quote or re.match(r"\s*--\w", line)
             if goes_on and len(text) < LONGEST_COMMAND and line != ".":
                 text = text if not line.strip() else f"{CONTINUED.sub('', text)} {line.removeprefix('> ')}"

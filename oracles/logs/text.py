@@ -25,7 +25,9 @@ TYPOGRAPHY = str.maketrans(
         "×": "x",
     }
 )
-COLOUR = re.compile(r"(?:\x1b|\^\[|\\033|\\x1b|\ufffd|␛)\[[0-9;?]{0,24}[A-Za-z]|\[[0-9;]{1,12}m(?![\w\]])|\[[0-9;]{1,12}m(?=[A-Z\[])")
+COLOUR = re.compile(
+    r"(?:\x1b|\^\[|\\033|\\x1b|\ufffd|␛)\[[0-9;?]{0,24}[A-Za-z]|\[[0-9;]{1,12}m(?![\w\]])|\[[0-9;]{1,12}m(?=[A-Z\[])"
+)
 ENTITIES = {"&gt;": ">", "&lt;": "<", "&quot;": '"', "&amp;": "&", "&#39;": "'"}
 ENTITY = re.compile("|".join(ENTITIES))
 

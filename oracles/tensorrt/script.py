@@ -56,7 +56,9 @@ class Api:
         settings = [line for flag in flags for line in statements(flag, flags, self.features)]
         settings = [line for line in settings if not line.startswith("trt.")]  # those only probe for a feature
         if calibration := calibration_files(request.flags):
-            source = f'open("{CALIBRATION_FILE}", "rb").read()' if portable else repr(calibration[CALIBRATION_FILE].encode())
+            source = (
+                f'open("{CALIBRATION_FILE}", "rb").read()' if portable else repr(calibration[CALIBRATION_FILE].encode())
+            )
             settings.insert(0, f"CALIBRATION = {source}")
         body = [
             *self._opening(flags, request.verbose, portable),
@@ -139,7 +141,10 @@ class Api:
         lines = [setter("set_shape", name, span) for name, span in request.shapes.items()]
         if portable:
             lines += [setter("set_shape_input", name, span) for name, span in request.shape_values.items()]
-            opening, closing = "profile = builder.create_optimization_profile()", "config.add_optimization_profile(profile)"
+            opening, closing = (
+                "profile = builder.create_optimization_profile()",
+                "config.add_optimization_profile(profile)",
+            )
             return [opening, *lines, closing] if lines else []
         # Only the parsed network knows for certain which inputs are shape tensors.
         whole = {port.name for port in request.inputs if port.dtype.startswith("int")}

@@ -27,7 +27,20 @@ TYPES = {"fp32": "FLOAT", "fp16": "HALF"} | {
 }
 FORMATS = {"chw": "LINEAR"} | {
     name: name.upper()
-    for name in ("chw2", "chw4", "hwc8", "chw16", "chw32", "dhwc8", "cdhw32", "hwc", "dhwc", "hwc16", "dla_linear", "dla_hwc4")
+    for name in (
+        "chw2",
+        "chw4",
+        "hwc8",
+        "chw16",
+        "chw32",
+        "dhwc8",
+        "cdhw32",
+        "hwc",
+        "dhwc",
+        "hwc16",
+        "dla_linear",
+        "dla_hwc4",
+    )
 }
 DUMMY_RANGES = """\
 # trtexec's stand-in for calibration
@@ -93,7 +106,11 @@ def _dla(use: Use) -> list[str]:
         f'assert builder.num_DLA_cores > {core}, "there is no DLA core {core}"',
         "config.default_device_type = trt.DeviceType.DLA",
         f"config.DLA_core = {core}",
-        *_set("PREFER_PRECISION_CONSTRAINTS" if "constraints" in use.features else "STRICT_TYPES" * ("FP16" in use.features)),
+        *_set(
+            "PREFER_PRECISION_CONSTRAINTS"
+            if "constraints" in use.features
+            else "STRICT_TYPES" * ("FP16" in use.features)
+        ),
         *_set("DIRECT_IO" * ("--allowGPUFallback" not in use.others and "DIRECT_IO" in use.features)),
         *_set("FP16" * ("--int8" not in use.others and "FP16" in use.features)),
     ]
@@ -236,17 +253,29 @@ SPECIAL: dict[str, Callable[[Use], list[str]]] = {
         ),
     ],
     "--layerDeviceTypes": lambda use: _per_layer(
-        use, lambda text: "trt.DeviceType." + use.pick({"GPU": "GPU", "DLA": "DLA"}, text), "config.set_device_type(layer, setting)"
+        use,
+        lambda text: "trt.DeviceType." + use.pick({"GPU": "GPU", "DLA": "DLA"}, text),
+        "config.set_device_type(layer, setting)",
     ),
     "--markDebug": lambda use: [
         "for tensor in inputs + [layer.get_output(i) for layer in layers for i in range(layer.num_outputs)]:",
         f"    if tensor is not None and tensor.name in {value_of(use.flag).split(',')!a}:",
         "        network.mark_debug(tensor)",
     ],
-    "--stronglyTyped": lambda use: [] if "STRONGLY_TYPED" in use.features else ["trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED"],
+    "--stronglyTyped": lambda use: (
+        [] if "STRONGLY_TYPED" in use.features else ["trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED"]
+    ),
 }
 # Honoured before there is a config, or by default. Calibration uses the opt shapes alone.
-ELSEWHERE = ("--explicitBatch", "--device", "--plugins", "--staticPlugins", "--dynamicPlugins", "--minShapesCalib", "--maxShapesCalib")
+ELSEWHERE = (
+    "--explicitBatch",
+    "--device",
+    "--plugins",
+    "--staticPlugins",
+    "--dynamicPlugins",
+    "--minShapesCalib",
+    "--maxShapesCalib",
+)
 
 
 def statements(flag: Flag, flags: Sequence[Flag], features: Collection[str]) -> list[str]:

@@ -1,0 +1,141 @@
+"""The `reduce` command."""
+
+import json
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from oracles.errors import NotReproduced, ReduceError, UsageError
+from oracles.flags import known_flags
+from oracles.logs.text import plain
+from reducer import api
+from reducer.invocation import resolve
+from reducer.report.escape import printable
+from reducer.report.terminal import Terminal
+from reducer.run import run
+from reducer.settings import BUILDERS, Settings
+
+INTERRUPTED = 130
+HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+USAGE = """Shrink an ONNX model that breaks TensorRT to the smallest one with the same failure.
+
+\b
+  reduce model.onnx --match TEXT [trtexec's build flags]   build with TensorRT's Python API
+  reduce -- trtexec --onnx=model.onnx --int8               or run your failing command
+  reduce model.onnx --match TEXT -- ./program {}           {} is the candidate
+  reduce [model.onnx] --log FILE                           take the failure and flags from a log
+  reduce signature FILE [--json]                           name the root failure in a log
+
+Exit status: 0 reduced, 1 the model does not fail as asked, 2 bad usage or input, 3 no working builder or
+machine, 130 interrupted.
+"""
+
+
+@click.command("reduce", help=USAGE, context_settings={**HELP, "ignore_unknown_options": True})
+@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[MODEL] [BUILD FLAGS] [-- COMMAND]")
+@click.option("--match", metavar="TEXT", help="Select the failure with this text. Default: the root failure.")
+@click.option("--regex", metavar="PATTERN", help="Select it by a regular expression.")
+@click.option("--exit-status", type=int, metavar="N", help="The failure is this exit status.")
+@click.option("--signal", metavar="NAME", help="The failure is this signal, such as SIGSEGV.")
+@click.option("--log", type=Path, metavar="FILE", help="Take the failure and the flags from a pasted log.")
+@click.option("-o", "--output", type=Path, metavar="DIR", help="Where to write. Default: <stem>-reduced.")
+@click.option("--builder", metavar="NAME", help=f"One of {', '.join(BUILDERS)}. Default: the first installed.")
+@click.option("--provider", default="cpu", metavar="NAME", help="onnxruntime's execution provider. Default: cpu.")
+@click.option("--python", metavar="COMMAND", help='Build under another interpreter: a path, or "ssh jetson python3".')
+@click.option("--as", "model_as", metavar="NAME", help="The fixed file name that your program reads.")
+@click.option("--with", "with_files", multiple=True, metavar="PATH", help="A further file or folder that it needs.")
+@click.option("--keep-io", is_flag=True, help="Keep the model's inputs and outputs.")
+@click.option("--keep-names", is_flag=True, help="Do not replace names.")
+@click.option("--keep-weights", is_flag=True, help="Do not replace the values of weights.")
+@click.option("--all", "all_failures", is_flag=True, help="Give a repro for each distinct failure.")
+@click.option("--also-on", multiple=True, metavar="PYTHON...", help="Build the result under these interpreters too.")
+@click.option("--timeout", type=float, metavar="SECONDS", help="Limit for one build. Needed to reduce a hang.")
+@click.option("--budget", type=float, metavar="SECONDS", help="Limit for the whole run.")
+@click.option("--max-memory", type=int, metavar="MIB", help="Memory cap for one build.")
+@click.option("--repeat", type=int, metavar="N", help="Build each model up to N times, for a rare failure.")
+@click.option("-j", "--jobs", type=int, metavar="N", help="Builds at once. Default: 1, or one per device or worker.")
+@click.option("--devices", default="", metavar="0,1,...", help="Give each of these GPUs one worker.")
+@click.option("--scheduler", metavar="ADDRESS", help="Build on this Dask cluster.")
+@click.version_option(package_name="trt-reduce")
+@click.pass_obj
+def reduce_command(command: tuple[str, ...], /, words: tuple[str, ...], devices: str, **options: Any) -> int:
+    started = time.monotonic() - time.process_time()  # starting Python and importing count too
+    models = [word for word in words if not plain(word).startswith("-")]
+    if len(models) > 1:
+        known_flags(plain(word) for word in words if word is not models[0])
+    flags = tuple(word for word in words if word not in models)
+    gpus = tuple(filter(None, devices.replace(" ", "").split(",")))
+    settings = Settings(flags=flags, command=command, devices=gpus, **options)
+    model = models[0] if models else None
+    if settings.output is None:
+        stem = Path(resolve(model, settings, lambda _: None).model).stem
+        settings = replace(settings, output=Path(f"{stem}-reduced"))
+    terminal = Terminal()
+    result = run(model, settings, terminal, started)
+    for one in (result, *result.others):
+        terminal.summary(one._summary, one.folder)
+    return INTERRUPTED if result.interrupted else 0
+
+
+@click.command("signature", context_settings=HELP)
+@click.argument("file", type=Path)
+@click.option("--json", "as_json", is_flag=True, help="Print the signature as JSON.")
+def signature_command(file: Path, as_json: bool) -> int:
+    """Name the root failure in a log or a forum post. - is standard input."""
+    failure = api.signature(file)
+    if failure is None:
+        raise NotReproduced(f"no failure was found in {'the input' if str(file) == '-' else file}")
+    fields = failure.to_json()
+    if as_json:
+        click.echo(json.dumps(fields, indent=1))
+    else:
+        shown = {**fields, "nodes": ", ".join(failure.nodes)}
+        click.echo("\n".join(f"{name + ':':10}{printable(value)}" for name, value in shown.items() if value))
+    return 0
+
+
+def _spread(words: Sequence[str]) -> list[str]:
+    """`--also-on A B` as `--also-on A --also-on B`, since click has no options of open length."""
+    spread: list[str] = []
+    for word in words:
+        if spread[-2:-1] == ["--also-on"] and not word.startswith("-") and not word.endswith(".onnx"):
+            spread.append("--also-on")
+        spread.append(plain(word) if word[:1] in "—–" else word)
+    return spread
+
+
+def _interrupt(*_: object) -> NoReturn:
+    raise KeyboardInterrupt
+
+
+def _dispatch(words: list[str]) -> int:
+    if words[:1] == ["signature"]:
+        return int(signature_command.main(words[1:], "reduce signature", standalone_mode=False))
+    end = words.index("--") if "--" in words else len(words)
+    if words[end:] == ["--"]:
+        raise UsageError("there is no command after --")
+    return int(reduce_command.main(_spread(words[:end]), "reduce", standalone_mode=False, obj=tuple(words[end + 1 :])))
+
+
+def main() -> NoReturn:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and (name != "SIGHUP" or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN):  # nohup
+            signal.signal(getattr(signal, name), _interrupt)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        sys.exit(_dispatch(sys.argv[1:]))
+    except click.ClickException as error:
+        message, status = error.format_message(), UsageError.exit_status
+    except ReduceError as error:
+        message, status = str(error), error.exit_status
+    except (KeyboardInterrupt, click.Abort):
+        message, status = "interrupted before the original had failed, so there is no result", INTERRUPTED
+    click.echo(f"reduce: {printable(message, keep='' if status == UsageError.exit_status else chr(10))}", err=True)
+    sys.exit(status)

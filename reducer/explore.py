@@ -1,0 +1,70 @@
+"""Find a model's further failures, by cutting out the nodes at fault and building what is left."""
+
+from collections.abc import Iterator
+
+from oracles.target import Target, Wanted
+from reducer.case import Case
+from reducer.graph import walk
+from reducer.graph.cut import extract, with_computations
+from reducer.graph.draft import Unrepairable
+from reducer.reduction import Reduction
+from reducer.report.display import Progress
+from reducer.reproduce import Failing
+from reducer.session.trials import OutOfTime, Trial
+from reducer.workshop import Workshop
+
+MOST_ROUNDS = 32
+
+
+def _without_culprit(whole: Case, done: Reduction) -> Case | None:
+    """Remove the last top-level node that holds part of the reduced model, preferring one with a body."""
+    best, index = done.session.best, whole.index
+    guilty = {best.origin(node) for node in walk.all_nodes(best.model) if node.op_type != "Constant"} - {""}
+
+    def holds_guilt(at: int) -> bool:
+        inner = (node for body in walk.bodies(index.top[at]) for _, node in walk.sites(body))
+        return any(whole.origin(node) in guilty for node in (index.top[at], *inner))
+
+    culprits = sorted(filter(holds_guilt, index.operations), key=lambda at: (bool(walk.bodies(index.top[at])), at))
+    for culprit in reversed(culprits):
+        try:
+            rest = with_computations(whole, set(index.operations) - {culprit}) - {culprit}
+            case = extract(whole, rest, done.session.context.facts(whole))
+        except Unrepairable:
+            continue
+        if done.session.validator.accepts(case, whole):
+            return case
+    return None
+
+
+def further_failures(shop: Workshop, first: Reduction) -> Iterator[Reduction]:
+    """Yields a reduction for each new failure. The caller runs it before asking for the next."""
+    history = first.session.history
+    whole = next((case for case in history if case.tidy and case.nodes == history[0].nodes), history[0])
+    known, done = [first], first
+    for _ in range(MOST_ROUNDS):
+        rest = _without_culprit(whole, done)
+        if rest is None:
+            return
+        whole = rest
+        shop.display.progress(Progress("looking for further failures", whole.nodes, shop.trials.builds, shop.seconds))
+        shop.trials.deadline = shop.settings.budget and shop.started + shop.settings.budget
+        try:
+            seen = shop.trials.result(Trial(whole, 0, shop.settings.timeout))
+            target = seen and Target.select(Wanted(), seen, whole.names, shop.oracle.opaque)
+            if not seen or not target or target.signature.kind == "environment":
+                return
+            names = target.names | first.failing.target.names
+            is_new = not any(
+                target.signature.same_as(one.summary.signature, names | one.summary.case.names) for one in known
+            )
+            done = Reduction(shop, Failing(whole, target, seen), f"failure-{len(known) + 1}")
+            if not is_new:  # the same bug in another place
+                done.locate()
+                continue
+        except OutOfTime:
+            shop.display.note("the budget ran out, so the model may hold further failures")
+            return
+        known.append(done)
+        yield done
+    shop.display.note(f"stopped looking after {MOST_ROUNDS} rounds, so the model may hold further failures")

@@ -1,0 +1,1 @@
+"""Loading, indexing, cutting, observing and validating ONNX graphs."""

@@ -1,0 +1,215 @@
+"""The type, the range of shapes and (if small) the values of each tensor, under the user's profile."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from onnx import GraphProto, ModelProto, TensorProto, TypeProto, helper
+
+from oracles.request import POINTS, Range
+from oracles.runtime import SMALL
+from reducer.case import Case
+from reducer.graph import infer, walk
+from reducer.graph.flatten import COPY, with_bodies_exposed
+from reducer.graph.probe import Prober, without_plugins
+from reducer.graph.values import is_integer, numpy_type
+
+Size = tuple[int, int, int]  # one dimension at min, opt and max
+Seen = dict[str, dict[str, list[Any]]]  # point -> probed output -> [shape, values]
+
+
+@dataclass(frozen=True)
+class Fact:
+    type: TypeProto  # as inferred
+    shape: Range | None = None  # None when even the rank is unknown
+    dynamic: tuple[bool, ...] = ()
+    values: Range | None = None
+
+    @property
+    def data_type(self) -> int:
+        return walk.tensor_type(self.type).elem_type
+
+    def declared(self, symbols: Sequence[str | None] | None = None) -> TypeProto:
+        """The type to write in a model; dynamic dimensions get `symbols`, or stay unnamed."""
+        kind = TypeProto()
+        kind.CopyFrom(self.type)
+        if self.shape is not None:
+            named = symbols or [None] * len(self.dynamic)
+            dims = [symbol if varies else size for symbol, varies, size in zip(named, self.dynamic, self.shape.opt)]
+            walk.tensor_type(kind).CopyFrom(helper.make_tensor_type_proto(self.data_type, dims).tensor_type)
+        return kind
+
+
+class Facts:
+    """Asks onnx's inference first, and onnxruntime only for what that leaves open."""
+
+    def __init__(self, case: Case, prober: Prober, within: Collection[int] | None = None, deep: bool = False) -> None:
+        """`within` limits the work to some top-level nodes and their ancestors; `deep` looks inside bodies."""
+        self.case = case
+        self.symbols: dict[str, Size] = {}
+        self.model = self._observable(within, deep)
+        self.types = infer.types_of(infer.inferred(self.model))
+        self.seen = self._observe(prober, case, POINTS)
+        if deep and not self.seen:  # a branch that is never taken need not be able to run
+            self.model = self._observable(within, False)
+            self.seen = self._observe(prober, case, POINTS)
+        self.stretched = self._observe(prober, _stretched(case), ["max"]) if _pinned(case) else None
+        self._concrete: dict[str, dict[str, TypeProto]] = {}
+        self._known: dict[str, Fact | None] = {}
+        self._copies = {name.lstrip(COPY): name for name in sorted(self.types, key=len) if name.startswith(COPY)}
+
+    def get(self, name: str) -> Fact | None:
+        if name not in self._known:
+            self._known[name] = self._derive(self._copies.get(name, name))
+        return self._known[name]
+
+    def _observable(self, within: Collection[int] | None, deep: bool) -> ModelProto:
+        model = walk.copied(self.case.model)
+        graph = model.graph
+        if within is not None:
+            wanted = self.case.index.ancestors(within)
+            walk.retain(graph.node, (at in wanted for at in range(len(graph.node))))
+        model = without_plugins(model)
+        graph = model.graph
+        if deep:
+            with_bodies_exposed(model)
+        made = {name for node in graph.node for name in node.output}
+        graph.value_info.extend(value for value in graph.output if value.name in made)
+        del graph.output[:]
+        for value in graph.input:
+            for dim, size in zip(walk.tensor_type(value.type).shape.dim, zip(*self.case.shapes.get(value.name, ()))):
+                if not dim.HasField("dim_value") or dim.dim_value < 0:
+                    self.symbols.setdefault(dim.dim_param, size)
+                    dim.dim_param = f"range{size}"
+                    self.symbols[dim.dim_param] = size
+        self.symbols.pop("", None)
+        return model
+
+    def _sizes(self, kind: TypeProto) -> list[Size | None] | None:
+        tensor = walk.tensor_type(kind)
+        if not tensor.HasField("shape"):
+            return None
+        return [
+            (dim.dim_value,) * 3
+            if dim.HasField("dim_value") and dim.dim_value >= 0
+            else self.symbols.get(dim.dim_param)
+            for dim in tensor.shape.dim
+        ]
+
+    def _observe(self, prober: Prober, case: Case, points: Sequence[str]) -> Seen:
+        model = walk.copied(self.model)
+        graph, index = model.graph, self.case.index
+        del graph.value_info[:]
+        for name in [name for node in graph.node if node.op_type != "Constant" for name in node.output if name]:
+            kind = self.types.get(name)
+            if kind is None or not kind.HasField("tensor_type"):
+                continue
+            sizes, data_type = self._sizes(kind), kind.tensor_type.elem_type
+            if sizes is None or None in sizes:
+                graph.node.add(op_type="Shape", input=[name], output=[f"{name}@shape"])
+                graph.output.add(name=f"{name}@shape")
+            plain = name.lstrip(COPY)
+            decisive = (
+                is_integer(data_type) or data_type == TensorProto.BOOL or plain in index.static or plain in index.sizing
+            )
+            if decisive and numpy_type(data_type) in RECORDABLE:
+                _ask_for_values(graph, name, sizes, walk.opset(model))
+        if not graph.output:
+            return {point: {} for point in points}
+        outcomes = prober.run(replace(case, model=model), points)
+        return {point: outcome for point, outcome in outcomes.items() if not isinstance(outcome, str)}
+
+    def _shape_at(self, name: str, point: str) -> list[int | None] | None:
+        if found := self.seen.get(point, {}).get(f"{name}@shape"):
+            return list(found[1])
+        if point not in self._concrete:
+            model = walk.copied(self.model)
+            for value in model.graph.input:
+                span = self.case.shapes.get(value.name)
+                for dim, size in zip(walk.tensor_type(value.type).shape.dim, getattr(span, point) if span else ()):
+                    dim.dim_value = size
+            self._concrete[point] = infer.types_of(infer.inferred(model))
+        sizes = self._sizes(self._concrete[point].get(name, TypeProto()))
+        return None if sizes is None else [size and size[POINTS.index(point)] for size in sizes]
+
+    def _derive(self, name: str) -> Fact | None:
+        kind = self.types.get(name)
+        if kind is None or not walk.tensor_type(kind).elem_type:
+            return None
+        sizes = self._sizes(kind)
+        dims = walk.tensor_type(kind).shape.dim
+        dynamic = [bool(dim.dim_param) for dim in dims]
+        if sizes is None or None in sizes:
+            shapes = [self._shape_at(name, point) for point in POINTS]
+            first = next((shape for shape in shapes if shape is not None), None)
+            if first is None:
+                return Fact(kind)
+            columns = list(zip(*(s if s is not None and len(s) == len(first) else [None] * len(first) for s in shapes)))
+            sizes = [_filled_in(column) for column in columns]
+            dynamic = [self._varies(name, axis, column) for axis, column in enumerate(columns)]
+        shape = Range(*(tuple(size[at] for size in sizes if size) for at in range(3)))
+        return Fact(kind, shape, tuple(dynamic), self._values(name, shape, dynamic))
+
+    def _varies(self, name: str, axis: int, column: Sequence[int | None]) -> bool:
+        dims = walk.tensor_type(self.types[name]).shape.dim
+        if axis < len(dims) and dims[axis].HasField("dim_value") and dims[axis].dim_value >= 0:
+            return False
+        if len(set(column)) > 1 or column[0] is None:
+            return True
+        if self.stretched is None:
+            return False
+        wider = self.stretched.get("max", {}).get(f"{name}@shape")
+        return not wider or wider[1][axis : axis + 1] != [column[0]]
+
+    def _values(self, name: str, shape: Range, dynamic: Sequence[bool]) -> Range | None:
+        if name in self.case.values:
+            return self.case.values[name]
+        found = [(self.seen.get(point, {}).get(f"{name}@values") or [None, None])[1] for point in POINTS]
+        known = [tuple(values) for values in found if values is not None]
+        if any(dynamic) or not known or any(len(values) != math.prod(shape.opt) for values in known):
+            return None
+        return Range(*(known[-1] if values is None else tuple(values) for values in found))
+
+
+RECORDABLE = ("bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64")
+
+
+def _ask_for_values(graph: GraphProto, name: str, sizes: list[Size | None] | None, opset: int) -> None:
+    """Fetch a small tensor whole; of one that might be large, only the start."""
+    if sizes is not None and math.prod(size[2] for size in sizes if size) > SMALL:
+        return
+    if sizes is not None and (len(sizes) <= 1 or None not in sizes):
+        graph.node.add(op_type="Identity", input=[name], output=[f"{name}@values"])
+    elif opset >= 10:
+        bounds = {"@flat": -1, "@start": 0, "@end": SMALL + 1}
+        if not graph.initializer or graph.initializer[-1].name != "@end":
+            graph.initializer.extend(helper.make_tensor(key, TensorProto.INT64, [1], [v]) for key, v in bounds.items())
+        graph.node.add(op_type="Reshape", input=[name, "@flat"], output=[f"{name}@flat"])
+        graph.node.add(op_type="Slice", input=[f"{name}@flat", "@start", "@end"], output=[f"{name}@values"])
+    else:
+        return
+    graph.output.add(name=f"{name}@values")
+
+
+def _filled_in(column: Sequence[int | None]) -> Size:
+    """A range that grows from min to max. A point that could not be seen takes its neighbour's size."""
+    known = [size for size in column if size is not None] or [1]
+    return min(known), column[1] if column[1] is not None else known[0], max(known)
+
+
+def _pinned(case: Case) -> bool:
+    """Whether a dynamic dimension has one size, so that the profile cannot show what follows it."""
+    spans = ((port, case.shapes[port.name]) for port in case.inputs if port.name in case.shapes)
+    return any(dim < 0 and low == high for port, span in spans for dim, low, high in zip(port.dims, span.min, span.max))
+
+
+def _stretched(case: Case) -> Case:
+    shapes = dict(case.shapes)
+    for port in case.inputs:
+        if span := shapes.get(port.name):
+            sizes = zip(port.dims, span.min, span.max)
+            shapes[port.name] = span._replace(
+                max=tuple(2 * low if dim < 0 and low == high else low for dim, low, high in sizes)
+            )
+    return replace(case, shapes=shapes)

@@ -1,0 +1,120 @@
+"""Who makes and who reads each tensor of a model."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from onnx import ModelProto, NodeProto
+
+from reducer.graph import walk
+
+SHAPE_READERS = ("Shape", "Size")
+# The operands that decide the size of an operator's result.
+SIZE_OPERANDS = {
+    **dict.fromkeys(("Reshape", "Expand", "Tile", "Pad", "TopK", "OneHot", "Split", "Upsample"), (1,)),
+    **dict.fromkeys(("ConstantOfShape", "HannWindow", "HammingWindow", "BlackmanWindow"), (0,)),
+    "Range": (0, 1, 2),
+    "Slice": (1, 2, 3, 4),
+    "Resize": (2, 3),
+}
+
+
+class Index:
+    """Positions in `top` count the main graph's nodes; positions in `sites` count nodes at every depth."""
+
+    def __init__(self, model: ModelProto) -> None:
+        self.model = model
+        self.top = list(model.graph.node)
+
+    @cached_property
+    def sites(self) -> list[walk.Site]:
+        return list(walk.sites(self.model.graph))
+
+    @cached_property
+    def reads(self) -> list[list[str]]:
+        return [walk.reads(node) for node in self.top]
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        """Where in `top` each tensor is made."""
+        return {name: at for at, node in enumerate(self.top) for name in node.output if name}
+
+    @cached_property
+    def parents(self) -> list[list[int]]:
+        return [[self.position[name] for name in names if name in self.position] for names in self.reads]
+
+    @cached_property
+    def children(self) -> dict[int, list[int]]:
+        found = defaultdict(list)
+        for at, parents in enumerate(self.parents):
+            for parent in parents:
+                found[parent].append(at)
+        return dict(found)
+
+    @cached_property
+    def operations(self) -> list[int]:
+        """Positions in `top`, less Constant nodes."""
+        return [at for at, node in enumerate(self.top) if node.op_type != "Constant"]
+
+    @cached_property
+    def maker(self) -> dict[str, NodeProto]:
+        return {name: node for _, node in self.sites for name in node.output if name}
+
+    @cached_property
+    def uses(self) -> Counter[str]:
+        return count_uses(self.model)
+
+    @cached_property
+    def idle(self) -> frozenset[str]:
+        """What nothing reads. It may be what fails, so an edit never removes it in passing."""
+        graphs = [self.model.graph, *walk.nested(self.model.graph)]
+        given = [name for graph in graphs for name in (*(v.name for v in graph.input), *walk.initializer_names(graph))]
+        dead = [node for _, node in self.sites if not any(self.uses[name] for name in node.output)]
+        return frozenset([*(name for name in given if not self.uses[name]), *(n for node in dead for n in node.output)])
+
+    @cached_property
+    def constant(self) -> frozenset[str]:
+        """Tensors that follow from weights alone."""
+        return self._derived(())
+
+    @cached_property
+    def static(self) -> frozenset[str]:
+        """Tensors that follow from weights and shapes alone."""
+        return self._derived(SHAPE_READERS)
+
+    @cached_property
+    def sizing(self) -> frozenset[str]:
+        """Tensors whose values decide a size."""
+        found: set[str] = set()
+        for _, node in reversed(self.sites):
+            found.update(node.input[at] for at in SIZE_OPERANDS.get(node.op_type, ()) if at < len(node.input))
+            if found and node.op_type not in SHAPE_READERS and not found.isdisjoint(node.output):
+                found.update(node.input)
+            found.discard("")
+        return frozenset(found)
+
+    def ancestors(self, start: Iterable[int]) -> set[int]:
+        found = set(start)
+        pending = list(found)
+        while pending:
+            fresh = set(self.parents[pending.pop()]) - found
+            found |= fresh
+            pending += fresh
+        return found
+
+    def _derived(self, sources: tuple[str, ...]) -> frozenset[str]:
+        graphs = [self.model.graph, *walk.nested(self.model.graph)]
+        found = {"", *(name for graph in graphs for name in walk.initializer_names(graph))}
+        for _, node in self.sites:
+            pure = found.issuperset(node.input) and not node.op_type.startswith("Random") and not walk.bodies(node)
+            if node.op_type in sources or pure:
+                found.update(node.output)
+        return frozenset(found - {""})
+
+
+def count_uses(model: ModelProto) -> Counter[str]:
+    graphs = [model.graph, *walk.nested(model.graph)]
+    uses = Counter(name for graph in graphs for node in graph.node for name in node.input)
+    uses.update(value.name for graph in graphs for value in graph.output)
+    del uses[""]
+    return uses

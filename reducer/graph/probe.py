@@ -1,0 +1,91 @@
+"""Run models in onnxruntime, in a limited subprocess, and remember what happened."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+from onnx import ModelProto, TensorProto, helper
+
+from oracles.hosting.pool import Pool
+from oracles.runtime import feeds, probe_job
+from reducer.case import Case
+from reducer.graph import walk
+from reducer.graph.weights import Store
+
+MEMORY = 5 << 29
+SMALL_GRAPH = 40
+# For one point: each output's [shape, values or None], or why the model did not run.
+Outcome = dict[str, list[Any]] | str
+
+
+class Memory(Protocol):
+    def recall(self, key: str, compute: Callable[[], Any]) -> Any: ...
+
+
+class Prober:
+    def __init__(self, pool: Pool, store: Store, memory: Memory) -> None:
+        self.pool, self.store, self.memory = pool, store, memory
+
+    def run(self, case: Case, points: Sequence[str]) -> dict[str, Outcome]:
+        return dict(self.memory.recall(f"probe:{case.digest}:{','.join(points)}", lambda: self._run(case, points)))
+
+    def _run(self, case: Case, points: Sequence[str]) -> dict[str, Outcome]:
+        # An edit can make a loop endless, so a small graph gets little time.
+        request = replace(case.request(self.store, 0), timeout=5 if case.nodes <= SMALL_GRAPH else 30)
+        inputs = {point: json.dumps(feeds(request, point)) for point in points}
+        distinct = {fed: point for point, fed in reversed(inputs.items())}
+        job = probe_job(request, [point for point in points if point in distinct.values()])
+        seen = self.pool.run(job)
+        if seen.fault and "memory" not in seen.fault:
+            seen = self.pool.run(job)
+        why = seen.notes.get("exception") or seen.fault or ("it took too long" if seen.timed_out else "it crashed")
+        return {point: seen.notes.get(distinct[inputs[point]], str(why)[:400]) for point in points}
+
+
+def without_plugins(model: ModelProto) -> ModelProto:
+    """A model that onnxruntime can load: each plugin node gives way to ones of its declared or likeliest type."""
+    if not walk.plugin_nodes(model):
+        return model
+    model = walk.copied(model)
+    plugins = {id(node): node for node in walk.plugin_nodes(model)}
+    for graph in reversed(walk.graphs(model)):
+        declared = {value.name: value for value in (*graph.value_info, *graph.output)}
+        for at in reversed([at for at, node in enumerate(graph.node) if id(node) in plugins]):
+            node = graph.node[at]
+            source = next(filter(None, node.input), "")
+            del graph.node[at]
+            for name in filter(None, node.output):
+                kind = declared[name].type.tensor_type if name in declared else None
+                dims = walk.dimensions(declared[name]) if kind and kind.HasField("shape") else None
+                for step in reversed(_stand_in(name, source, kind.elem_type if kind else 0, dims, walk.opset(model))):
+                    graph.node.insert(at, step)
+    return model
+
+
+def _stand_in(name: str, source: str, data_type: int, dims: tuple[int, ...] | None, opset: int) -> list[Any]:
+    cast = helper.make_node("Cast", [f"{name}@made"], [name], to=data_type or TensorProto.FLOAT)
+    if source and (dims is None or opset < 9):
+        return [
+            helper.make_node("Cast", [source], [name], to=data_type)
+            if data_type
+            else helper.make_node("Identity", [source], [name])
+        ]
+
+    def integers(label: str, items: Sequence[int]) -> Any:
+        return helper.make_node(
+            "Constant", [], [label], value=helper.make_tensor("", TensorProto.INT64, [len(items)], items)
+        )
+
+    # A dynamic dimension is taken to follow the same axis of the first input.
+    steps, parts = [], [f"{name}@{axis}" for axis in range(len(dims or ()))]
+    for axis, (part, dim) in enumerate(zip(parts, dims or ())):
+        if dim >= 0 or not source:
+            steps.append(integers(part, [abs(dim)]))
+        else:
+            steps += [integers(f"{part}at", [axis]), helper.make_node("Shape", [source], [f"{part}of"])]
+            steps.append(helper.make_node("Gather", [f"{part}of", f"{part}at"], [part]))
+    steps.append(
+        helper.make_node("Concat", parts, [f"{name}@shape"], axis=0) if parts else integers(f"{name}@shape", [])
+    )
+    return [*steps, helper.make_node("ConstantOfShape", [f"{name}@shape"], [f"{name}@made"]), cast]

@@ -1,0 +1,101 @@
+"""The first case: the user's model, with the profile checked against its inputs."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from onnx import ModelProto, TensorProto, helper
+
+from oracles.errors import UsageError
+from oracles.profile import shape_text
+from oracles.request import Flag, Port, Range
+from reducer.case import Case
+from reducer.graph import walk
+from reducer.graph.order import is_tidy
+
+Ranges = Mapping[str, Range]
+PARSED_TYPES = {
+    "HALF": "FLOAT16",
+    "BF16": "BFLOAT16",
+    "FP8": "FLOAT8E4M3FN",
+    "FP4": "FLOAT4E2M1",
+    "E8M0": "FLOAT8E8M0",
+}
+
+
+def matches(name: str, pattern: str) -> bool:
+    """trtexec's patterns know `*` alone."""
+    return name == pattern or ("*" in pattern and fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]")))
+
+
+def first_case(model: ModelProto, shapes: Ranges, values: Ranges, flags: tuple[Flag, ...]) -> Case:
+    origins = {
+        name: node.name or f"the unnamed {node.op_type} that makes {name}"
+        for node in walk.all_nodes(model)
+        for name in node.output
+        if name
+    }
+    # Parsed anew, the model no longer holds the memory of weights that were moved out of it.
+    return Case(ModelProto.FromString(model.SerializeToString()), shapes, values, flags, origins, is_tidy(model))
+
+
+def fit_profile(model: ModelProto, profile: Ranges, warn: Callable[[str], None]) -> tuple[Ranges, Ranges]:
+    """The shapes of the dynamic inputs, and the values of those that decide a size."""
+    bare = Case(model)
+    for pattern in profile:
+        if not any(matches(port.name, pattern) for port in bare.inputs):
+            listed = ", ".join(port.name for port in bare.inputs[:12]) or "none"
+            raise UsageError(f"shapes are given for {pattern!r}, but the model's inputs are: {listed}")
+    shapes, values = {}, {}
+    for port in bare.inputs:
+        span = profile.get(port.name) or next(
+            (span for name, span in profile.items() if matches(port.name, name)), None
+        )
+        if -1 in port.dims:
+            shapes[port.name] = _fitted(port, span) if span else _default(port, warn)
+        elif span and _holds_values(port, span, bare):
+            values[port.name] = span
+        elif span:
+            _fitted(port, span)
+        elif port.name in bare.shape_inputs:
+            warn(f"input {port.name} decides a size and has no --minShapes/--optShapes/--maxShapes, so it is set to 1")
+            values[port.name] = Range(*[(1,) * math.prod(port.dims)] * 3)
+    return shapes, values
+
+
+def _holds_values(port: Port, span: Range, case: Case) -> bool:
+    fits = port.dtype in ("int32", "int64") and len(port.dims) <= 1 and len(span.opt) == math.prod(port.dims)
+    return fits and (port.name in case.shape_inputs or set(span) != {port.dims})
+
+
+def _fitted(port: Port, span: Range) -> Range:
+    for shape in span:
+        if len(shape) != len(port.dims) or any(
+            size < 0 or dim not in (-1, size) for dim, size in zip(port.dims, shape)
+        ):
+            declared = shape_text(port.dims).replace("-1", "?")
+            raise UsageError(f"the shape {shape_text(shape)} does not fit input {port.name}, which is {declared}")
+    return span
+
+
+def _default(port: Port, warn: Callable[[str], None]) -> Range:
+    shape = tuple(1 if dim < 0 else dim for dim in port.dims)
+    warn(
+        f"input {port.name} is dynamic and has no --minShapes/--optShapes/--maxShapes, so it is built as {shape_text(shape)}"
+    )
+    return Range(shape, shape, shape)
+
+
+def with_parsed_types(case: Case, parsed: Mapping[str, tuple[str, list[int]]]) -> Case:
+    """Declare the outputs of plugin nodes as the builder parsed them, since ONNX cannot infer them."""
+    model = walk.copied(case.model)
+    declared = {value.name for value in (*model.graph.value_info, *model.graph.output)}
+    for name in (name for node in walk.plugin_nodes(model) for name in node.output):
+        if name in parsed and name not in declared and name in case.index.position:
+            kind, dims = parsed[name]
+            data_type = TensorProto.DataType.Value(PARSED_TYPES.get(kind, kind))
+            model.graph.value_info.append(
+                helper.make_tensor_value_info(name, data_type, [d if d >= 0 else None for d in dims])
+            )
+    return replace(case, model=model)

@@ -1,0 +1,80 @@
+"""A candidate must be as sound as what it came from, or its failure could be deserved."""
+
+from dataclasses import replace
+from enum import IntEnum
+
+import onnx
+
+from oracles.request import POINTS
+from reducer.case import Case
+from reducer.graph import walk
+from reducer.graph.infer import REJECTIONS
+from reducer.graph.probe import SMALL_GRAPH, Prober, without_plugins
+from reducer.graph.weights import Extent, is_external, point_to
+
+PLUGIN_DOMAIN = "reduce.plugins"
+
+
+class Validity(IntEnum):
+    BROKEN = 0
+    WELL_FORMED = 1  # the checker's basic test passes, plugin nodes aside
+    TYPED = 2  # its full test passes, plugin nodes aside
+    VALID = 3
+
+
+def _complaint(model: onnx.ModelProto, full: bool) -> str:
+    try:
+        onnx.checker.check_model(model, full_check=full)
+    except REJECTIONS as error:
+        return " ".join(str(error).split()) or "invalid"
+    return ""
+
+
+def check(case: Case) -> tuple[Validity, str]:
+    """How valid the model is, and what onnx.checker says of it."""
+    model = walk.copied(case.model)
+    for tensor in filter(is_external, walk.all_tensors(model)):
+        point_to(tensor, Extent("#elsewhere", 0, 0))  # the checker looks for no file of such a name
+    if not (complaint := _complaint(model, full=True)):
+        return Validity.VALID, ""
+    for node in walk.plugin_nodes(model):
+        node.domain = PLUGIN_DOMAIN
+    for item in (*walk.all_nodes(model), *model.opset_import):
+        item.domain = "" if item.domain == "ai.onnx" else item.domain  # type: ignore[attr-defined]
+    model.opset_import.add(domain=PLUGIN_DOMAIN, version=1)
+    if not _complaint(model, full=True):
+        return Validity.TYPED, complaint
+    return Validity.BROKEN if _complaint(model, full=False) else Validity.WELL_FORMED, complaint
+
+
+class Validator:
+    def __init__(self, prober: Prober, original: Case) -> None:
+        self.prober, self.original = prober, original
+
+    def accepts(self, case: Case, parent: Case, thorough: bool = False) -> bool:
+        """A large candidate is run at the profile's smallest point only, unless `thorough`."""
+        validity = case.remember(check)[0]
+        if validity < Validity.VALID and validity < parent.remember(check)[0]:
+            return False
+        # The models before it are run only when this one fails, which is rare and saves the costliest runs.
+        failing = self.errors(case, POINTS if thorough or case.nodes <= SMALL_GRAPH else POINTS[:1])
+        return all(self.errors(earlier, [point]) for point in failing for earlier in (parent, self.original))
+
+    def errors(self, case: Case, points: tuple[str, ...] | list[str]) -> dict[str, str]:
+        """Why onnxruntime does not run the case, for each point at which it does not."""
+        runnable = case.remember(_runnable)
+        found = {}
+        for point, outcome in self.prober.run(runnable, points).items():
+            if isinstance(outcome, str):
+                found[point] = outcome
+                continue
+            for value in case.model.graph.output if runnable.model is case.model else ():
+                if value.name in outcome and value.type.tensor_type.HasField("shape"):
+                    declared, shape = walk.dimensions(value), outcome[value.name][0]
+                    if len(declared) != len(shape) or any(dim not in (-1, size) for dim, size in zip(declared, shape)):
+                        found[point] = f"output {value.name} has shape {shape}, which is not as declared"
+        return found
+
+
+def _runnable(case: Case) -> Case:
+    return replace(case, model=without_plugins(case.model), flags=())

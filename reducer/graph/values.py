@@ -1,0 +1,84 @@
+"""The constants of a model: which are plain, and synthetic ones to put in their place."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import ModelProto, TensorProto, helper, numpy_helper
+
+from reducer.graph import walk
+from reducer.graph.weights import is_external
+
+SETTING_SIZE = 8  # this many small integers are axes or a shape, not data
+
+
+def numpy_type(data_type: int) -> str:
+    try:
+        return str(helper.tensor_dtype_to_np_dtype(data_type))
+    except KeyError:
+        return ""
+
+
+def is_integer(data_type: int) -> bool:
+    return data_type in (TensorProto.INT32, TensorProto.INT64)
+
+
+def array_of(tensor: TensorProto) -> NDArray[Any] | None:
+    """None for an external or malformed tensor."""
+    try:
+        return None if is_external(tensor) else numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError):
+        return None
+
+
+def filled(data_type: int, dims: Sequence[int], cycle: Sequence[Any], name: str = "") -> TensorProto:
+    """A tensor that repeats `cycle`."""
+    dtype = helper.tensor_dtype_to_np_dtype(data_type)
+    items = np.array([str(item) for item in cycle], object) if dtype == object else np.array(cycle).astype(dtype)
+    return numpy_helper.from_array(np.resize(items, tuple(dims)), name)
+
+
+def plain_cycles(data_type: int) -> list[tuple[float, ...]]:
+    """Values that reveal nothing, plainest first. Builders optimise uniform weights away, hence the last."""
+    kind = numpy_type(data_type)
+    return [(1,), (0,), (0.5, 1, 2) if "float" in kind else (1, 0) if kind in ("bool", "int2") else (1, 2, 3)]
+
+
+def is_plain(tensor: TensorProto) -> bool:
+    array = array_of(tensor)
+    if array is None:
+        return False
+    if (
+        is_integer(tensor.data_type)
+        and array.size <= SETTING_SIZE
+        and all(abs(int(v)) <= SETTING_SIZE for v in array.flat)
+    ):
+        return True
+    cycles = plain_cycles(tensor.data_type)
+    return any(np.array_equal(array, array_of(filled(tensor.data_type, array.shape, cycle))) for cycle in cycles)  # type: ignore[arg-type]
+
+
+def named_tensors(model: ModelProto) -> list[tuple[str, TensorProto]]:
+    """Every stored tensor, under the name by which a reader of the graph would find it."""
+    tensors = list(walk.all_tensors(model))
+    owners = {
+        id(attribute.t): next(iter(node.output), node.op_type)
+        for node in walk.all_nodes(model)
+        for attribute in node.attribute
+        if attribute.HasField("t")
+    }
+    return [(owners.get(id(tensor)) or tensor.name or "a sparse tensor", tensor) for tensor in tensors]
+
+
+def elements(tensor: TensorProto) -> int:
+    return math.prod(tensor.dims)
+
+
+def overwrite(tensor: TensorProto, replacement: TensorProto) -> None:
+    name = tensor.name
+    tensor.CopyFrom(replacement)
+    tensor.ClearField("name")
+    if name:
+        tensor.name = name

@@ -1,0 +1,170 @@
+"""Ways through a model, at every depth."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+import onnx
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto
+
+Scope = GraphProto | FunctionProto
+Site = tuple[GraphProto, NodeProto]
+FunctionKey = tuple[str, str, str]
+
+
+def bodies(node: NodeProto) -> list[GraphProto]:
+    found: list[GraphProto] = []
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            found.append(attribute.g)
+        found += attribute.graphs
+    return found
+
+
+def sites(graph: GraphProto) -> Iterator[Site]:
+    """Each node with the graph that holds it. A node comes before the nodes of its bodies."""
+    for node in graph.node:
+        yield graph, node
+        if node.attribute:
+            for body in bodies(node):
+                yield from sites(body)
+
+
+def nested(scope: Scope) -> Iterator[GraphProto]:
+    for node in scope.node:
+        if node.attribute:
+            for body in bodies(node):
+                yield body
+                yield from nested(body)
+
+
+def graphs(model: ModelProto) -> list[GraphProto]:
+    """The main graph, and every body in it or in a function."""
+    roots: list[Scope] = [model.graph, *model.functions]
+    return [model.graph, *(body for root in roots for body in nested(root))]
+
+
+def scopes(model: ModelProto) -> list[Scope]:
+    return [*graphs(model), *model.functions]
+
+
+def all_nodes(model: ModelProto) -> Iterator[NodeProto]:
+    return (node for scope in scopes(model) for node in scope.node)
+
+
+def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
+    """Every stored tensor: initializers, attributes, and the parts of sparse ones."""
+    for scope in scopes(model):
+        attributes = [attribute for node in scope.node for attribute in node.attribute]
+        sparse = [attribute.sparse_tensor for attribute in attributes if attribute.HasField("sparse_tensor")]
+        if isinstance(scope, GraphProto):
+            yield from scope.initializer
+            sparse += scope.sparse_initializer
+        for attribute in attributes:
+            if attribute.HasField("t"):
+                yield attribute.t
+            yield from attribute.tensors
+        for one in sparse:
+            yield from (one.values, one.indices)
+
+
+def initializer_names(graph: GraphProto) -> list[str]:
+    return [tensor.name for tensor in graph.initializer] + [sparse.values.name for sparse in graph.sparse_initializer]
+
+
+def defined(graph: GraphProto) -> list[str]:
+    """The names that a graph itself defines."""
+    given = dict.fromkeys([*(value.name for value in graph.input), *initializer_names(graph)])
+    return [*given, *(name for node in graph.node for name in node.output if name)]
+
+
+def reads(node: NodeProto) -> list[str]:
+    """A node's inputs, and whatever its bodies take from outside."""
+    names = [name for name in node.input if name]
+    for body in bodies(node) if node.attribute else ():
+        local = set(defined(body))
+        inner = [
+            *(name for child in body.node for name in reads(child)),
+            *(value.name for value in body.output),
+        ]
+        names += [name for name in inner if name not in local]
+    return names
+
+
+def real_inputs(graph: GraphProto) -> list[ValueInfoProto]:
+    stored = set(initializer_names(graph))
+    return [value for value in graph.input if value.name not in stored]
+
+
+def tensor_type(kind: TypeProto) -> TypeProto.Tensor:
+    """The tensor type itself, or the one inside a sequence or an optional."""
+    if kind.HasField("sequence_type"):
+        return tensor_type(kind.sequence_type.elem_type)
+    if kind.HasField("optional_type"):
+        return tensor_type(kind.optional_type.elem_type)
+    return kind.tensor_type
+
+
+def dimensions(value: ValueInfoProto) -> tuple[int, ...]:
+    """-1 where dynamic."""
+    dims = tensor_type(value.type).shape.dim
+    return tuple(dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else -1 for dim in dims)
+
+
+def count_nodes(model: ModelProto) -> int:
+    """Constant nodes are weights in another form, and do not count."""
+    return sum(node.op_type != "Constant" for node in all_nodes(model))
+
+
+def function_key(function: FunctionProto) -> FunctionKey:
+    return function.domain, function.name, function.overload
+
+
+def callee(node: NodeProto) -> FunctionKey:
+    return node.domain, node.op_type, node.overload
+
+
+def opset(model: ModelProto, domain: str = "") -> int:
+    domains = ("", "ai.onnx") if domain in ("", "ai.onnx") else (domain,)
+    return next((entry.version for entry in model.opset_import if entry.domain in domains), 1)
+
+
+@cache
+def _schema(op_type: str, domain: str, version: int) -> onnx.defs.OpSchema | None:
+    try:
+        found = onnx.defs.get_schema(op_type, version, "" if domain == "ai.onnx" else domain)
+    except (onnx.defs.SchemaError, TypeError):
+        return None
+    return None if found.deprecated else found
+
+
+def schema(node: NodeProto, model: ModelProto) -> onnx.defs.OpSchema | None:
+    return _schema(node.op_type, node.domain, opset(model, node.domain))
+
+
+def plugin_nodes(model: ModelProto) -> list[NodeProto]:
+    """Nodes that neither ONNX nor the model itself defines."""
+    local = set(map(function_key, model.functions))
+    known: dict[FunctionKey, bool] = {}
+    found = []
+    for node in all_nodes(model):
+        key = callee(node)
+        if key not in known:
+            known[key] = key in local or schema(node, model) is not None
+        if not known[key]:
+            found.append(node)
+    return found
+
+
+def copied(model: ModelProto) -> ModelProto:
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    return copy
+
+
+def retain(field: Any, wanted: Iterable[bool]) -> None:
+    """Delete in place, so that references to the remaining elements stay good."""
+    flags = list(wanted)
+    for index in reversed(range(len(flags))):
+        if not flags[index]:
+            del field[index]

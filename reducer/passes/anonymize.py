@@ -1,0 +1,85 @@
+"""Replace the names that someone chose, and drop doc strings and metadata."""
+
+from collections import defaultdict
+
+from reducer.case import Case
+from reducer.graph import names, walk
+from reducer.graph.draft import Draft
+from reducer.passes.edits import Context, Edits, likely
+
+Name = tuple[str, str]  # its kind, and the name
+LETTERS = {"dimension": "d", "graph": "g", "function": "f", "attribute": "a"}
+
+
+def drop_remarks(case: Case, context: Context) -> Edits[str]:
+    def apply(chosen: list[str]) -> Case:
+        draft = Draft(case)
+        found = names.remarks(draft.model)
+        for message, field in (holder for kind in chosen for holder in found[kind]):
+            message.ClearField(field)
+        if "fields unknown to ONNX" in chosen:
+            draft.model.DiscardUnknownFields()
+        return draft.finish(reshaped=False)
+
+    return likely(list(names.remarks(case.model)), apply, lambda kind: f"without its {kind}")
+
+
+def _rename_functions(draft: Draft, new: dict[str, dict[str, str]]) -> None:
+    local = set(map(walk.function_key, draft.model.functions))
+
+    def of(kind: str, name: str) -> str:
+        return new[kind].get(name, name)
+
+    for node in walk.all_nodes(draft.model):
+        for attribute in node.attribute:
+            if attribute.ref_attr_name:
+                attribute.ref_attr_name = of("attribute", attribute.ref_attr_name)
+            if walk.callee(node) in local:
+                attribute.name = of("attribute", attribute.name)
+        if walk.callee(node) in local:
+            node.domain, node.op_type = of("domain", node.domain), of("function", node.op_type)
+            node.overload = of("function", node.overload)
+    for function in draft.model.functions:
+        function.domain, function.name = of("domain", function.domain), of("function", function.name)
+        function.overload = of("function", function.overload)
+        function.attribute[:] = [of("attribute", name) for name in function.attribute]
+        for attribute in function.attribute_proto:
+            attribute.name = of("attribute", attribute.name)
+    for imports in (draft.model.opset_import, *(function.opset_import for function in draft.model.functions)):
+        domains = [of("domain", entry.domain) for entry in imports]
+        for entry in (entry for entry in imports if entry.domain in new["domain"]):
+            entry.domain = names.NEUTRAL_DOMAIN
+        walk.retain(imports, [domain not in domains[:at] for at, domain in enumerate(domains)])
+
+
+def rename_everything(case: Case, context: Context) -> Edits[Name]:
+    model = case.model
+    letters = {name: "w" for name in case.index.constant if name not in case.index.maker}
+    letters |= {port.name: "y" for port in case.outputs} | {port.name: "x" for port in case.inputs}
+
+    def apply(chosen: list[Name]) -> Case:
+        draft = Draft(case)
+        new: dict[str, dict[str, str]] = defaultdict(dict)
+        for kind, name in chosen:
+            letter = letters.get(name, "t") if kind == "tensor" else LETTERS.get(kind)
+            new[kind][name] = draft.fresh(letter) if letter else names.NEUTRAL_DOMAIN
+        draft.rename(new["tensor"])
+        for dim in names.named_dimensions(draft.model):
+            dim.dim_param = new["dimension"].get(dim.dim_param, dim.dim_param)
+        for graph in walk.graphs(draft.model):
+            graph.name = new["graph"].get(graph.name, graph.name)
+        if model.functions:
+            _rename_functions(draft, new)
+        nodes: dict[str, list[str]] = defaultdict(list)
+        for node in walk.all_nodes(draft.model):
+            old = node.name
+            node.name = draft.fresh(f"{node.op_type}_") if old in new["node"] else old
+            nodes[old].append(node.name)
+        draft.follow("node", nodes)
+        return draft.finish(reshaped=False, spare={new["tensor"].get(name, name) for name in case.index.idle})
+
+    ports = (*model.graph.input, *model.graph.output) if context.keep_io else ()
+    fixed = {("tensor", value.name) for value in ports}
+    fixed |= {("dimension", dim.dim_param) for value in ports for dim in walk.tensor_type(value.type).shape.dim}
+    targets = [name for name in names.private_names(model) if name not in fixed]
+    return likely(targets, apply, lambda one: f"with another name for the {one[0]} `{one[1]}`")

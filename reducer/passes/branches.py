@@ -1,0 +1,33 @@
+"""Replace an If by one of its branches."""
+
+from reducer.case import Case
+from reducer.graph import walk
+from reducer.graph.draft import Draft
+from reducer.passes.edits import Context, Edits, grouped, operations, title_at
+
+
+def take_branch(case: Case, context: Context) -> Edits[tuple[int, str]]:
+    def apply(chosen: list[tuple[int, str]]) -> Case:
+        draft, sources = Draft(case), {}
+        # Targets come last first, so an inner If is replaced before its branch is moved.
+        for (_, side), (graph, node) in zip(chosen, draft.sites(at for at, _ in chosen)):
+            branch = next(attribute.g for attribute in node.attribute if attribute.name == side)
+            place = next(at for at, other in enumerate(graph.node) if other is node)
+            for inner in reversed(branch.node):
+                graph.node.insert(place, inner)
+            for tensor in branch.initializer:
+                draft.add_constant(tensor)
+            sources |= {name: value.name for name, value in zip(node.output, branch.output) if name}
+            draft.remove(graph, node)
+        draft.redirect(sources)
+        return draft.finish()
+
+    nodes = ((at, case.index.sites[at][1]) for at in operations(case))
+    groups = [
+        [(at, attribute.name) for attribute in sorted(node.attribute, key=lambda one: len(list(walk.sites(one.g))))]
+        for at, node in nodes
+        if node.op_type == "If"
+    ]
+    return grouped(
+        groups, apply, lambda one: f"with {title_at(case, one[0])} replaced by its {one[1].replace('_', ' ')}"
+    )

@@ -1,0 +1,69 @@
+"""Let a node's readers read an earlier tensor instead."""
+
+from collections import deque
+
+from reducer.case import Case
+from reducer.graph import walk
+from reducer.graph.draft import Draft
+from reducer.graph.facts import Facts
+from reducer.passes.edits import Context, Edits, doubtful, grouped, operations, title_at, used_outputs
+
+Detour = tuple[int, tuple[tuple[str, str], ...]]  # a node, and the source for each of its outputs
+LOOK_BACK = 64
+
+
+def _apply(case: Case, facts: Facts, chosen: list[Detour]) -> Case:
+    draft = Draft(case, facts)
+    for graph, node in draft.sites(at for at, _ in chosen):
+        draft.remove(graph, node)
+    draft.redirect({name: source for _, sources in chosen for name, source in sources})
+    return draft.finish()
+
+
+def _twin(case: Case, facts: Facts, name: str) -> str | None:
+    """The nearest ancestor of the same type and shape, which can stand in without changing anything after it."""
+    wanted, index = facts.get(name), case.index
+    pending, seen = deque([name]), {name}
+    while wanted and pending and len(seen) < LOOK_BACK:
+        for source in walk.reads(index.maker[pending.popleft()]):
+            fact = facts.get(source)
+            if source in seen or source in index.constant:
+                continue
+            if fact and (fact.data_type, fact.shape) == (wanted.data_type, wanted.shape):
+                return source
+            seen.add(source)
+            pending += [source] if source in index.maker else []
+    return None
+
+
+def skip_nodes(case: Case, context: Context) -> Edits[Detour]:
+    facts, detours = context.facts(case, deep=True), []
+    for at in operations(case):
+        sources = [(name, _twin(case, facts, name)) for name in used_outputs(case, case.index.sites[at][1])]
+        if sources and all(source for _, source in sources):
+            detours.append((at, tuple((name, source or "") for name, source in sources)))
+    return doubtful(
+        detours, lambda chosen: _apply(case, facts, chosen), lambda one: f"without {title_at(case, one[0])}"
+    )
+
+
+def rewire_nodes(case: Case, context: Context) -> Edits[Detour]:
+    """Any operand, or for a body's output any input of that body. Validation weeds out what does not fit."""
+    facts, index = context.facts(case, deep=True), case.index
+
+    def options(at: int) -> list[Detour]:
+        graph, node = index.sites[at]
+        names = used_outputs(case, node)
+        if len(names) != 1:
+            return []
+        sources = [source for source in walk.reads(node) if source not in index.constant]
+        above = [walk.reads(index.maker[source]) for source in sources if source in index.maker]
+        sources += [source for reads in above for source in reads if source not in index.constant]
+        if graph is not case.model.graph and any(value.name == names[0] for value in graph.output):
+            sources += [value.name for value in graph.input]
+        return [(at, ((names[0], source),)) for source in list(dict.fromkeys(sources))[:6]]
+
+    def describe(one: Detour) -> str:
+        return f"with `{one[1][0][1]}` in place of {title_at(case, one[0])}"
+
+    return grouped(map(options, operations(case)), lambda chosen: _apply(case, facts, chosen), describe)

@@ -1,0 +1,47 @@
+"""Drop the builder flags that the failure does not need, and the settings inside those that it does."""
+
+from dataclasses import replace
+
+from oracles.binding import PLAIN_SCALE, is_calibration
+from reducer.case import Case
+from reducer.passes.edits import Context, Edits, likely
+
+
+def drop_flags(case: Case, context: Context) -> Edits[int]:
+    def apply(chosen: list[int]) -> Case:
+        return replace(case, flags=tuple(flag for at, flag in enumerate(case.flags) if at not in chosen))
+
+    return likely(range(len(case.flags)), apply, lambda at: f"without `{case.flags[at].name}`")
+
+
+def drop_settings(case: Case, context: Context) -> Edits[tuple[int, str]]:
+    def apply(chosen: list[tuple[int, str]]) -> Case:
+        flags = (
+            replace(flag, entries=tuple(entry for entry in flag.entries if (at, entry[0]) not in chosen))
+            for at, flag in enumerate(case.flags)
+        )
+        return replace(case, flags=tuple(flags))
+
+    targets = [(at, name) for at, flag in enumerate(case.flags) if not is_calibration(flag) for name, _ in flag.entries]
+    return likely(targets, apply, lambda one: f"without `{one[1]}` in `{case.flags[one[0]].name}`")
+
+
+def plain_scales(case: Case, context: Context) -> Edits[str]:
+    """Calibration scales are measured on the user's data."""
+
+    def apply(chosen: list[str]) -> Case:
+        flags = (
+            replace(
+                flag,
+                entries=tuple((name, PLAIN_SCALE if name in chosen else scale) for name, scale in flag.entries),
+            )
+            if is_calibration(flag)
+            else flag
+            for flag in case.flags
+        )
+        return replace(case, flags=tuple(flags))
+
+    targets = [
+        name for flag in filter(is_calibration, case.flags) for name, scale in flag.entries if scale != PLAIN_SCALE
+    ]
+    return likely(targets, apply, lambda name: f"with another calibration scale for `{name}`")

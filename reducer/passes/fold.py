@@ -1,0 +1,46 @@
+"""Replace nodes by the values that they were seen to make."""
+
+from onnx import helper
+
+from reducer.case import Case
+from reducer.graph.draft import Draft
+from reducer.passes.edits import Context, Edits, doubtful, likely, operations, title_at, used_outputs
+
+
+def _apply(case: Case, context: Context, chosen: list[int]) -> Case:
+    draft = Draft(case, context.facts(case, deep=True))
+    for graph, node in draft.sites(chosen):
+        draft.remove(graph, node)
+        for name in used_outputs(case, node):
+            if graph is not draft.graph and any(value.name == name for value in graph.output):
+                graph.node.insert(0, draft.new_node("Constant", [], [name]))
+                graph.node[0].attribute.append(helper.make_attribute("value", draft.recorded(name)))
+                graph.node[0].attribute[0].t.ClearField("name")
+            else:
+                draft.add_constant(draft.recorded(draft.detach(graph, name)))
+    return draft.finish()
+
+
+def fold_constants(case: Case, context: Context) -> Edits[int]:
+    """Those whose values follow from weights and shapes, and are the same all over the profile."""
+    index = case.index
+
+    def steady(name: str) -> bool:
+        fact = context.facts(case, deep=True).get(name) if name in index.static else None
+        return name in index.constant or bool(fact and fact.values and fact.values.min == fact.values.max)
+
+    targets = [at for at in operations(case) if all(map(steady, used_outputs(case, index.sites[at][1])))]
+    return likely(
+        targets,
+        lambda chosen: _apply(case, context, chosen),
+        lambda at: f"once {title_at(case, at)} is folded",
+    )
+
+
+def freeze_nodes(case: Case, context: Context) -> Edits[int]:
+    """Any node, though that changes what the model computes."""
+    return doubtful(
+        operations(case),
+        lambda chosen: _apply(case, context, chosen),
+        lambda at: f"with a constant in place of {title_at(case, at)}",
+    )

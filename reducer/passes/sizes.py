@@ -1,0 +1,131 @@
+"""Shrink static dimensions, together with the weights, shape constants and attributes that follow them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import TensorProto, numpy_helper
+
+from oracles.request import Range
+from reducer import search
+from reducer.case import Case
+from reducer.graph import values, walk
+from reducer.graph.draft import Draft, Unrepairable
+from reducer.graph.weights import Store, byte_size, embed
+from reducer.passes.edits import Context, Edits, grouped, rungs
+
+SIZE_ATTRIBUTES = (
+    "group",
+    "hidden_size",
+    "kernel_shape",
+    "split",
+    "shape",
+    "k",
+    "num_groups",
+    "q_num_heads",
+    "kv_num_heads",
+)
+LARGEST = 1 << 28  # bytes that one shrunken weight may still take in memory
+
+
+@dataclass(frozen=True)
+class Shrink:
+    old: int  # 0 stands for every size above `new`
+    new: int
+    multiples: bool = False  # 3 x hidden follows hidden
+    place: tuple[str, int] | None = None  # only this axis of this input or weight
+
+    def __call__(self, size: int, place: tuple[str, int] | None = None) -> int:
+        if self.place not in (None, place):
+            return size
+        if not self.old:
+            return min(size, self.new) if size < 1 << 31 else size  # beyond that is "to the end", in a Slice
+        follows = size == self.old or (self.multiples and 0 < size < 1 << 31 and size % self.old == 0)
+        return size // self.old * self.new if follows else size
+
+
+def _is_shape_constant(tensor: TensorProto) -> bool:
+    return (
+        values.is_integer(tensor.data_type) and len(tensor.dims) <= 1 and values.elements(tensor) <= values.SETTING_SIZE
+    )
+
+
+def _crop(tensor: TensorProto, dims: list[int], store: Store) -> None:
+    length = byte_size(tensor.data_type, dims)
+    if length > LARGEST or tensor.data_type == TensorProto.STRING:
+        raise Unrepairable(tensor.name)
+    embed(tensor, store.read(tensor, length))
+    tensor.dims[:] = dims
+
+
+def _apply(case: Case, store: Store, chosen: list[Shrink]) -> Case:
+    def shrunk(size: int, place: tuple[str, int] | None = None) -> int:
+        return min(one(size, place) for one in chosen)
+
+    draft = Draft(case)
+    for value in draft.graph.input:
+        dims = walk.tensor_type(value.type).shape.dim
+        for axis, dim in enumerate(dims):
+            if dim.dim_value > 1:
+                dim.dim_value = shrunk(dim.dim_value, (value.name, axis))
+        if span := draft.shapes.get(value.name):
+            fixed = walk.dimensions(value)
+            draft.shapes[value.name] = Range(*(tuple(a if a >= 0 else b for a, b in zip(fixed, at)) for at in span))
+        elif value.name in case.shape_inputs and value.name in draft.values:
+            span = draft.values[value.name]
+            steady = [low == high for low, high in zip(span.min, span.max)]
+            draft.values[value.name] = Range(*(tuple(shrunk(v) if s else v for v, s in zip(at, steady)) for at in span))
+    for name, tensor in values.named_tensors(draft.model):
+        if _is_shape_constant(tensor) and (array := values.array_of(tensor)) is not None:
+            smaller = np.array([shrunk(int(item)) for item in array.flat], array.dtype).reshape(array.shape)
+            if name in case.index.sizing and not np.array_equal(array, smaller):
+                values.overwrite(tensor, numpy_helper.from_array(smaller))
+        elif _is_weight(case, name, tensor):
+            sizes = [shrunk(size, (name, axis)) for axis, size in enumerate(tensor.dims)]
+            if sizes != list(tensor.dims):
+                _crop(tensor, sizes, store)
+    for node in walk.all_nodes(draft.model):
+        for attribute in (one for one in node.attribute if one.name in SIZE_ATTRIBUTES):
+            attribute.ints[:] = map(shrunk, attribute.ints)
+            if attribute.HasField("i"):
+                attribute.i = shrunk(attribute.i)
+    return draft.finish()
+
+
+def _is_weight(case: Case, name: str, tensor: TensorProto) -> bool:
+    """The length of a list of sizes or scales is a rank, which does not shrink."""
+    return not _is_shape_constant(tensor) and not (name in case.index.sizing and len(tensor.dims) == 1)
+
+
+def _places(case: Case) -> dict[tuple[str, int], int]:
+    shapes = [(port.name, port.dims) for port in case.inputs if port.name not in case.shape_inputs]
+    shapes += [(name, tuple(one.dims)) for name, one in values.named_tensors(case.model) if _is_weight(case, name, one)]
+    return {(name, axis): size for name, dims in shapes for axis, size in enumerate(dims) if size > 1}
+
+
+def _describe(one: Shrink) -> str:
+    if one.place:
+        return f"when dimension {one.place[1]} of `{one.place[0]}` is {one.new}, not {one.old}"
+    return f"with size {one.new} in place of {one.old}" if one.old else f"with no size above {one.new}"
+
+
+def _pass(groups: Callable[[Case], list[list[Shrink]]]) -> Callable[[Case, Context], Edits[Shrink]]:
+    def shrink_sizes(case: Case, context: Context) -> Edits[Shrink]:
+        return grouped(groups(case), lambda chosen: _apply(case, context.store, chosen), _describe, search.ladders)
+
+    return shrink_sizes
+
+
+def _by_size(case: Case, multiples: bool) -> list[list[Shrink]]:
+    sizes = sorted(set(_places(case).values()), reverse=True)
+    if multiples:
+        sizes = [size for size in sizes if any(other > size and other % size == 0 for other in sizes)]
+    return [[Shrink(size, new, multiples) for new in rungs(size)] for size in sizes]
+
+
+shrink_everything = _pass(lambda case: [[Shrink(0, 1), Shrink(0, 2)]])
+shrink_equal_sizes = _pass(lambda case: _by_size(case, multiples=False))
+shrink_multiples = _pass(lambda case: _by_size(case, multiples=True))
+shrink_one_axis = _pass(
+    lambda case: [[Shrink(size, new, place=at) for new in rungs(size)] for at, size in _places(case).items()]
+)

@@ -1,0 +1,109 @@
+"""Try small regions around the nodes that the error points to, before anything large is built."""
+
+import re
+from collections import Counter
+
+from oracles.logs.signature import Signature
+from reducer import search
+from reducer.case import Case
+from reducer.graph import walk
+from reducer.graph.cut import extract, with_computations
+from reducer.passes.edits import Context, Edits
+
+# TensorRT's words for ONNX operators, where they differ.
+VOCABULARY = {
+    "deconv": ("ConvTranspose",),
+    "deconvolution": ("ConvTranspose",),
+    "convolution": ("Conv",),
+    "recurrence": ("Loop", "Scan", "LSTM", "GRU", "RNN"),
+    "conditional": ("If",),
+    "scope": ("If", "Loop", "Scan"),
+    "shuffle": ("Reshape", "Transpose", "Flatten"),
+    "nms": ("NonMaxSuppression",),
+    "dq": ("DequantizeLinear",),
+    "quantized": ("QuantizeLinear", "DequantizeLinear"),
+    "pooling": ("MaxPool", "AveragePool"),
+}
+EVERYDAY = {
+    "shape",
+    "size",
+    "constant",
+    "if",
+    "not",
+    "or",
+    "and",
+    "add",
+    "max",
+    "min",
+    "where",
+    "range",
+    "equal",
+    "less",
+}
+RADII = (0, 1, 3, 8)
+RARE = 2  # an operator used this seldom has had the least testing in this model
+
+
+def _named(case: Case, failure: Signature) -> list[int]:
+    """Nodes whose name or tensors the message holds, with or without a suffix of TensorRT's."""
+    tokens = {*failure.nodes, *re.split(r"[\s,;()\[\]{}\"'=]+|\.\.\.", f"{failure.message} {failure.cause}")}
+    tokens |= {token.rstrip(".:") for token in tokens}
+    telling = {token for token in tokens if token in failure.nodes or not (token.isalpha() or token.isdigit())}
+    telling |= {re.sub(r"_[A-Za-z0-9]+$", "", token).removeprefix("node_of_") for token in telling}
+    telling.discard("")
+    index, found = case.index, []
+    for at in index.operations:
+        inner = [
+            index.top[at],
+            *(node for body in walk.bodies(index.top[at]) for _, node in walk.sites(body)),
+        ]
+        if any(node.name in telling or not telling.isdisjoint(node.output) for node in inner):
+            found.append(at)
+    return found or [at for at in index.operations if not telling.isdisjoint(index.reads[at])]
+
+
+def _of_mentioned_kind(case: Case, failure: Signature) -> list[int]:
+    text = f"{failure.file} {failure.function} {failure.expression} {failure.detail}"
+    parts = [part.lower() for part in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", text)]
+    phrases = {"".join(parts[at : at + length]) for at in range(len(parts)) for length in (1, 2, 3)} - EVERYDAY
+    kinds = phrases | {kind.lower() for phrase in phrases for kind in VOCABULARY.get(phrase, ())}
+    return [at for at in case.index.operations if case.index.top[at].op_type.lower() in kinds]
+
+
+def _unusual(case: Case) -> list[int]:
+    top = case.index.top
+    counts = Counter(node.op_type for node in top)
+    return [at for at in case.index.operations if walk.bodies(top[at])] or [
+        at for at in case.index.operations if counts[top[at].op_type] <= RARE
+    ]
+
+
+def _regions(case: Case, seeds: list[int]) -> list[frozenset[int]]:
+    index, region, found = case.index, set(seeds), [frozenset(seeds)]
+    for radius in range(RADII[-1] + 1):
+        if radius in RADII:
+            found.append(frozenset(with_computations(case, region)))
+        region |= {parent for at in region for parent in index.parents[at]}
+        if radius < 2:  # what follows a node matters less than what feeds it
+            region |= {
+                child for at in (region if radius else seeds) if at in seeds for child in index.children.get(at, ())
+            }
+    return found
+
+
+def around_suspects(case: Case, context: Context) -> Edits[frozenset[int]]:
+    index, failure = case.index, context.failure
+    operations = set(index.operations)
+    named = _named(case, failure)
+    seeds = named or _of_mentioned_kind(case, failure) or _unusual(case)
+    regions = [region & operations for region in _regions(case, seeds)] if seeds else []
+    regions = [region for region in dict.fromkeys(regions) if 0 < len(region) <= len(operations) // 2]
+    if named:
+        regions.append(frozenset(index.ancestors(named) & operations))
+    known: list = []
+
+    def apply(chosen: list[frozenset[int]]) -> Case:
+        known[:] = known or [context.facts(case, within=frozenset().union(*regions))]
+        return extract(case, chosen[0], known[0])
+
+    return Edits(regions, apply, lambda: search.first_of(len(regions)), odds=0.5)

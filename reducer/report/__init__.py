@@ -1,0 +1,1 @@
+"""What the user sees and shares: the terminal, the bundle, the notebook."""

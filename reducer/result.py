@@ -1,0 +1,77 @@
+"""What a reduction hands back."""
+
+import os
+import shutil
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import onnx
+
+from oracles.logs.signature import Signature
+from reducer.folder import Folder
+from reducer.report.notebook import summary_html
+from reducer.report.summary import Summary
+
+if TYPE_CHECKING:
+    import onnx_graphsurgeon
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """The smallest model found, and the folder with its report."""
+
+    folder: Path
+    _summary: Summary
+    _files: tuple[str, ...]
+    others: tuple["Result", ...] = ()  # with `all_failures`, one for each further failure
+    _keep_alive: Any = field(default=None, compare=False)  # a temporary folder
+
+    @cached_property
+    def model(self) -> onnx.ModelProto:
+        return onnx.load(self.folder / "model.onnx")
+
+    @property
+    def graph(self) -> "onnx_graphsurgeon.Graph":
+        import onnx_graphsurgeon
+
+        return onnx_graphsurgeon.import_onnx(self.model)
+
+    @property
+    def signature(self) -> Signature:
+        return self._summary.signature
+
+    @property
+    def status(self) -> str:
+        """`minimal`, or `stopped` with the reason in `report["reason"]`."""
+        return self._summary.status
+
+    @property
+    def interrupted(self) -> bool:
+        return self._summary.interrupted
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The content of report.json."""
+        return self._summary.to_json()
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Copy the result's files to a folder, and return that folder."""
+        if Path(folder).resolve() == self.folder.resolve():
+            return self.folder
+        target = Folder(Path(folder))
+        try:
+            target.remove(list(target.files))
+            for name in self._files:
+                copy = shutil.copytree if (self.folder / name).is_dir() else shutil.copyfile
+                copy(self.folder / name, target.claim(name))
+        finally:
+            target.close()
+        return target.path
+
+    def __repr__(self) -> str:
+        return f"<Result: {self._summary.headline}>"
+
+    def _repr_html_(self) -> str:
+        return "".join(summary_html(one._summary) for one in (self, *self.others))

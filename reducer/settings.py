@@ -1,0 +1,112 @@
+"""Everything that the user can ask for, checked once."""
+
+import math
+import os
+import re
+import shlex
+import signal as signals
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from oracles.errors import UsageError
+from oracles.function import Check
+from oracles.target import Wanted
+
+BUILDERS = ("tensorrt", "tensorrt_rtx", "trtexec", "onnxruntime")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """See `reducer.reduce` for the meaning of each."""
+
+    match: str | None = None
+    regex: str | None = None
+    exit_status: int | None = None
+    signal: str | int | None = None
+    flags: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()
+    oracle: Check | None = None
+    log: Path | None = None
+    builder: str | None = None
+    provider: str = "cpu"
+    python: str | None = None
+    output: Path | None = None
+    jobs: int | None = None
+    devices: tuple[str, ...] = ()
+    scheduler: str | None = None
+    timeout: float | None = None
+    budget: float | None = None
+    max_memory: int | None = None
+    repeat: int | None = None
+    model_as: str | None = None
+    with_files: tuple[str, ...] = ()
+    keep_io: bool = False
+    keep_names: bool = False
+    keep_weights: bool = False
+    all_failures: bool = False
+    also_on: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("jobs", "timeout", "budget", "max_memory", "repeat"):
+            value = getattr(self, name)
+            if value is not None and not (value > 0 and math.isfinite(value)):
+                raise UsageError(f"--{name.replace('_', '-')} must be a number above 0, not {value}")
+        if self.builder not in (None, *BUILDERS):
+            raise UsageError(f"--builder {self.builder}: choose one of {', '.join(BUILDERS)}")
+        if self.match is not None and not self.match.strip():
+            raise UsageError("--match is empty; leave it out to select the root failure")
+        try:
+            re.compile(self.regex or "")
+        except re.error as error:
+            raise UsageError(f"--regex {self.regex!r}: {error}") from None
+        given = {
+            "a command": self.command,
+            "an oracle": self.oracle,
+            "--builder": self.builder,
+            "--python": self.python,
+            "--scheduler": self.scheduler,
+            "--devices": self.devices,
+            "--signal": self.signal is not None,
+            "--exit-status": self.exit_status is not None,
+        }
+        for first, others in CONFLICTS.items():
+            for second in others:
+                if given[first] and given[second]:
+                    raise UsageError(f"{first} and {second} cannot be used together")
+        if (self.model_as or self.with_files) and not self.command:
+            raise UsageError("--as and --with are for a program of your own, given after --")
+
+    @property
+    def wanted(self) -> Wanted:
+        return Wanted(
+            self.match or "",
+            self.regex or "",
+            self.exit_status if self.signal is None else -_number(self.signal),
+        )
+
+
+CONFLICTS = {
+    "a command": ("an oracle", "--builder", "--python"),
+    "an oracle": ("--builder", "--python", "--scheduler", "--devices"),
+    "--scheduler": ("--devices",),
+    "--signal": ("--exit-status",),
+}
+
+
+def _number(signal: str | int) -> int:
+    name = "SIG" + str(signal).upper().removeprefix("SIG")
+    for known in signals.Signals:
+        if name == known.name or str(signal) == str(known.value):
+            return known.value
+    raise UsageError(f"--signal {signal}: no such signal; give one such as SIGSEGV")
+
+
+def split_words(text: str | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
+    """A command line as a list of words. A path that exists is one word, spaces or not."""
+    if not isinstance(text, str):
+        return tuple(map(os.fspath, text))
+    try:
+        return (text,) if os.path.isfile(text) else tuple(shlex.split(text, posix=os.name == "posix"))
+    except ValueError as error:
+        raise UsageError(f"cannot split {text!r} into words: {error}") from None
