@@ -1,5 +1,6 @@
 """Running a model in onnxruntime: as a probe of shapes and soundness, and as an oracle."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from oracles.request import POINTS, Request
 # Users' models are confidential, and the library reads this when it is imported.
 ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1"}
 SMALL = 64  # tensors of up to this many elements have their values recorded
+
+COSTLY = "it needs too much time or memory"
 
 FEEDS = """\
 def feed(dtype, shape, values, truth, container):
@@ -32,18 +35,25 @@ options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # Shape run
 options.enable_cpu_mem_arena = options.enable_mem_pattern = False
 options.log_severity_level = 4
 options.add_session_config_entry("session.disable_prepacking", "1")
+options.add_session_config_entry("session.set_denormal_as_zero", "1")
 options.add_session_config_entry("session.intra_op.allow_spinning", "0")
 session = onnxruntime.InferenceSession(sys.argv[1], options, providers=["CPUExecutionProvider"])
 names = [output.name for output in session.get_outputs()]
+work = 0  # elements seen at the point before
 for point, inputs in POINTS.items():
+    if point == "max" and work * GROWTH > MOST_WORK:
+        note(max=COSTLY)
+        continue
     try:
         results = session.run(names, {{name: feed(*spec) for name, spec in inputs.items()}})
     except Exception as error:
         note(**{{point: str(error)[:400]}})
         continue
+    arrays = {{name: array for name, array in zip(names, results) if isinstance(array, numpy.ndarray)}}
+    work = sum(float(array.prod()) if name.endswith("@shape") else array.size for name, array in arrays.items())
     note(**{{point: {{
-        name: [result.shape, result.ravel().tolist() if result.size <= {SMALL} and result.dtype != object else None]
-        for name, result in zip(names, results) if isinstance(result, numpy.ndarray)
+        name: [array.shape, array.ravel().tolist() if array.size <= {SMALL} and array.dtype != object else None]
+        for name, array in arrays.items()
     }}}})
 """
 RUN = """\
@@ -84,10 +94,15 @@ def feeds(request: Request, point: str) -> dict[str, list[Any]]:
     }
 
 
-def probe_job(request: Request, points: Sequence[str]) -> Job:
-    """Notes, for each point, either each output's shape and (if small) values, or the error."""
+def probe_job(request: Request, points: Sequence[str], most_work: float) -> Job:
+    """Notes, for each point, either each output's shape and (if small) values, or the error.
+
+    The max point is skipped when the one before it predicts more than `most_work` elements.
+    """
     specs = {point: feeds(request, point) for point in points}
-    script = f'inf, nan = float("inf"), float("nan")\nPOINTS = {specs!a}\n{PROBE}'
+    growth = max((math.prod(span.max) / max(1, math.prod(span.opt)) for span in request.shapes.values()), default=1)
+    constants = f"POINTS, GROWTH, MOST_WORK, COSTLY = {specs!a}, {growth}, {most_work}, {COSTLY!a}"
+    script = f'inf, nan = float("inf"), float("nan")\n{constants}\n{PROBE}'
     return Job(script=script, files={"model.onnx": request.model}, weights=request.weights, timeout=request.timeout)
 
 

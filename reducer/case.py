@@ -113,8 +113,9 @@ def _wiring(case: Case) -> tuple[int, int]:
     return sum(node.op_type != "Identity" for node in nodes), operands
 
 
-def _privacy(case: Case) -> int:
-    return len(names.private_names(case.model)) + len(names.remarks(case.model))
+def _privacy(case: Case) -> tuple[int, int]:
+    private = names.private_names(case.model)
+    return len(names.remarks(case.model)), sum(len(name) + 1 for _, name in private)
 
 
 def _bulk(case: Case) -> int:

@@ -9,7 +9,7 @@ from oracles.request import Request
 from oracles.target import Verdict
 from reducer.case import EMBEDDED_BYTES, Case
 from reducer.graph.validate import Validator
-from reducer.passes import LOCATE, POLISH, STRUCTURE, Entry
+from reducer.passes import LOCATE, POLISH, SHORT_NAMES, STRUCTURE, Entry
 from reducer.passes.edits import Context
 from reducer.report import privacy
 from reducer.report.bundle import LARGEST_EXAMPLE, Bundle
@@ -100,6 +100,9 @@ class Reduction:
         session = self.session
         if self.failing.intermittent:
             session.measure_rate()
+        if session.target.signature.cut and not self.shop.settings.keep_names:
+            session.search([SHORT_NAMES], repeat=False)
+            session.context = replace(session.context, failure=self.summary.signature)
         while True:
             session.search(LOCATE, repeat=False)
             if not session.still_hangs() or (

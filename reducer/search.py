@@ -8,7 +8,10 @@ from collections.abc import Callable, Generator, Sequence
 
 Search = Generator[Sequence[int], bool, None]
 SMALLEST_WINDOW = 4
-GALLOP = (0, 1, 2, 4, 16, 256)
+GALLOP = (0, 1, 4, 16, 256)
+# Past these, what remains is mostly a path between needed positions, which chunks remove faster.
+FEW_LEFT = 16
+MOST_NEEDED = 4
 
 
 def halving(count: int, first: int) -> Search:
@@ -76,7 +79,7 @@ def essentials(count: int, nearest_first: Callable[[list[int], list[int]], list[
     """
     needed: list[int] = []
     pool = list(range(count))
-    while pool:
+    while pool and (len(needed) < 2 or len(pool) > FEW_LEFT) and len(needed) < MOST_NEEDED:
         low, high = 0 if needed else 1, len(pool)
         for length in GALLOP if needed else ():
             if length >= high:

@@ -44,8 +44,8 @@ def extract(case: Case, chosen: Collection[int], facts: Facts) -> Case:
     for at in order:
         for name in index.top[at].output:
             if name not in read and name not in listed and index.uses[name]:
-                outputs.add(name=name, type=draft.fact(name).declared())
+                outputs.add(name=name, type=draft.fact(name).promised())
     if not outputs and order:  # only dead nodes were chosen
         name = next(filter(None, index.top[order[-1]].output), "")
-        outputs.add(name=name, type=draft.fact(name).declared())
+        outputs.add(name=name, type=draft.fact(name).promised())
     return draft.finish(reshaped=False)

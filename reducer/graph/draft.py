@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from onnx import GraphProto, NodeProto, TensorProto, helper
@@ -30,6 +30,7 @@ class Draft:
         self.shapes, self.values = dict(case.shapes), dict(case.values)
         self.flags, self.origins = case.flags, case.origins
         self._taken: set[str] | None = None
+        self._numbers: dict[str, Iterator[int]] = {}
         self._symbols: dict[Size, str] = {}
         for value in walk.real_inputs(self.graph):
             for dim, size in zip(walk.tensor_type(value.type).shape.dim, zip(*self.shapes.get(value.name, ()))):
@@ -51,7 +52,8 @@ class Draft:
         """A neutral name that is not in use."""
         if self._taken is None:
             self._taken = set(self.base.names)
-        name = next(name for number in itertools.count() if (name := f"{letter}{number}") not in self._taken)
+        numbers = self._numbers.setdefault(letter, itertools.count())
+        name = next(name for number in numbers if (name := f"{letter}{number}") not in self._taken)
         self._taken.add(name)
         return name
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnx import GraphProto, ModelProto, TensorProto, TypeProto, helper
+from onnx import GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto, helper
 
 from oracles.request import POINTS, Range
 from oracles.runtime import SMALL
@@ -29,6 +29,16 @@ class Fact:
     @property
     def data_type(self) -> int:
         return walk.tensor_type(self.type).elem_type
+
+    @property
+    def uncertain(self) -> tuple[bool, ...]:
+        """For each dimension, whether inference leaves it open. It may then depend on the data."""
+        inferred = walk.dimensions(ValueInfoProto(type=self.type))
+        return tuple(size < 0 for size in inferred) if len(inferred) == len(self.dynamic) else (True,) * len(self.dynamic)
+
+    def promised(self) -> TypeProto:
+        """The type of an output, in which a size that was only observed is left open."""
+        return replace(self, dynamic=self.uncertain).declared()
 
     def declared(self, symbols: Sequence[str | None] | None = None) -> TypeProto:
         """The type to write in a model; dynamic dimensions get `symbols`, or stay unnamed."""
@@ -146,7 +156,7 @@ class Facts:
             if first is None:
                 return Fact(kind)
             columns = list(zip(*(s if s is not None and len(s) == len(first) else [None] * len(first) for s in shapes)))
-            sizes = [_filled_in(column) for column in columns]
+            sizes = [self._filled_in(column) for column in columns]
             dynamic = [self._varies(name, axis, column) for axis, column in enumerate(columns)]
         shape = Range(*(tuple(size[at] for size in sizes if size) for at in range(3)))
         return Fact(kind, shape, tuple(dynamic), self._values(name, shape, dynamic))
@@ -169,7 +179,25 @@ class Facts:
         known = [tuple(values) for values in found if values is not None]
         if any(dynamic) or not known or any(len(values) != math.prod(shape.opt) for values in known):
             return None
+        if found[2] is None and len(known) == 2 and all(isinstance(item, int) for item in known[0]):
+            found[2] = [self._at_max(low, middle) for low, middle in zip(*known)]
         return Range(*(known[-1] if values is None else tuple(values) for values in found))
+
+    def _filled_in(self, column: Sequence[int | None]) -> Size:
+        """A range that grows from min to max, though some points may not have been seen."""
+        low, middle, high = column
+        if high is None and low is not None and middle is not None:
+            high = self._at_max(low, middle)
+        known = [size for size in (low, middle, high) if size is not None] or [1]
+        return min(known), known[0] if middle is None else middle, max(known)
+
+    def _at_max(self, low: int, middle: int) -> int:
+        """Extend a size along the input dimension that explains it best. Exact when it is linear in that one."""
+        growing = [size for size in self.symbols.values() if size[0] < size[1]]
+        if not growing or middle <= low:
+            return middle
+        lead = min(growing, key=lambda size: abs(math.log(max(low, 1) * size[1] / (max(size[0], 1) * max(middle, 1)))))
+        return middle + (middle - low) * (lead[2] - lead[1]) // (lead[1] - lead[0])
 
 
 RECORDABLE = ("bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64")
@@ -190,12 +218,6 @@ def _ask_for_values(graph: GraphProto, name: str, sizes: list[Size | None] | Non
     else:
         return
     graph.output.add(name=f"{name}@values")
-
-
-def _filled_in(column: Sequence[int | None]) -> Size:
-    """A range that grows from min to max. A point that could not be seen takes its neighbour's size."""
-    known = [size for size in column if size is not None] or [1]
-    return min(known), column[1] if column[1] is not None else known[0], max(known)
 
 
 def _pinned(case: Case) -> bool:

@@ -1,13 +1,14 @@
 """Who makes and who reads each tensor of a model."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from onnx import ModelProto, NodeProto
 
 from reducer.graph import walk
 
+LOOK_BACK = 64
 SHAPE_READERS = ("Shape", "Size")
 # The operands that decide the size of an operator's result.
 SIZE_OPERANDS = {
@@ -101,6 +102,16 @@ class Index:
             found |= fresh
             pending += fresh
         return found
+
+    def earlier(self, name: str) -> Iterator[str]:
+        """The nearest tensors from which this one is computed, nearest first. Weights are left out."""
+        pending, seen = deque([name]), {name}
+        while pending and len(seen) < LOOK_BACK:
+            for source in walk.reads(self.maker[pending.popleft()]):
+                if source not in seen and source not in self.constant:
+                    yield source
+                    seen.add(source)
+                    pending += [source] if source in self.maker else []
 
     def _derived(self, sources: tuple[str, ...]) -> frozenset[str]:
         graphs = [self.model.graph, *walk.nested(self.model.graph)]

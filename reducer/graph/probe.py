@@ -1,6 +1,7 @@
 """Run models in onnxruntime, in a limited subprocess, and remember what happened."""
 
 import json
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
@@ -8,13 +9,14 @@ from typing import Any, Protocol
 from onnx import ModelProto, TensorProto, helper
 
 from oracles.hosting.pool import Pool
-from oracles.runtime import feeds, probe_job
+from oracles.runtime import COSTLY, feeds, probe_job
 from reducer.case import Case
 from reducer.graph import walk
 from reducer.graph.weights import Store
 
 MEMORY = 5 << 29
 SMALL_GRAPH = 40
+MOST_WORK = 2e8  # elements computed at one point of the profile
 # For one point: each output's [shape, values or None], or why the model did not run.
 Outcome = dict[str, list[Any]] | str
 
@@ -27,19 +29,22 @@ class Prober:
     def __init__(self, pool: Pool, store: Store, memory: Memory) -> None:
         self.pool, self.store, self.memory = pool, store, memory
 
-    def run(self, case: Case, points: Sequence[str]) -> dict[str, Outcome]:
-        return dict(self.memory.recall(f"probe:{case.digest}:{','.join(points)}", lambda: self._run(case, points)))
+    def run(self, case: Case, points: Sequence[str], thorough: bool = False) -> dict[str, Outcome]:
+        """Unless `thorough`, a max point that would take seconds is reported as COSTLY."""
+        key = f"probe:{case.digest}:{','.join(points)}:{thorough}"
+        return dict(self.memory.recall(key, lambda: self._run(case, points, thorough)))
 
-    def _run(self, case: Case, points: Sequence[str]) -> dict[str, Outcome]:
+    def _run(self, case: Case, points: Sequence[str], thorough: bool) -> dict[str, Outcome]:
         # An edit can make a loop endless, so a small graph gets little time.
-        request = replace(case.request(self.store, 0), timeout=5 if case.nodes <= SMALL_GRAPH else 30)
+        request = replace(case.request(self.store, 0), timeout=4 if case.nodes <= SMALL_GRAPH and not thorough else 30)
         inputs = {point: json.dumps(feeds(request, point)) for point in points}
         distinct = {fed: point for point, fed in reversed(inputs.items())}
-        job = probe_job(request, [point for point in points if point in distinct.values()])
+        wanted = [point for point in points if point in distinct.values()]
+        job = probe_job(request, wanted, math.inf if thorough else MOST_WORK)
         seen = self.pool.run(job)
         if seen.fault and "memory" not in seen.fault:
             seen = self.pool.run(job)
-        why = seen.notes.get("exception") or seen.fault or ("it took too long" if seen.timed_out else "it crashed")
+        why = seen.notes.get("exception") or (COSTLY if seen.status is None else "it crashed")
         return {point: seen.notes.get(distinct[inputs[point]], str(why)[:400]) for point in points}
 
 

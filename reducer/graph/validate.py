@@ -1,11 +1,13 @@
 """A candidate must be as sound as what it came from, or its failure could be deserved."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from enum import IntEnum
 
 import onnx
 
 from oracles.request import POINTS
+from oracles.runtime import COSTLY
 from reducer.case import Case
 from reducer.graph import walk
 from reducer.graph.infer import REJECTIONS
@@ -51,20 +53,35 @@ class Validator:
     def __init__(self, prober: Prober, original: Case) -> None:
         self.prober, self.original = prober, original
 
-    def accepts(self, case: Case, parent: Case, thorough: bool = False) -> bool:
-        """A large candidate is run at the profile's smallest point only, unless `thorough`."""
+    def as_valid(self, case: Case, parent: Case) -> bool:
         validity = case.remember(check)[0]
-        if validity < Validity.VALID and validity < parent.remember(check)[0]:
-            return False
-        # The models before it are run only when this one fails, which is rare and saves the costliest runs.
-        failing = self.errors(case, POINTS if thorough or case.nodes <= SMALL_GRAPH else POINTS[:1])
-        return all(self.errors(earlier, [point]) for point in failing for earlier in (parent, self.original))
+        return bool(validity == Validity.VALID or validity >= parent.remember(check)[0])
 
-    def errors(self, case: Case, points: tuple[str, ...] | list[str]) -> dict[str, str]:
+    def worth_building(self, case: Case, parent: Case) -> bool:
+        """The cheap half of the test: the checker, and a run at the profile's smallest point."""
+        return self.as_valid(case, parent) and self._runs_as_before(case, parent, POINTS[:1], thorough=False)
+
+    def accepts(self, case: Case, parent: Case, thorough: bool = False) -> bool:
+        """The whole test. Unless `thorough`, a large graph is spared the other points: it will shrink further."""
+        spared = case.nodes > SMALL_GRAPH and not thorough
+        return self.worth_building(case, parent) and (spared or self._runs_as_before(case, parent, POINTS[1:], thorough))
+
+    def _runs_as_before(self, case: Case, parent: Case, points: Sequence[str], thorough: bool) -> bool:
+        # Running out of time at the smallest point means an endless loop; at a larger one it shows nothing.
+        failing = [point for point, why in self.errors(case, points, thorough).items() if why != COSTLY or point == "min"]
+        # The models before it are run only when this one fails, which saves the costliest runs.
+        return all(self._fails(earlier, point) for point in failing for earlier in (parent, self.original))
+
+    def _fails(self, case: Case, point: str) -> bool:
+        if "min" in self.errors(case, POINTS[:1]):
+            return point == "min" or bool(self.errors(case, [point]))
+        return point != "min" and self.errors(case, POINTS[1:]).get(point, COSTLY) != COSTLY
+
+    def errors(self, case: Case, points: Sequence[str], thorough: bool = False) -> dict[str, str]:
         """Why onnxruntime does not run the case, for each point at which it does not."""
         runnable = case.remember(_runnable)
         found = {}
-        for point, outcome in self.prober.run(runnable, points).items():
+        for point, outcome in self.prober.run(runnable, points, thorough).items():
             if isinstance(outcome, str):
                 found[point] = outcome
                 continue

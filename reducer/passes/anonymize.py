@@ -1,6 +1,10 @@
 """Replace the names that someone chose, and drop doc strings and metadata."""
 
+import itertools
 from collections import defaultdict
+from collections.abc import Callable
+
+from onnx import NodeProto
 
 from reducer.case import Case
 from reducer.graph import names, walk
@@ -52,6 +56,14 @@ def _rename_functions(draft: Draft, new: dict[str, dict[str, str]]) -> None:
         walk.retain(imports, [domain not in domains[:at] for at, domain in enumerate(domains)])
 
 
+def _rename_nodes(draft: Draft, new: Callable[[NodeProto], str]) -> None:
+    renamed: dict[str, list[str]] = defaultdict(list)
+    for node in walk.all_nodes(draft.model):
+        old, node.name = node.name, new(node)
+        renamed[old].append(node.name)
+    draft.follow("node", renamed)
+
+
 def rename_everything(case: Case, context: Context) -> Edits[Name]:
     model = case.model
     letters = {name: "w" for name in case.index.constant if name not in case.index.maker}
@@ -70,12 +82,7 @@ def rename_everything(case: Case, context: Context) -> Edits[Name]:
             graph.name = new["graph"].get(graph.name, graph.name)
         if model.functions:
             _rename_functions(draft, new)
-        nodes: dict[str, list[str]] = defaultdict(list)
-        for node in walk.all_nodes(draft.model):
-            old = node.name
-            node.name = draft.fresh(f"{node.op_type}_") if old in new["node"] else old
-            nodes[old].append(node.name)
-        draft.follow("node", nodes)
+        _rename_nodes(draft, lambda node: draft.fresh(f"{node.op_type}_") if node.name in new["node"] else node.name)
         return draft.finish(reshaped=False, spare={new["tensor"].get(name, name) for name in case.index.idle})
 
     ports = (*model.graph.input, *model.graph.output) if context.keep_io else ()
@@ -83,3 +90,19 @@ def rename_everything(case: Case, context: Context) -> Edits[Name]:
     fixed |= {("dimension", dim.dim_param) for value in ports for dim in walk.tensor_type(value.type).shape.dim}
     targets = [name for name in names.private_names(model) if name not in fixed]
     return likely(targets, apply, lambda one: f"with another name for the {one[0]} `{one[1]}`")
+
+
+def shorten_names(case: Case, context: Context) -> Edits[str]:
+    """Working names, for now. The few that are left in the end get neutral ones, numbered from 0."""
+
+    def apply(_: list[str]) -> Case:
+        draft = Draft(case)
+        fixed = {port.name for port in (*case.inputs, *case.outputs) if context.keep_io}
+        taken = case.names
+        short = (name for number in itertools.count() if (name := f"v{number}") not in taken)
+        tensors = {name: next(short) for name in names.tensor_names(case.model) if name not in fixed}
+        draft.rename(tensors)
+        _rename_nodes(draft, lambda node: next(short))
+        return draft.finish(reshaped=False, spare={tensors.get(name, name) for name in case.index.idle})
+
+    return likely(["all"], apply, lambda _: "with shorter names")

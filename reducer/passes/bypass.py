@@ -1,6 +1,6 @@
 """Let a node's readers read an earlier tensor instead."""
 
-from collections import deque
+
 
 from reducer.case import Case
 from reducer.graph import walk
@@ -9,7 +9,7 @@ from reducer.graph.facts import Facts
 from reducer.passes.edits import Context, Edits, doubtful, grouped, operations, title_at, used_outputs
 
 Detour = tuple[int, tuple[tuple[str, str], ...]]  # a node, and the source for each of its outputs
-LOOK_BACK = 64
+
 
 
 def _apply(case: Case, facts: Facts, chosen: list[Detour]) -> Case:
@@ -22,17 +22,11 @@ def _apply(case: Case, facts: Facts, chosen: list[Detour]) -> Case:
 
 def _twin(case: Case, facts: Facts, name: str) -> str | None:
     """The nearest ancestor of the same type and shape, which can stand in without changing anything after it."""
-    wanted, index = facts.get(name), case.index
-    pending, seen = deque([name]), {name}
-    while wanted and pending and len(seen) < LOOK_BACK:
-        for source in walk.reads(index.maker[pending.popleft()]):
-            fact = facts.get(source)
-            if source in seen or source in index.constant:
-                continue
-            if fact and (fact.data_type, fact.shape) == (wanted.data_type, wanted.shape):
-                return source
-            seen.add(source)
-            pending += [source] if source in index.maker else []
+    wanted = facts.get(name)
+    for source in case.index.earlier(name) if wanted else ():
+        fact = facts.get(source)
+        if wanted and fact and (fact.data_type, fact.shape) == (wanted.data_type, wanted.shape):
+            return source
     return None
 
 

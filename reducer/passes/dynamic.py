@@ -8,7 +8,7 @@ from reducer.case import Case
 from reducer.graph import walk
 from reducer.graph.draft import Draft
 from reducer.graph.facts import Size
-from reducer.passes.edits import Context, Edits, grouped, likely
+from reducer.passes.edits import FEW, Context, Edits, grouped, likely
 
 Place = tuple[str, int]  # an input, and an axis of its shape or a position in its values
 Axis = tuple[Place, ...]  # places that move together
@@ -70,7 +70,7 @@ def narrow_ranges(case: Case, context: Context) -> Edits[tuple[Axis, Size]]:
     return grouped(groups, lambda chosen: _resized(case, dict(chosen)), describe, search.ladders)
 
 
-def narrow_together(case: Case, context: Context) -> Edits[tuple[int, int, int]]:
+def _moved(case: Case, choices: list[tuple[int, int, int]]) -> Edits[tuple[int, int, int]]:
     """Ranges that were derived from one another stay in step if all of them move to the same points."""
     axes = _axes(case, by_range=True)
 
@@ -78,5 +78,14 @@ def narrow_together(case: Case, context: Context) -> Edits[tuple[int, int, int]]
         low, middle, high = chosen[0]
         return _resized(case, {axis: (size[low], size[middle], size[high]) for axis, size in axes.items()})
 
-    points = [(0, 0, 0), (0, 0, 1), (0, 0, 2), (1, 1, 2)] if len(axes) > 1 else []
-    return grouped([points], apply, lambda one: "with a narrower profile")
+    return grouped([choices if axes else []], apply, lambda one: "with a narrower profile")
+
+
+def narrow_together(case: Case, context: Context) -> Edits[tuple[int, int, int]]:
+    several = len(_axes(case, by_range=True)) > 1
+    return _moved(case, [(0, 0, 0), (0, 0, 1), (0, 0, 2), (1, 1, 2)] if several else [])
+
+
+def narrow_while_large(case: Case, context: Context) -> Edits[tuple[int, int, int]]:
+    """Static shapes let every shape computation fold, and small ones make each later build and check cheap."""
+    return _moved(case, [(0, 0, 0), (0, 0, 1)] if case.nodes > FEW else [])

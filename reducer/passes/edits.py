@@ -25,7 +25,7 @@ FEW = 8
 class Context:
     prober: Prober
     store: Store
-    failure: Signature  # as the original showed it
+    failure: Signature  # its message holds hints
     keep_io: bool = False
 
     def facts(self, case: Case, deep: bool = False, within: Collection[int] | None = None) -> Facts:

@@ -1,4 +1,4 @@
-"""Shorten a shape computation to one Shape or Size of a new input, which keeps its result symbolic."""
+"""Shorten a shape computation to one Shape or Size, which keeps its result symbolic."""
 
 import math
 
@@ -7,41 +7,67 @@ from onnx import TensorProto, helper
 from oracles.request import Range
 from reducer.case import Case
 from reducer.graph.draft import Draft
-from reducer.graph.facts import Fact
+from reducer.graph.facts import Fact, Facts
 from reducer.graph.index import SHAPE_READERS
-from reducer.passes.edits import Context, Edits, doubtful, operations, title_at
+from reducer.passes.edits import Context, Edits, doubtful, grouped, operations, title_at
 
-LARGEST = 1 << 24  # elements of the new input
+LARGEST = 1 << 24  # elements of a new input
+Shortcut = tuple[int, str]  # a node, and the tensor to measure in its place ("" for a new input)
 
 
-def shorten_shapes(case: Case, context: Context) -> Edits[int]:
-    index = case.index
+def _computed_sizes(case: Case, facts: Facts) -> dict[int, Fact]:
+    """The nodes that make a size, or a list of them, from other sizes."""
+    found = {}
+    for at in operations(case):
+        node = case.index.sites[at][1]
+        if len(node.output) == 1 and node.output[0] in case.index.static and node.op_type not in SHAPE_READERS:
+            fact = facts.get(node.output[0])
+            if fact and fact.values and fact.data_type == TensorProto.INT64 and len(fact.dynamic) <= 1:
+                found[at] = fact
+    return found
 
-    def sizes(at: int) -> Range | None:
-        node = index.sites[at][1]
-        if len(node.output) != 1 or node.output[0] not in index.static or node.op_type in SHAPE_READERS:
-            return None
-        fact = context.facts(case, deep=True).get(node.output[0])
-        if not fact or not fact.values or fact.data_type != TensorProto.INT64 or len(fact.dynamic) > 1:
-            return None
-        growing = all(0 <= low <= middle <= high for low, middle, high in zip(*fact.values))
-        return (
-            fact.values
-            if growing and fact.values.min != fact.values.max and math.prod(fact.values.max) <= LARGEST
-            else None
-        )
 
-    def apply(chosen: list[int]) -> Case:
-        draft = Draft(case, context.facts(case, deep=True))
-        for at, (_, node) in zip(chosen, draft.sites(chosen)):
-            span, name = sizes(at), draft.fresh("x")
-            assert span is not None
-            dynamic = tuple(low != high for low, high in zip(span.min, span.max))
-            draft.add_input(name, Fact(helper.make_tensor_type_proto(TensorProto.FLOAT, None), span, dynamic))
-            node.CopyFrom(
-                draft.new_node("Shape" if draft.fact(node.output[0]).dynamic else "Size", [name], [node.output[0]])
-            )
-        return draft.finish()
+def _apply(case: Case, facts: Facts, chosen: list[Shortcut]) -> Case:
+    draft = Draft(case, facts)
+    for (_, source), (_, node) in zip(chosen, draft.sites(at for at, _ in chosen)):
+        fact = draft.fact(node.output[0])
+        if not source and fact.values:
+            source = draft.fresh("x")
+            dynamic = tuple(low != high for low, high in zip(fact.values.min, fact.values.max))
+            draft.add_input(source, Fact(helper.make_tensor_type_proto(TensorProto.FLOAT, None), fact.values, dynamic))
+        node.CopyFrom(draft.new_node("Shape" if fact.dynamic else "Size", [source], [node.output[0]]))
+    return draft.finish()
 
-    targets = [at for at in operations(case) if sizes(at)]
-    return doubtful(targets, apply, lambda at: f"when {title_at(case, at)} is simply the shape of an input")
+
+def measure_new_input(case: Case, context: Context) -> Edits[Shortcut]:
+    def could_be_a_shape(span: Range | None) -> bool:
+        if span is None or span.min == span.max or math.prod(span.max) > LARGEST:
+            return False
+        return all(0 <= low <= middle <= high for low, middle, high in zip(*span))
+
+    facts = context.facts(case, deep=True)
+    return doubtful(
+        [(at, "") for at, fact in _computed_sizes(case, facts).items() if could_be_a_shape(fact.values)],
+        lambda chosen: _apply(case, facts, chosen),
+        lambda one: f"when {title_at(case, one[0])} is simply the shape of an input",
+    )
+
+
+def measure_ancestor(case: Case, context: Context) -> Edits[Shortcut]:
+    """A size that depends on data stays so, when it is read from an earlier tensor that has it."""
+    facts = context.facts(case, deep=True)
+
+    def options(at: int, wanted: Fact) -> list[Shortcut]:
+        fitting = []
+        for source in case.index.earlier(case.index.sites[at][1].output[0]):
+            fact = facts.get(source)
+            if fact and fact.shape and source not in case.index.static and any(fact.uncertain):
+                measured = fact.shape if wanted.dynamic else Range(*((math.prod(shape),) for shape in fact.shape))
+                fitting += [source] if measured == wanted.values else []
+        return [(at, source) for source in fitting[::-1][:3]]
+
+    return grouped(
+        (options(at, fact) for at, fact in _computed_sizes(case, facts).items()),
+        lambda chosen: _apply(case, facts, chosen),
+        lambda one: f"when {title_at(case, one[0])} is simply the shape of `{one[1]}`",
+    )

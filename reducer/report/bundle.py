@@ -12,6 +12,7 @@ import onnx
 from oracles.logs.signature import Signature
 from oracles.oracle import Recipe
 from oracles.request import POINTS, Request, ranges_as_json
+from oracles.runtime import COSTLY
 from oracles.target import Verdict
 from reducer.case import Case
 from reducer.graph import names, walk
@@ -38,20 +39,18 @@ def model_text(data: bytes) -> str:
 
 def _checks(session: Session, case: Case) -> dict[str, str]:
     complaint = case.remember(check)[1]
-    errors = session.validator.errors(case, POINTS)
+    errors = session.validator.errors(case, POINTS[:1]) | session.validator.errors(case, POINTS[1:], thorough=True)
     if walk.plugin_nodes(case.model):
         runs = "could not be checked, because the model has plugin nodes"
     elif errors:
         point, error = next(iter(errors.items()))
-        runs = f"could not be checked, as it does not run the original either; at the {point} shapes it says `{error[:240]}`"
+        why = error if error == COSTLY else f"it does not run the original either, and says `{error[:240]}`"
+        ran = [other for other in POINTS if other not in errors]
+        runs = f"runs it at the {' and '.join(ran)} shapes, but " * bool(ran) + f"could not check {point if ran else 'it'}: {why}"
     else:
         runs = "runs it" + " at the min, opt and max shapes" * bool(case.shapes)
-    return {
-        "onnx.checker": f"rejects it, as it does the original: `{complaint[:240]}`"
-        if complaint
-        else "valid (full check)",
-        "onnxruntime": runs,
-    }
+    valid = f"rejects it, as it does the original: `{complaint[:240]}`" if complaint else "valid (full check)"
+    return {"onnx.checker": valid, "onnxruntime": runs}
 
 
 def _headed(recipe: Recipe, summary: Summary) -> str:
@@ -152,7 +151,7 @@ class Bundle:
 
     def _explain(self) -> dict[str, bytes]:
         cures, case = self.session.findings.cures, self.summary.case
-        cures = [step for step in cures if step.parent.digest == case.digest]
+        cures = [step for step in cures if step.parent.digest == case.digest and self.session.validator.accepts(step.case, case)]
         self.summary.needs = needs.needs(cures)
         if (step := needs.nearest_passing(cures, case)) is None:
             return {}

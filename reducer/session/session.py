@@ -120,6 +120,8 @@ class Session:
             verdict, failure = self._judge(seen, step.case)
             if verdict in (Verdict.SAME, Verdict.UNRESOLVED):
                 break
+        if verdict is Verdict.SAME and not step.entry.cosmetic and not self.validator.accepts(step.case, step.parent):
+            return False
         self.findings.record(step, verdict, failure)
         if verdict is not Verdict.SAME or failure is None:
             return False
@@ -137,7 +139,8 @@ class Session:
     def _trial(self, step: Step, attempt: int) -> Trial:
         exact = self.limits.hang and step.entry.lessens_work
         limit = self.limits.strict if exact else self.limits.usual(step.case.nodes)
-        return Trial(step.case, attempt, limit, lambda: self.validator.accepts(step.case, step.parent))
+        test = self.validator.as_valid if step.entry.cosmetic else self.validator.worth_building
+        return Trial(step.case, attempt, limit, lambda: test(step.case, step.parent))
 
     def _cached(self, trial: Trial) -> Observation | None:
         limit, seen = self._seen.get((trial.case.digest, trial.attempt), (None, None))

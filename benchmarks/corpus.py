@@ -1,0 +1,160 @@
+"""Run a corpus through `reduce` and through `polygraphy debug reduce`, and judge both alike.
+
+    python benchmarks/corpus.py CORPUS OUT [--release 1.6=DIR ...] [--limit SECONDS] [--parallel N]
+
+CORPUS holds `judge.py` and one folder for each case. OUT gets corpus.json, corpus.md and corpus.svg.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+import psutil
+from corpus_report import write_report
+
+from reducer.graph.walk import count_nodes
+
+TOOLS = Path(sys.executable).parent
+
+
+@dataclass
+class Outcome:
+    nodes: int
+    bytes: int
+    builds: int
+    seconds: float
+    survived: bool  # the judge saw the same failure, in a model no less valid
+    progress: list[tuple[float, int, int]]  # seconds, builds, nodes
+    note: str = ""
+    peak_memory: int = 0
+
+
+def supervise(command: list[str], folder: Path, env: dict[str, str], limit: float) -> tuple[bool, int]:
+    """Whether it ended in time, and the peak memory of all its processes together."""
+    with (folder / "log.txt").open("a") as log:
+        process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log, start_new_session=True)
+    end, peak = time.monotonic() + limit, 0
+    while process.poll() is None and time.monotonic() < end:
+        with contextlib.suppress(psutil.Error):
+            root = psutil.Process(process.pid)
+            peak = max(peak, sum(one.memory_info().rss for one in [root, *root.children(recursive=True)]))
+        time.sleep(0.2)
+    in_time = process.poll() is not None
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    return in_time, peak
+
+
+class Trial:
+    def __init__(self, case: Path, work: Path, releases: dict[str, str], limit: float) -> None:
+        self.case, self.work, self.limit = case, work, limit
+        self.facts = json.loads((case / "case.json").read_text())
+        self.env = dict(os.environ, ORT_DISABLE_TELEMETRY="1")
+        if self.facts["release"] in releases:
+            self.env["PYTHONPATH"] = releases[self.facts["release"]]
+        self.arguments = shlex.split(self._judge("unpack", work).stdout)
+
+    def _judge(self, verb: str, folder: Path) -> "subprocess.CompletedProcess[str]":
+        command = [sys.executable, str(self.case.parent / "judge.py"), verb, str(self.case), str(folder)]
+        return subprocess.run(command, env=self.env, capture_output=True, text=True)
+
+    def ours(self) -> Outcome:
+        out, started = self.work / "ours", time.time()
+        _, peak = supervise([str(TOOLS / "reduce"), *self.arguments, "-o", str(out), "-j", "1"], self.work, self.env, 3600)
+        seconds, report = time.time() - started, json.loads((out / "report.json").read_text())
+        progress = [(step["seconds"], step["builds"], step["nodes"]) for step in report["progress"]]
+        survived = self._judge("check", out).returncode == 0
+        return Outcome(report["nodes"], report["bytes"], report["builds"], seconds, survived, progress, report["status"], peak)
+
+    def polygraphy(self, frozen: bool) -> Outcome:
+        """Bisect, then go on linearly from the best model. That one counts even if the tool then dies or is stopped."""
+        folder = self.work / f"polygraphy-{frozen}"
+        keep, model = folder / "keep", self.work / "model.onnx"
+        keep.mkdir(parents=True)
+        ranges = self._ranges()
+        (folder / "case.json").write_text(json.dumps({**self.facts, "ranges": ranges}))
+        shapes = [f"{name}:{points[1]}".replace(" ", "") for name, points in ranges["inputs"].items() if frozen]
+        check = [sys.executable, str(Path(__file__).absolute().with_name("bare_build.py")), "case.json", "polygraphy_debug.onnx", str(keep)]
+        started, in_time = time.time(), True
+        for mode in ("bisect", "linear"):
+            options = ["--mode", mode, "-o", f"{mode}.onnx", *(["--model-input-shapes", *shapes] if shapes and mode == "bisect" else [])]
+            command = [str(TOOLS / "polygraphy"), "debug", "reduce", str(model), *options, "--check", *check]
+            in_time, _ = supervise(command, folder, self.env, self.limit - (time.time() - started))
+            if not in_time:
+                break
+            model = min(keep.glob("*.onnx"), key=lambda path: path.stat().st_size, default=model)
+            model = folder / "bisect.onnx" if (folder / "bisect.onnx").exists() and any(keep.glob("*.onnx")) else model
+        seconds, checks = time.time() - started, sorted(float(path.stem) for path in keep.glob("*.check"))
+        progress, best = [(0.0, 0, self.facts["nodes"])], None
+        for path in sorted(keep.glob("*.onnx")):
+            if (nodes := count_nodes(onnx.load(path))) < progress[-1][2]:
+                progress.append((float(path.stem) - started, checks.index(float(path.stem)) + 1, nodes))
+                best = path
+        note = ("frozen" if frozen else "dynamic") + ("" if in_time else ", stopped")
+        if best is None:
+            return Outcome(self.facts["nodes"], self.facts["bytes"], len(checks), seconds, False, progress, note)
+        shutil.copy(best, folder / "model.onnx")
+        shutil.copy(best.with_suffix(".json"), folder / "report.json")
+        survived = json.loads(self._judge("check", folder).stdout or "{}").get("same_failure", False)
+        outcome = Outcome(progress[-1][2], best.stat().st_size, len(checks), seconds, survived, progress, note)
+        shutil.rmtree(keep)
+        return outcome
+
+    def _ranges(self) -> dict[str, Any]:
+        inputs = {
+            name: [[int(size) for size in point.split("x")] for point in spec.split(":")]
+            for name, spec in self.facts["shapes"].items()
+        }
+        symbols = {
+            dim.dim_param: list(sizes)
+            for value in onnx.load(self.work / "model.onnx").graph.input
+            for dim, sizes in zip(value.type.tensor_type.shape.dim, zip(*inputs.get(value.name, ())))
+            if dim.dim_param
+        }
+        return {"inputs": inputs, "symbols": symbols}
+
+
+def measure(case: Path, releases: dict[str, str], limit: float) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as work:
+        trial = Trial(case, Path(work), releases, limit)
+        ours, theirs = trial.ours(), [trial.polygraphy(frozen) for frozen in (True, False)]
+    best = min(theirs, key=lambda one: (not one.survived, one.nodes, one.progress[-1][0]))
+    print(f"{case.name}: {ours.nodes} nodes against {best.nodes}", flush=True)
+    return {"case": case.name, "nodes": trial.facts["nodes"], "best_known": trial.facts["best_known"], "reduce": asdict(ours), "polygraphy": asdict(best)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--release", action="append", default=[], help="where another tensorrt-rtx release is installed")
+    parser.add_argument("--limit", type=float, default=600, help="seconds for each of Polygraphy's two attempts")
+    parser.add_argument("--parallel", type=int, default=1, help="cases at once")
+    parser.add_argument("--only", nargs="*", help="names of cases")
+    options = parser.parse_args()
+    releases = dict(item.split("=", 1) for item in options.release)
+    cases = [path.parent for path in sorted(options.corpus.absolute().glob("*/case.json")) if json.loads(path.read_text())["stage"]]
+    cases = [case for case in cases if not options.only or case.name in options.only]
+    with ThreadPoolExecutor(options.parallel) as pool:
+        rows = list(pool.map(lambda case: measure(case, releases, options.limit), cases))
+    options.out.mkdir(parents=True, exist_ok=True)
+    (options.out / "corpus.json").write_text(json.dumps(rows))
+    write_report(rows, options.out)
+
+
+if __name__ == "__main__":
+    main()
