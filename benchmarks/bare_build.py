@@ -65,7 +65,9 @@ def main() -> int:
     if case["signal"]:
         same = status == -getattr(signal, "SIGALRM" if case["signal"] == "TIMEOUT" else case["signal"])
     else:
-        same = status == (11 if case["stage"] == "parse" else 12) and case["match"] in output.read_text(errors="replace")
+        same = status == (11 if case["stage"] == "parse" else 12) and case["match"] in output.read_text(
+            errors="replace"
+        )
     stamp = f"{time.time():.3f}"
     (keep / f"{stamp}.check").touch()
     if same:

@@ -74,11 +74,15 @@ class Trial:
 
     def ours(self) -> Outcome:
         out, started = self.work / "ours", time.time()
-        _, peak = supervise([str(TOOLS / "reduce"), *self.arguments, "-o", str(out), "-j", "1"], self.work, self.env, 3600)
+        _, peak = supervise(
+            [str(TOOLS / "reduce"), *self.arguments, "-o", str(out), "-j", "1"], self.work, self.env, 3600
+        )
         seconds, report = time.time() - started, json.loads((out / "report.json").read_text())
         progress = [(step["seconds"], step["builds"], step["nodes"]) for step in report["progress"]]
         survived = self._judge("check", out).returncode == 0
-        return Outcome(report["nodes"], report["bytes"], report["builds"], seconds, survived, progress, report["status"], peak)
+        return Outcome(
+            report["nodes"], report["bytes"], report["builds"], seconds, survived, progress, report["status"], peak
+        )
 
     def polygraphy(self, frozen: bool) -> Outcome:
         """Bisect, then go on linearly from the best model. That one counts even if the tool then dies or is stopped."""
@@ -88,10 +92,22 @@ class Trial:
         ranges = self._ranges()
         (folder / "case.json").write_text(json.dumps({**self.facts, "ranges": ranges}))
         shapes = [f"{name}:{points[1]}".replace(" ", "") for name, points in ranges["inputs"].items() if frozen]
-        check = [sys.executable, str(Path(__file__).absolute().with_name("bare_build.py")), "case.json", "polygraphy_debug.onnx", str(keep)]
+        check = [
+            sys.executable,
+            str(Path(__file__).absolute().with_name("bare_build.py")),
+            "case.json",
+            "polygraphy_debug.onnx",
+            str(keep),
+        ]
         started, in_time = time.time(), True
         for mode in ("bisect", "linear"):
-            options = ["--mode", mode, "-o", f"{mode}.onnx", *(["--model-input-shapes", *shapes] if shapes and mode == "bisect" else [])]
+            options = [
+                "--mode",
+                mode,
+                "-o",
+                f"{mode}.onnx",
+                *(["--model-input-shapes", *shapes] if shapes and mode == "bisect" else []),
+            ]
             command = [str(TOOLS / "polygraphy"), "debug", "reduce", str(model), *options, "--check", *check]
             in_time, _ = supervise(command, folder, self.env, self.limit - (time.time() - started))
             if not in_time:
@@ -134,20 +150,32 @@ def measure(case: Path, releases: dict[str, str], limit: float) -> dict[str, Any
         ours, theirs = trial.ours(), [trial.polygraphy(frozen) for frozen in (True, False)]
     best = min(theirs, key=lambda one: (not one.survived, one.nodes, one.progress[-1][0]))
     print(f"{case.name}: {ours.nodes} nodes against {best.nodes}", flush=True)
-    return {"case": case.name, "nodes": trial.facts["nodes"], "best_known": trial.facts["best_known"], "reduce": asdict(ours), "polygraphy": asdict(best)}
+    return {
+        "case": case.name,
+        "nodes": trial.facts["nodes"],
+        "best_known": trial.facts["best_known"],
+        "reduce": asdict(ours),
+        "polygraphy": asdict(best),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--release", action="append", default=[], help="where another tensorrt-rtx release is installed")
+    parser.add_argument(
+        "--release", action="append", default=[], help="where another tensorrt-rtx release is installed"
+    )
     parser.add_argument("--limit", type=float, default=600, help="seconds for each of Polygraphy's two attempts")
     parser.add_argument("--parallel", type=int, default=1, help="cases at once")
     parser.add_argument("--only", nargs="*", help="names of cases")
     options = parser.parse_args()
     releases = dict(item.split("=", 1) for item in options.release)
-    cases = [path.parent for path in sorted(options.corpus.absolute().glob("*/case.json")) if json.loads(path.read_text())["stage"]]
+    cases = [
+        path.parent
+        for path in sorted(options.corpus.absolute().glob("*/case.json"))
+        if json.loads(path.read_text())["stage"]
+    ]
     cases = [case for case in cases if not options.only or case.name in options.only]
     with ThreadPoolExecutor(options.parallel) as pool:
         rows = list(pool.map(lambda case: measure(case, releases, options.limit), cases))

@@ -18,7 +18,9 @@ def reaches(outcome: dict[str, Any], nodes: int) -> tuple[float, int]:
 
 def sooner(row: dict[str, Any]) -> float | None:
     theirs = row["polygraphy"]
-    return reaches(theirs, theirs["nodes"])[0] / reaches(row["reduce"], theirs["nodes"])[0] if theirs["survived"] else None
+    return (
+        reaches(theirs, theirs["nodes"])[0] / reaches(row["reduce"], theirs["nodes"])[0] if theirs["survived"] else None
+    )
 
 
 def table(rows: list[dict[str, Any]]) -> str:
@@ -45,9 +47,22 @@ def table(rows: list[dict[str, Any]]) -> str:
         "Median builds to the final node count": median(reaches(one, one["nodes"])[1] for one in ours),
         "Median builds in all": median(one["builds"] for one in ours),
         "Most memory, all processes together": f"{max(one['peak_memory'] for one in ours) / 1e9:.1f} GB",
-        f"Sooner at Polygraphy's final count, geometric mean of {len(ratios)}": f"{geometric_mean(ratios):.1f}x" if ratios and min(ratios) else "-",
+        f"Sooner at Polygraphy's final count, geometric mean of {len(ratios)}": f"{geometric_mean(ratios):.1f}x"
+        if ratios and min(ratios)
+        else "-",
     }
-    return "\n".join([*lines, "", "| Figure | Value |", "|---|--:|", *(f"| {name} | {value} |" for name, value in figures.items())]) + "\n"
+    return (
+        "\n".join(
+            [
+                *lines,
+                "",
+                "| Figure | Value |",
+                "|---|--:|",
+                *(f"| {name} | {value} |" for name, value in figures.items()),
+            ]
+        )
+        + "\n"
+    )
 
 
 def plot(rows: list[dict[str, Any]], path: Path) -> None:
@@ -56,7 +71,11 @@ def plot(rows: list[dict[str, Any]], path: Path) -> None:
     for at, row in enumerate(rows):
         axes = figure.add_subplot(height, COLUMNS, at + 1, xscale="log", yscale="log", xlim=(0.5, 600), ylim=(0.7, 1e4))
         for tool, colour in (("reduce", "#3a7d00"), ("polygraphy", "#c0501a")):
-            steps = [(0.5, row["nodes"]), *((max(0.5, s), n) for s, _, n in row[tool]["progress"]), (row[tool]["seconds"], row[tool]["nodes"])]
+            steps = [
+                (0.5, row["nodes"]),
+                *((max(0.5, s), n) for s, _, n in row[tool]["progress"]),
+                (row[tool]["seconds"], row[tool]["nodes"]),
+            ]
             axes.step(*zip(*steps), where="post", color=colour, label=tool)
         axes.set_title(row["case"], fontsize=9)
         axes.tick_params(labelsize=7)

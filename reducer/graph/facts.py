@@ -34,7 +34,9 @@ class Fact:
     def uncertain(self) -> tuple[bool, ...]:
         """For each dimension, whether inference leaves it open. It may then depend on the data."""
         inferred = walk.dimensions(ValueInfoProto(type=self.type))
-        return tuple(size < 0 for size in inferred) if len(inferred) == len(self.dynamic) else (True,) * len(self.dynamic)
+        return (
+            tuple(size < 0 for size in inferred) if len(inferred) == len(self.dynamic) else (True,) * len(self.dynamic)
+        )
 
     def promised(self) -> TypeProto:
         """The type of an output, in which a size that was only observed is left open."""

@@ -64,11 +64,15 @@ class Validator:
     def accepts(self, case: Case, parent: Case, thorough: bool = False) -> bool:
         """The whole test. Unless `thorough`, a large graph is spared the other points: it will shrink further."""
         spared = case.nodes > SMALL_GRAPH and not thorough
-        return self.worth_building(case, parent) and (spared or self._runs_as_before(case, parent, POINTS[1:], thorough))
+        return self.worth_building(case, parent) and (
+            spared or self._runs_as_before(case, parent, POINTS[1:], thorough)
+        )
 
     def _runs_as_before(self, case: Case, parent: Case, points: Sequence[str], thorough: bool) -> bool:
         # Running out of time at the smallest point means an endless loop; at a larger one it shows nothing.
-        failing = [point for point, why in self.errors(case, points, thorough).items() if why != COSTLY or point == "min"]
+        failing = [
+            point for point, why in self.errors(case, points, thorough).items() if why != COSTLY or point == "min"
+        ]
         # The models before it are run only when this one fails, which saves the costliest runs.
         return all(self._fails(earlier, point) for point in failing for earlier in (parent, self.original))
 

@@ -57,7 +57,7 @@ STRUCTURE = (
     Entry("lifting bodies", lift.lift_body, insight=2),
     Entry("taking branches", branches.take_branch, insight=3),
     Entry("dropping loop and branch outputs", results.drop_results, insight=2),
-    Entry("folding constants", fold.fold_constants, insight=3),
+    Entry("folding constants", fold.fold_constants, insight=1),
     Entry("bypassing nodes", bypass.skip_nodes, insight=1),
     Entry("cutting to inputs", cut.cut_to_inputs, insight=1),
     Entry("shortening shape computations", shorten.measure_new_input, insight=1),
@@ -78,7 +78,6 @@ POLISH = (
     Entry("turning constants into weights", weights.constants_to_weights, hides="remarks"),
     Entry("dropping declarations", unused.drop_declarations, insight=4, hides="remarks"),
     Entry("dropping metadata", anonymize.drop_remarks, insight=5, hides="remarks", cosmetic=True),
-    
     Entry("making dimensions static", dynamic.make_static, insight=5, lessens_work=True),
     Entry("narrowing the profile", dynamic.narrow_together, insight=2, lessens_work=True),
     Entry("narrowing ranges", dynamic.narrow_ranges, insight=4, lessens_work=True),

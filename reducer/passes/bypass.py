@@ -1,7 +1,5 @@
 """Let a node's readers read an earlier tensor instead."""
 
-
-
 from reducer.case import Case
 from reducer.graph import walk
 from reducer.graph.draft import Draft
@@ -9,7 +7,6 @@ from reducer.graph.facts import Facts
 from reducer.passes.edits import Context, Edits, doubtful, grouped, operations, title_at, used_outputs
 
 Detour = tuple[int, tuple[tuple[str, str], ...]]  # a node, and the source for each of its outputs
-
 
 
 def _apply(case: Case, facts: Facts, chosen: list[Detour]) -> Case:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from oracles.request import Range
+from oracles.request import POINTS, Range
 from reducer import search
 from reducer.case import Case
 from reducer.graph import walk
@@ -78,7 +78,12 @@ def _moved(case: Case, choices: list[tuple[int, int, int]]) -> Edits[tuple[int, 
         low, middle, high = chosen[0]
         return _resized(case, {axis: (size[low], size[middle], size[high]) for axis, size in axes.items()})
 
-    return grouped([choices if axes else []], apply, lambda one: "with a narrower profile")
+    def describe(one: tuple[int, int, int]) -> str:
+        if one[0] == one[2]:
+            return f"once every dimension is static, at its {POINTS[one[0]]} size"
+        return f"when min, opt and max are set to the {', '.join(POINTS[at] for at in one)} shapes"
+
+    return grouped([choices if axes else []], apply, describe)
 
 
 def narrow_together(case: Case, context: Context) -> Edits[tuple[int, int, int]]:

@@ -46,7 +46,10 @@ def _checks(session: Session, case: Case) -> dict[str, str]:
         point, error = next(iter(errors.items()))
         why = error if error == COSTLY else f"it does not run the original either, and says `{error[:240]}`"
         ran = [other for other in POINTS if other not in errors]
-        runs = f"runs it at the {' and '.join(ran)} shapes, but " * bool(ran) + f"could not check {point if ran else 'it'}: {why}"
+        runs = (
+            f"runs it at the {' and '.join(ran)} shapes, but " * bool(ran)
+            + f"could not check {point if ran else 'it'}: {why}"
+        )
     else:
         runs = "runs it" + " at the min, opt and max shapes" * bool(case.shapes)
     valid = f"rejects it, as it does the original: `{complaint[:240]}`" if complaint else "valid (full check)"
@@ -151,7 +154,11 @@ class Bundle:
 
     def _explain(self) -> dict[str, bytes]:
         cures, case = self.session.findings.cures, self.summary.case
-        cures = [step for step in cures if step.parent.digest == case.digest and self.session.validator.accepts(step.case, case)]
+        cures = [
+            step
+            for step in cures
+            if step.parent.digest == case.digest and self.session.validator.accepts(step.case, case)
+        ]
         self.summary.needs = needs.needs(cures)
         if (step := needs.nearest_passing(cures, case)) is None:
             return {}

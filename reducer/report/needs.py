@@ -8,7 +8,7 @@ from reducer.report.privacy import real_values
 from reducer.session.schedule import Step
 
 LINES = 6
-OF_ONE_KIND = 3
+OF_ONE_KIND = 2
 
 
 def _telling(cures: Sequence[Step]) -> list[Step]:
@@ -18,14 +18,14 @@ def _telling(cures: Sequence[Step]) -> list[Step]:
 def needs(cures: Sequence[Step]) -> list[str]:
     """The most telling first. Of several tries at one number, the closest, which comes last."""
     lines: dict[str, str] = {}
-    kinds: Counter[int] = Counter()
+    kinds: Counter[str] = Counter()
     models: set[str] = set()
     for step in _telling(cures):
         subject = "".join(
             part if at % 2 else "".join(filter(str.isalpha, part)) for at, part in enumerate(step.label.split("`"))
         )
-        if subject in lines or (step.case.digest not in models and kinds[step.entry.insight] < OF_ONE_KIND):
-            kinds[step.entry.insight] += subject not in lines
+        if subject in lines or (step.case.digest not in models and kinds[step.entry.step] < OF_ONE_KIND):
+            kinds[step.entry.step] += subject not in lines
             lines[subject] = f"builds {step.label}"
             models.add(step.case.digest)
     return list(lines.values())[:LINES]

@@ -1,0 +1,103 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from oracles.binding import bind
+from oracles.errors import UsageError
+from oracles.flags import ROLES, Role
+from oracles.logs.pasted import find_command, release_of
+from oracles.profile import read_profile
+from oracles.request import Range
+from oracles.tensorrt.statements import statements
+from tests.support import SHARED, needs_shared
+
+
+def command(text):
+    return find_command(text.splitlines())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "me@box:~$ trtexec --onnx=a.onnx --int8 --optShapes=x:1x8 2>&1 | tee log",
+        "!/usr/src/tensorrt/bin/trtexec --onnx='a.onnx' \\\n  --int8 \\\n\n  --optShapes='x:1x8'",
+        'C:\\me>"C:\\Program Files\\trtexec.exe" --onnx="a.onnx" ^\n --int8 --optShapes=x:1x8 > log.txt',
+        "trtexec –onnx=“a.onnx” —int8 --optShapes=x:[1, 8]",
+        "Run `trtexec --onnx=a.onnx --int8 --optShapes=x:1×8` and it fails.",
+        "trtexec --onnx=b.onnx\n&&&& PASSED TensorRT.trtexec # trtexec --onnx=b.onnx\ntrtexec --onnx=a.onnx --int8 --optShapes=x:1x8",
+    ],
+)
+def test_pastes_of_one_command(text):
+    assert str(command(text)) == "trtexec --onnx=a.onnx --int8 --optShapes=x:1x8"
+
+
+def test_a_windows_path_with_spaces_in_a_banner():
+    assert (
+        command("&&&& RUNNING TensorRT.trtexec # trtexec --onnx=C:\\My Models\\a.onnx --fp16").model
+        == "C:\\My Models\\a.onnx"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("--onnx=a.onnx … --fp16", "shortened"),
+        ("--device=$GPU", "placeholder"),
+        ("--fp61", "unknown flag"),
+        ("--uff=a", "only ONNX"),
+    ],
+)
+def test_refusals_name_the_cause(text, cause):
+    with pytest.raises(UsageError, match=cause):
+        command(f"trtexec {text}")
+
+
+def test_a_profile_is_completed_as_trtexec_does():
+    flags = command("trtexec --minShapes='a:0':1x2,s:scalar --maxShapes=a:0:4x2,s:scalar --shapes=a:0:3x2").flags
+    assert read_profile(flags) == {"a:0": Range((1, 2), (4, 2), (4, 2)), "s": Range((), (), ())}
+
+
+def test_releases():
+    assert [release_of([f"[TensorRT v{code}]"]) for code in (8412, 100300)] == ["8.4.12", "10.3.0"]
+
+
+NAMES = [name for name, role in ROLES.items() if role in (Role.BUILD, Role.PROFILE)]
+VALUES = st.text("x:,'\"1-+*[]. aGM\\=\n", max_size=10) | st.sampled_from(
+    ["fp16:chw", "a:fp16", "workspace:1G", "+CUDNN", "2"]
+)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.tuples(st.sampled_from(NAMES), VALUES), min_size=1, max_size=3))
+def test_fuzzed_flags_become_python_or_a_usage_error(flags):
+    try:
+        found = command("trtexec " + " ".join(f"{name}={value}" for name, value in flags))
+        bind(found.flags, ["x"], ["y"])
+        for flag in found.flags:
+            compile("\n".join(statements(flag, found.flags, {"pools"})), "flag", "exec")
+    except UsageError as error:
+        assert str(error)
+
+
+@needs_shared
+def test_public_commands():
+    refused = []
+    for line in (SHARED / "logs" / "commands.jsonl").read_text().splitlines():
+        row = json.loads(line)
+        try:
+            found = command(row["command"])
+            assert len(found.flags) == row["command"].replace("—", "--").split("trtexec", 1)[1].count("--") - 1
+        except UsageError:
+            refused.append(row["note"])
+    assert len(refused) == 4
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("thread", "flag"),
+    [("dynamic-shapes", "--maxShapes=input:1x500x1539"), ("jetson-dla", "--useDLACore=0"), ("lstm-int8", "--int8")],
+)
+def test_forum_threads(thread, flag):
+    assert flag in map(str, command((SHARED / "threads" / f"{thread}.txt").read_text()).flags)

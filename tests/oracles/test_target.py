@@ -1,0 +1,58 @@
+import pytest
+
+from oracles.observation import Observation
+from oracles.target import Target, Verdict, Wanted
+
+
+def failed(message, line=1, stage="build"):
+    return Observation(12, f"[E] [a.cpp::f::{line}] Error Code 4: Internal Error ({message})", notes={"stage": stage})
+
+
+@pytest.mark.parametrize(
+    ("seen", "verdict"),
+    [
+        (failed("t0: axis 7 is out of range"), Verdict.SAME),
+        (failed("t0: axis 7 is out of range", line=2), Verdict.OTHER),
+        (failed("t0: axis 7 is out of range", stage="parse"), Verdict.OTHER),
+        (failed("t0: index 7 is out of range"), Verdict.OTHER),
+        (Observation(0, failed("t0: axis 7 is out of range").output), Verdict.BUILDS),
+        (Observation(-11, failed("t0: axis 7 is out of range").output), Verdict.OTHER),
+        (Observation(None), Verdict.UNRESOLVED),
+        (Observation(-9), Verdict.UNRESOLVED),
+        (Observation(None, fault="No space left on device"), Verdict.UNRESOLVED),
+        (
+            Observation(
+                12, "[E] Error Code 1: Cuda Runtime (out of memory)\n" + failed("t0: axis 7 is out of range").output
+            ),
+            Verdict.UNRESOLVED,
+        ),
+    ],
+)
+def test_verdicts(seen, verdict):
+    target = Target.select(
+        Wanted("/net/Gather: axis 3 is out"), failed("/net/Gather: axis 3 is out of range"), {"/net/Gather"}, False
+    )
+    assert target.judge(seen, {"t0"})[0] is verdict
+
+
+def test_match_selects_one_of_several_failures():
+    seen = Observation(12, failed("first thing").output + "\n" + failed("second thing", line=2).output)
+    assert Target.select(Wanted("second"), seen, (), False).signature.line == 2
+    assert Target.select(Wanted(), seen, (), False).signature.line == 1
+    assert Target.select(Wanted("third"), seen, (), False) is None
+
+
+def test_a_warning_is_not_a_failure():
+    seen = Observation(12, "[W] weights were cast down\n" + failed("first thing").output)
+    assert Target.select(Wanted("cast down"), seen, (), False) is None
+
+
+def test_the_rest_of_a_cut_message_is_pinned_once_seen():
+    def myelin(name, error):
+        body = f"[shape.cpp:175: f] \nError during shape inference of\n{name} = resize(v), {name}\nError is:\n{error} In g at /c.cpp:2"
+        return Observation(12, f"[E] IBuilder::build: Error Code 1: Myelin ({body[:540]})")
+
+    target = Target.select(Wanted(), myelin("w_" * 150, "Too small"), (), False)
+    assert target.judge(myelin("t0", "Too large"), ())[0] is Verdict.SAME
+    target = target.pinned(target.judge(myelin("t0", "Too small"), ())[1], ())
+    assert target.judge(myelin("t0", "Too large"), ())[0] is Verdict.OTHER

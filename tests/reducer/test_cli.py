@@ -1,0 +1,148 @@
+import json
+
+import onnx
+import pytest
+
+from tests.support import ONEHOT, PROFILE, STANDINS, assert_sound, chain, cli, operators, parse, report, saved
+
+ASSERTION = (
+    "[E] [myelinOneHotLayer.cpp::addOneHot::99] Error Code 2: Internal Error "
+    f"(Assertion depthInterval.isSingleInt64() failed. Depth input of IOneHotLayer {ONEHOT})"
+)
+
+
+def test_a_real_failure_end_to_end(model, tmp_path):
+    before = model.read_bytes()
+    done = cli(
+        "net.onnx", "--match", "must be a build\u00a0time  constant", *PROFILE, "--saveEngine=net.plan", cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("Builder: TensorRT-RTX 1.7")
+    for text in (
+        "ignoring --saveEngine",
+        "y0 = Hardmax (x0)",
+        "Hardmax_0 was culprit",
+        "builds once dimension 1 of `x0` is static",
+    ):
+        assert text in done.stdout
+    said = report(tmp_path / "net-reduced")
+    assert (said["format"], said["status"], said["confirmed"]) == (1, "minimal", True)
+    assert said["shapes"] == {"x0": {"min": [1, 1], "opt": [1, 1], "max": [1, 2]}}
+    assert [said["progress"][at]["nodes"] for at in (0, -1)] == [6, 1]
+    assert_sound(onnx.load(tmp_path / "net-reduced" / "model.onnx"), said)
+    assert model.read_bytes() == before and not (tmp_path / "net.plan").exists()
+
+
+def test_a_model_that_builds_is_exit_1(tmp_path):
+    done = cli(saved(chain(3), tmp_path), cwd=tmp_path)
+    assert done.returncode == 1
+    assert "builds with TensorRT-RTX" in done.stderr and "built as 1x4" in done.stdout
+    assert not (tmp_path / "net-reduced").exists()
+
+
+def test_another_failure_is_exit_1_and_leaves_an_earlier_result(model, tmp_path):
+    cli(model, *PROFILE, cwd=tmp_path)
+    before = {path: path.read_bytes() for path in (tmp_path / "net-reduced").glob("[!.]*")}
+    done = cli(model, "--match", "symbol is not concrete", "--optShapes=x:2x3", "--minShapes=x:2x1", cwd=tmp_path)
+    assert done.returncode == 1 and ONEHOT in done.stderr
+    assert {path: path.read_bytes() for path in (tmp_path / "net-reduced").glob("[!.]*")} == before != {}
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["absent.onnx"], "cannot read absent.onnx"),
+        ([], "no model"),
+        (["net.onnx", "--fp16"], "cannot honour --fp16"),
+        (["net.onnx", "--useDLACore=0"], "cannot honour --useDLACore"),
+        (["net.onnx", "--safe"], "--safe is not supported"),
+        (["net.onnx", "--minShape=x:2x1"], "did you mean --minShapes"),
+        (["net.onnx", "--minShapes", "x:2x1"], "written --minShapes=x:2x1"),
+        (["net.onnx", "--minShapes=x:2xa"], "not a shape"),
+        (["net.onnx", "--minShapes=nope:2x1"], "inputs are: x, bias"),
+        (["net.onnx", "--minShapes=x:3x1"], "does not fit"),
+        (["net.onnx", "--minShapes=x:2x9", "--maxShapes=x:2x1"], "must grow"),
+        (["net.onnx", "--profile=0", "--profile=1"], "second --profile"),
+        (["net.onnx", "--plugins=./absent.so"], "no file"),
+        (["net.onnx", "--timeout", "soon"], "--timeout"),
+        (["net.onnx", "-j", "0"], "--jobs"),
+        (["net.onnx", "--regex", "("], "--regex"),
+        (["net.onnx", "--", "no-such-program", "{}"], "no such program"),
+    ],
+)
+@pytest.mark.usefixtures("model")
+def test_bad_usage_gets_one_line_and_exit_2(tmp_path, words, cause):
+    done = cli(*words, cwd=tmp_path)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1), done.stderr
+    assert cause in done.stderr
+
+
+def test_a_broken_classic_builder_is_exit_3_and_no_fall_back(model, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "tensorrt.py").write_text(
+        "raise ImportError('libnvinfer.so.10: cannot open shared object file')"
+    )
+    done = cli(model, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path / "site")})
+    assert done.returncode == 3 and "libnvinfer.so.10" in done.stderr
+    assert (
+        cli(
+            model, *PROFILE, "--builder", "tensorrt_rtx", cwd=tmp_path, env={"PYTHONPATH": str(tmp_path / "site")}
+        ).returncode
+        == 0
+    )
+
+
+def test_a_missing_driver_is_exit_3(model, tmp_path):
+    done = cli(
+        model, cwd=tmp_path, env={"PYTHONPATH": str(STANDINS), "STANDIN_RELEASE": "10.3.0", "STANDIN_NO_DRIVER": "1"}
+    )
+    assert done.returncode == 3 and "CUDA initialization failure" in done.stderr
+
+
+def test_a_trigger_after_a_plugin_node(tmp_path):
+    """ONNX has no schema for ScaledTanh, but TensorRT parses it."""
+    model = parse(
+        """g (float[2,N] x) => (float[2,N] y) {
+            a = Relu (x)  b = ScaledTanh <alpha = 1.0, beta = 1.0> (a)  c = Neg (b)  d = Hardmax (c)  y = Exp (d) }"""
+    )
+    assert cli(saved(model, tmp_path), *PROFILE, "-o", "out", cwd=tmp_path).returncode == 0
+    result = onnx.load(tmp_path / "out" / "model.onnx")
+    assert operators(result) == ["Hardmax"]
+    assert_sound(result, report(tmp_path / "out"))
+
+
+def test_all_gives_a_repro_for_each_failure(tmp_path):
+    model = parse(
+        """g (float[2,N] x, float[1,1,2,2] v) => (float[2,N] y, float[2,N] u, float[?,?,?,?] z) <float[1,1,2,2] W = {1,2,3,4}> {
+            a = Relu (x)  y = Hardmax (a)  u = Hardmax (x)  z = ConvTranspose <strides = [2,2], dilations = [2,2]> (v, W) }"""
+    )
+    assert cli(saved(model, tmp_path), *PROFILE, "--all", "-o", "out", cwd=tmp_path).returncode == 0
+    found = [operators(onnx.load(path.with_name("model.onnx"))) for path in tmp_path.glob("out/**/repro.zip")]
+    assert sorted(found) == [["ConvTranspose"], ["Hardmax"]]
+
+
+def test_a_log_gives_the_model_the_flags_and_the_failure(model, tmp_path):
+    command = "PS C:\\me> .\\trtexec.exe —onnx=“C:\\me\\net.onnx” `\r\n  --minShapes=x:[2,1] --maxShapes=x:[2, 4] --saveEngine=a.trt"
+    (tmp_path / "post.txt").write_bytes(f"TensorRT Version: 10.3\r\n{command}\r\n{ASSERTION}\r\n".encode("utf-16"))
+    done = cli("--log", "post.txt", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "--minShapes=x:2x1 --maxShapes=x:2x4" in done.stdout and "the log is from TensorRT 10.3" in done.stdout
+    named = json.loads(cli("signature", "post.txt", "--json", cwd=tmp_path).stdout)
+    assert report(tmp_path / "net-reduced")["signature"]["id"] == named["id"]
+
+
+def test_nothing_in_a_log_is_run_or_loaded(model, tmp_path):
+    program = tmp_path / "trtexec"
+    program.write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+    program.chmod(0o755)
+    (tmp_path / "a.txt").write_text(f"{program} --onnx=net.onnx {' '.join(PROFILE)}; {program}\n{ASSERTION}")
+    assert cli("--log", "a.txt", cwd=tmp_path).returncode == 0
+    (tmp_path / "b.txt").write_text(f"trtexec --onnx=net.onnx --plugins=libtheirs.so\n{ASSERTION}")
+    done = cli("--log", "b.txt", cwd=tmp_path)
+    assert done.returncode == 2 and "add --plugins=libtheirs.so" in done.stderr
+    assert not (tmp_path / "ran").exists()
+
+
+def test_signature_reads_standard_input(tmp_path):
+    assert "kind:     assertion" in cli("signature", "-", cwd=tmp_path, input=ASSERTION).stdout
+    assert cli("signature", "-", cwd=tmp_path, input="all is well").returncode == 1

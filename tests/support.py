@@ -1,0 +1,109 @@
+"""Models and runners that many tests share."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+from reducer.graph import walk
+
+ROOT = Path(__file__).parents[1]
+STANDINS = ROOT / "tests" / "standins"
+SHARED = ROOT.parent / "shared"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared material is absent")
+REDUCE = [sys.executable, "-m", "reducer"]
+ONEHOT = "must be a build time constant"
+PROFILE = ["--minShapes=x:2x1", "--optShapes=x:2x2", "--maxShapes=x:2x4"]
+
+
+def parse(text, opset=19):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> {text}')
+
+
+def failing_model():
+    """TensorRT-RTX fails on a Hardmax along a dynamic dimension."""
+    return parse(
+        """g (float[2,N] x, float[2,1] bias) => (float[2,N] y, float[2,N] z) <float[1] w = {0.731}> {
+            [scale] a = Mul (x, w)
+            [shift] b = Add (a, bias)
+            [culprit] c = Hardmax (b)
+            [after] d = Neg (c)
+            [last] y = Exp (d)
+            [aside] z = Sin (a)
+        }"""
+    )
+
+
+def chain(count, planted=None, dims=("N", 4)):
+    """Relu nodes in a row, with other operators at the planted positions."""
+    names = ["x", *(f"link{at}" for at in range(count))]
+    nodes = [
+        helper.make_node((planted or {}).get(at, "Relu"), [names[at]], [names[at + 1]], f"step{at}")
+        for at in range(count)
+    ]
+    ports = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, dims)] for name in (names[0], names[-1])]
+    return helper.make_model(
+        helper.make_graph(nodes, "chain", *ports), ir_version=10, opset_imports=[helper.make_opsetid("", 19)]
+    )
+
+
+def operators(model):
+    return sorted(node.op_type for node in walk.all_nodes(model) if node.op_type != "Constant")
+
+
+def holds(*kinds):
+    """An oracle that fails while all these operators are present."""
+    return lambda model: set(kinds) <= set(operators(model))
+
+
+def saved(model, folder, name="net.onnx"):
+    onnx.save(model, folder / name)
+    return folder / name
+
+
+def cli(*words, cwd, env=None, **options):
+    environment = {**os.environ, **(env or {})}
+    return subprocess.run(
+        [*REDUCE, *map(str, words)], cwd=cwd, env=environment, capture_output=True, text=True, **options
+    )
+
+
+def report(folder):
+    return json.loads((folder / "report.json").read_text())
+
+
+def script(path, source):
+    path.write_text(f"#!{sys.executable}\n{source}")
+    path.chmod(0o755)
+    return path
+
+
+def wait_until(condition, seconds=60):
+    end = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < end, "waited in vain"
+        time.sleep(0.02)
+
+
+def assert_sound(model, settings):
+    """Valid, and runs in onnxruntime at every point of the profile in a report."""
+    import onnxruntime
+
+    onnx.checker.check_model(model, full_check=True)
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    for point in ("min", "opt", "max"):
+        feeds = {}
+        for value in walk.real_inputs(model.graph):
+            shape = settings["shapes"].get(value.name, {}).get(point, walk.dimensions(value))
+            items = settings["shape_values"].get(value.name, {}).get(point, 1)
+            feeds[value.name] = np.resize(items, shape).astype(
+                helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+            )
+        session.run(None, feeds)
