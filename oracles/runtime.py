@@ -27,7 +27,7 @@ def feed(dtype, shape, values, truth, container):
     return [array, array] if container == "sequence" else array
 """
 PROBE = f"""\
-import sys, numpy, onnxruntime
+import signal, sys, numpy, onnxruntime
 {FEEDS}
 options = onnxruntime.SessionOptions()
 options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -39,10 +39,12 @@ options.add_session_config_entry("session.set_denormal_as_zero", "1")
 options.add_session_config_entry("session.intra_op.allow_spinning", "0")
 session = onnxruntime.InferenceSession(sys.argv[1], options, providers=["CPUExecutionProvider"])
 names = [output.name for output in session.get_outputs()]
+if CPU_SECONDS and hasattr(signal, "setitimer"):
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
 work = 0  # elements seen at the point before
 for point, inputs in POINTS.items():
     if point == "max" and work * GROWTH > MOST_WORK:
-        note(max=COSTLY)
+        note(max={COSTLY!a})
         continue
     try:
         results = session.run(names, {{name: feed(*spec) for name, spec in inputs.items()}})
@@ -94,14 +96,15 @@ def feeds(request: Request, point: str) -> dict[str, list[Any]]:
     }
 
 
-def probe_job(request: Request, points: Sequence[str], most_work: float) -> Job:
+def probe_job(request: Request, points: Sequence[str], most_work: float, cpu_seconds: float) -> Job:
     """Notes, for each point, either each output's shape and (if small) values, or the error.
 
     The max point is skipped when the one before it predicts more than `most_work` elements.
+    The runs are killed after `cpu_seconds`, unless that is 0.
     """
     specs = {point: feeds(request, point) for point in points}
     growth = max((math.prod(span.max) / max(1, math.prod(span.opt)) for span in request.shapes.values()), default=1)
-    constants = f"POINTS, GROWTH, MOST_WORK, COSTLY = {specs!a}, {growth}, {most_work}, {COSTLY!a}"
+    constants = f"POINTS, GROWTH, MOST_WORK, CPU_SECONDS = {specs!a}, {growth}, {most_work}, {cpu_seconds}"
     script = f'inf, nan = float("inf"), float("nan")\n{constants}\n{PROBE}'
     return Job(script=script, files={"model.onnx": request.model}, weights=request.weights, timeout=request.timeout)
 

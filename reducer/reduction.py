@@ -24,6 +24,7 @@ from reducer.workshop import Workshop
 
 RELIABILITY_SAMPLES = 6
 WORTH_DOUBTING = 16  # nodes left after locating
+NEARLY_DONE = 3  # nodes; polishing first then saves trying every removal twice
 RESERVED_BUILDS = 12  # for replacing names and weights, confirming and reporting
 
 
@@ -109,7 +110,8 @@ class Reduction:
                 session.best.nodes > WORTH_DOUBTING and not session.fails_reliably(RELIABILITY_SAMPLES)
             ):
                 continue
-            session.search(STRUCTURE, repeat=True)
+            if session.best.nodes > NEARLY_DONE:
+                session.search(STRUCTURE, repeat=True)
             session.search([*self.polish, *STRUCTURE], repeat=True)
             if session.still_hangs() and session.fails_reliably(RELIABILITY_SAMPLES):
                 return

@@ -8,10 +8,11 @@ from collections.abc import Callable, Generator, Sequence
 
 Search = Generator[Sequence[int], bool, None]
 SMALLEST_WINDOW = 4
-GALLOP = (0, 1, 4, 16, 256)
+GALLOP = (0, 2, 16)
 # Past these, what remains is mostly a path between needed positions, which chunks remove faster.
 FEW_LEFT = 16
 MOST_NEEDED = 4
+FAR = 256
 
 
 def halving(count: int, first: int) -> Search:
@@ -78,10 +79,10 @@ def essentials(count: int, nearest_first: Callable[[list[int], list[int]], list[
     ordered by nearness to what is needed so far, which makes the next prefix short.
     """
     needed: list[int] = []
-    pool = list(range(count))
+    pool, gallop = list(range(count)), GALLOP[:0]
     while pool and (len(needed) < 2 or len(pool) > FEW_LEFT) and len(needed) < MOST_NEEDED:
         low, high = 0 if needed else 1, len(pool)
-        for length in GALLOP if needed else ():
+        for length in gallop:
             if length >= high:
                 break
             if (yield needed + pool[:length]):
@@ -93,6 +94,7 @@ def essentials(count: int, nearest_first: Callable[[list[int], list[int]], list[
             low, high = (low, middle) if (yield needed + pool[:middle]) else (middle + 1, high)
         if high == 0:
             return
+        gallop = GALLOP[:1] if needed and high > FAR else GALLOP  # one far position suggests more of them
         needed.append(pool[high - 1])
         pool = nearest_first(needed, pool[: high - 1])
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import tempfile
 import threading
 import time
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from oracles import runtime
+from oracles.commands.command import path_in
 from oracles.errors import MachineError
 from oracles.hosting.job import HostSetup, Job
 from oracles.hosting.pool import Placement, Pool
@@ -114,7 +116,8 @@ def open_workshop(model: Any, settings: Settings, display: Display, started: flo
     folder.claim(name)
     store.adopt(proto, source.folder)
     original = first_case(proto, shapes, values, flags)
-    paths = [folder.path, source.folder, *(path.absolute() for path in inputs)]
+    named = [path_in(word) for word in (*settings.command, *map(str, call.flags))]
+    paths = [folder.path, source.folder, *(Path(one).absolute() for one in (*inputs, *filter(os.path.exists, named)))]
     shop = Workshop(
         settings,
         call.wanted,

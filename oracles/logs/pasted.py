@@ -49,6 +49,7 @@ def _commands(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 def _words(text: str) -> list[str]:
     """Split as a shell would, except that a backslash is part of a Windows path."""
+    text = re.split(r"(?<=\S)`", text)[0]  # the end of a code span
     words = []
     for word in WORD.findall(without_brackets(re.sub(r"(?<=\s)\\(?=--|>|\s|$)", "", text))):
         if word[0] in "<>|;&#" or word in ("1", "2"):  # a redirection, a pipe or a comment

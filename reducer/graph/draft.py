@@ -117,7 +117,7 @@ class Draft:
         walk.retain(graph.node, [other is not node for other in graph.node])
 
     def redirect(self, sources: Mapping[str, str]) -> None:
-        """Make the readers of each tensor read another."""
+        """Make the readers of each tensor read another. An output that would only repeat an input is dropped."""
 
         def source(name: str) -> str:
             while name in sources:
@@ -132,6 +132,8 @@ class Draft:
                 continue
             own = {name for node in graph.node for name in node.output}
             own.update(value.name for value in graph.input if graph is not self.graph)
+            given = {value.name for value in graph.input if graph is self.graph}
+            walk.retain(graph.output, [source(one.name) not in given or one.name in given for one in graph.output])
             for value in graph.output:
                 if value.name in sources:
                     wanted = source(value.name)

@@ -16,6 +16,7 @@ from reducer.graph.weights import Store
 
 MEMORY = 5 << 29
 SMALL_GRAPH = 40
+LOOP_SECONDS = 0.5
 MOST_WORK = 2e8  # elements computed at one point of the profile
 # For one point: each output's [shape, values or None], or why the model did not run.
 Outcome = dict[str, list[Any]] | str
@@ -35,16 +36,18 @@ class Prober:
         return dict(self.memory.recall(key, lambda: self._run(case, points, thorough)))
 
     def _run(self, case: Case, points: Sequence[str], thorough: bool) -> dict[str, Outcome]:
-        # An edit can make a loop endless, so a small graph gets little time.
-        request = replace(case.request(self.store, 0), timeout=4 if case.nodes <= SMALL_GRAPH and not thorough else 30)
+        small = case.nodes <= SMALL_GRAPH and not thorough
+        request = replace(case.request(self.store, 0), timeout=10 if small else 30)
+        # An edit can make a loop endless. Processor time tells, however busy the machine is.
+        looping = small and any(node.op_type == "Loop" for node in walk.all_nodes(case.model))
         inputs = {point: json.dumps(feeds(request, point)) for point in points}
         distinct = {fed: point for point, fed in reversed(inputs.items())}
         wanted = [point for point in points if point in distinct.values()]
-        job = probe_job(request, wanted, math.inf if thorough else MOST_WORK)
+        job = probe_job(request, wanted, math.inf if thorough else MOST_WORK, LOOP_SECONDS * looping)
         seen = self.pool.run(job)
         if seen.fault and "memory" not in seen.fault:
             seen = self.pool.run(job)
-        why = seen.notes.get("exception") or (COSTLY if seen.status is None else "it crashed")
+        why = seen.notes.get("exception") or (COSTLY if seen.status is None or looping else "it crashed")
         return {point: seen.notes.get(distinct[inputs[point]], str(why)[:400]) for point in points}
 
 

@@ -58,15 +58,16 @@ class Validator:
         return bool(validity == Validity.VALID or validity >= parent.remember(check)[0])
 
     def worth_building(self, case: Case, parent: Case) -> bool:
-        """The cheap half of the test: the checker, and a run at the profile's smallest point."""
-        return self.as_valid(case, parent) and self._runs_as_before(case, parent, POINTS[:1], thorough=False)
+        """The cheap part of the test: the checker, and for a small graph a run at the profile's smallest point."""
+        large = case.nodes > SMALL_GRAPH
+        return self.as_valid(case, parent) and (large or self._runs_as_before(case, parent, POINTS[:1], False))
 
     def accepts(self, case: Case, parent: Case, thorough: bool = False) -> bool:
-        """The whole test. Unless `thorough`, a large graph is spared the other points: it will shrink further."""
+        """The whole test. Unless `thorough`, a large graph is spared opt and max: it will shrink further."""
+        if not self.as_valid(case, parent) or not self._runs_as_before(case, parent, POINTS[:1], False):
+            return False
         spared = case.nodes > SMALL_GRAPH and not thorough
-        return self.worth_building(case, parent) and (
-            spared or self._runs_as_before(case, parent, POINTS[1:], thorough)
-        )
+        return spared or self._runs_as_before(case, parent, POINTS[1:], thorough)
 
     def _runs_as_before(self, case: Case, parent: Case, points: Sequence[str], thorough: bool) -> bool:
         # Running out of time at the smallest point means an endless loop; at a larger one it shows nothing.

@@ -101,7 +101,7 @@ class Bundle:
             "model.onnxtxt": summary.text,
             "repro.py": recipe.script,
             **recipe.files,
-            "build.log": self._log(),
+            "build.log": self._log() if recipe.script else "",
             "graph.svg": summary.picture,
         }
         files = {"model.onnx": self.request.model} | {

@@ -52,19 +52,17 @@ def test_a_trigger_that_no_hint_points_to():
 
 
 def test_a_cut_keeps_dynamic_shapes_with_ranges_from_the_profile():
-    model = parse(
-        """g (float[N,4] x) => (float[?,4] y) {
-            a = Concat <axis=0> (x, x, x)  b = Relu (a)  c = Tanh (b)  y = Neg (c) }"""
-    )
-    first_cut = []
+    model = parse("g (float[N,4] x) => (float[?,4] y) { a = Concat <axis=0> (x, x, x)  y = Tanh (a) }")
 
-    def oracle(candidate):
-        if operators(candidate) == ["Tanh"]:
-            first_cut.append(candidate)
-        return "Tanh" in operators(candidate) and (not first_cut or candidate == first_cut[0])
+    def until_the_first_cut(candidate):
+        if ["Tanh"] in seen:
+            raise KeyboardInterrupt
+        seen.append(operators(candidate))
+        return "Tanh" in seen[-1]
 
-    result = reducer.reduce(model, oracle=oracle, flags=FLAGS)
-    assert result.report["shapes"] == {"b": {"min": [3, 4], "opt": [6, 4], "max": [15, 4]}}
+    seen = []
+    result = reducer.reduce(model, oracle=until_the_first_cut, flags=FLAGS)
+    assert result.report["shapes"] == {"a": {"min": [3, 4], "opt": [6, 4], "max": [15, 4]}}
 
 
 def test_jobs_do_not_change_the_result():

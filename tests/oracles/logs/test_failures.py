@@ -98,7 +98,7 @@ def test_a_cut_message_is_compared_by_what_both_show():
         body = f"[shape.cpp:175: f] \nError during shape inference of\n{name} = resize(v)\nError is:\n{error} In g at /_src/c.cpp:2"
         return signature(f"[E] IBuilder::build: Error Code 1: Myelin ({body[:540]})")
 
-    cut = myelin("w_" * 225, "Sizes must be positive, as they always were")
+    cut = myelin("w_" * 215, "Sizes must be positive, as they always were")
     assert cut.cut and cut.same_as(myelin("w0", "Sizes must be positive, as they always were"))
     assert not cut.same_as(myelin("w0", "Types must agree"))
 

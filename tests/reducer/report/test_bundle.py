@@ -132,15 +132,14 @@ def test_a_calibration_cache_is_renamed_and_made_plain(tmp_path, monkeypatch):
 
 def test_names_stay_text_everywhere(tmp_path):
     model = failing_model()
-    rename_tensors(model.graph, lambda name: name if name == "x" else NASTY + name)
+    rename_tensors(model.graph, lambda name: NASTY + name)
     for node in model.graph.node:
         node.name += NASTY
-    result = reducer.reduce(model, ONEHOT, flags=PROFILE, keep_names=True)
+    result = reducer.reduce(model, ONEHOT, flags=[flag.replace("x:", "*x:") for flag in PROFILE], keep_names=True)
     files = unpacked(result)
     assert result.report["repro"] == "it showed this failure"
-    assert NASTY + "b" in [
-        node.value for node in ast.walk(ast.parse(files["repro.py"])) if isinstance(node, ast.Constant)
-    ]
+    constants = [node.value for node in ast.walk(ast.parse(files["repro.py"])) if isinstance(node, ast.Constant)]
+    assert result.model.graph.input[0].name in constants and NASTY in result.model.graph.input[0].name
     page = MarkdownIt("commonmark").enable("table").render(files["report.md"].decode())
     assert "<script" not in page + result._repr_html_() and page.count("<h1>") == 1 and page.count("<h2>") == 4
     assert {item.tag.split("}")[1] for item in ElementTree.fromstring(files["graph.svg"]).iter()} == {

@@ -113,5 +113,5 @@ def test_the_budget_keeps_time_for_making_the_result_safe(monkeypatch):
     result = reducer.reduce(chain(100, dims=STATIC), oracle=oracle, budget=30_000)
     assert "budget" in result.report["reason"] and result.report["confirmed"]
     assert result.report["zip"] and b"link" not in result.model.SerializeToString()
-    short = reducer.reduce(chain(100, dims=STATIC), oracle=oracle, budget=1500)
+    short = reducer.reduce(chain(100, dims=STATIC), oracle=oracle, budget=900)
     assert "not safe to share" in short.report["no_zip"] and not (short.folder / "repro.zip").exists()
