@@ -25,7 +25,8 @@ def sooner(row: dict[str, Any]) -> float | None:
 
 def table(rows: list[dict[str, Any]]) -> str:
     def cells(one: dict[str, Any]) -> str:
-        return f"{one['nodes']:,} | {one['bytes']:,} | {one['builds']} | {one['seconds']:.0f} | {'yes' if one['survived'] else 'no'}"
+        survived = "yes" if one["survived"] else "no"
+        return f"{one['nodes']:,} | {one['bytes']:,} | {one['builds']} | {one['seconds']:.0f} | {survived}"
 
     lines = [
         "| Case | Nodes | Best known | reduce: nodes | bytes | builds | s | same failure "
@@ -36,7 +37,8 @@ def table(rows: list[dict[str, Any]]) -> str:
         ratio = sooner(row)
         lines.append(
             f"| {row['case']} | {row['nodes']:,} | {row['best_known'] or '-'} | {cells(row['reduce'])} "
-            f"| {cells(row['polygraphy'])} | {row['polygraphy']['note']} | {'-' if ratio is None else f'{ratio:.1f}x'} |"
+            f"| {cells(row['polygraphy'])} | {row['polygraphy']['note']} "
+            f"| {'-' if ratio is None else f'{ratio:.1f}x'} |"
         )
     ours = [row["reduce"] for row in rows]
     ratios = [ratio for ratio in map(sooner, rows) if ratio is not None]

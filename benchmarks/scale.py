@@ -41,6 +41,16 @@ def chain(count: int, places: list[int]) -> onnx.ModelProto:
     return model_of(nodes, ["N", 4], [])
 
 
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(*titles: str) -> None:
+    print()
+    row(*titles)
+    row(*["--:"] * len(titles))
+
+
 def measured(*arguments: str) -> dict[str, float]:
     """Run one reduction in a process of its own, so that its peak memory is its own."""
     return dict(json.loads(subprocess.check_output([sys.executable, __file__, "one", *arguments])))
@@ -50,7 +60,9 @@ def one(kind: str, argument: str, extra: str) -> None:
     started, disk = time.monotonic(), [0]
     if kind == "nodes":
         count = int(argument)
-        places = [count // 7, count // 2, count * 9 // 10] if extra == "scattered" else [count // 3 + at for at in range(3)]
+        places = (
+            [count // 7, count // 2, count * 9 // 10] if extra == "scattered" else [count // 3 + at for at in range(3)]
+        )
         model, started = chain(count, places), time.monotonic()
         result = reducer.reduce(model, oracle=lambda m: m.SerializeToString().count(b"Mark") == 3, flags=FLAGS)
     else:
@@ -67,11 +79,11 @@ sys.exit("it broke" if b"Tanh" in open(sys.argv[1], "rb").read() else 0)"""
 
 
 def nodes() -> None:
-    print("| Trigger | Calls, 5,000 nodes | Calls, 50,000 | Nodes left | Time ratio | Memory ratio |\n|---|--:|--:|--:|--:|--:|")
+    heading("Trigger", "Calls, 5,000 nodes", "Calls, 50,000", "Nodes left", "Time ratio", "Memory ratio")
     for layout in ("adjacent", "scattered"):
         small, large = (measured("nodes", str(count), layout) for count in (5000, 50000))
-        ratios = " | ".join(f"{large[key] / small[key]:.1f}" for key in ("seconds", "memory"))
-        print(f"| {layout} | {small['builds']} | {large['builds']} | {large['nodes']} | {ratios} |", flush=True)
+        ratios = (f"{large[key] / small[key]:.1f}" for key in ("seconds", "memory"))
+        row(layout, small["builds"], large["builds"], large["nodes"], *ratios)
 
 
 def weights(count: int = 76, side: int = 4096) -> None:
@@ -81,7 +93,9 @@ def weights(count: int = 76, side: int = 4096) -> None:
         with open(f"{folder}/big.data", "wb") as file:
             for at in range(count):
                 file.write(b"\x00\x00\x80\x39" * (side * side))
-                tensor = TensorProto(name=f"weight{at}", data_type=TensorProto.FLOAT, dims=[side, side], data_location="EXTERNAL")
+                tensor = TensorProto(
+                    name=f"weight{at}", data_type=TensorProto.FLOAT, dims=[side, side], data_location="EXTERNAL"
+                )
                 for key, value in (("location", "big.data"), ("offset", at * size), ("length", size)):
                     tensor.external_data.add(key=key, value=str(value))
                 tensors.append(tensor)
@@ -90,24 +104,27 @@ def weights(count: int = 76, side: int = 4096) -> None:
         Path(folder, "big.onnx").write_bytes(model_of(steps, [1, side], tensors).SerializeToString())
         seen = measured("weights", f"{folder}/big.onnx", f"{folder}/out")
     total = count * size
-    print("| Weights | Reducer's peak memory | Memory / weights | Most on disk / weights | Nodes left |\n|--:|--:|--:|--:|--:|")
-    print(f"| {total / 1e9:.1f} GB | {seen['memory'] / 1e9:.2f} GB | {seen['memory'] / total:.3f} | {seen['disk'] / total:.2f} | {seen['nodes']} |")
+    heading("Weights", "Reducer's peak memory", "Memory / weights", "Most on disk / weights", "Nodes left")
+    shares = f"{seen['memory'] / total:.3f}", f"{seen['disk'] / total:.2f}"
+    row(f"{total / 1e9:.1f} GB", f"{seen['memory'] / 1e9:.2f} GB", *shares, seen["nodes"])
 
 
 def workers(seconds: float = 2.0) -> None:
     from distributed import LocalCluster
 
-    print("| Dask workers | Builds | Speed-up | Same result |\n|--:|--:|--:|--:|")
+    heading("Dask workers", "Builds", "Speed-up", "Same result")
     model, first = chain(1000, [333, 334, 335]), None
     command = [sys.executable, "-S", "-c", SLEEPER.format(seconds=seconds), "{}"]
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1, "memory_limit": 0}
     with LocalCluster(n_workers=16, **options) as cluster:
         for jobs in (1, 4, 8, 16):
             started = time.monotonic()
-            result = reducer.reduce(model, "it broke", command=command, flags=FLAGS, scheduler=cluster.scheduler_address, jobs=jobs)
+            result = reducer.reduce(
+                model, "it broke", command=command, flags=FLAGS, scheduler=cluster.scheduler_address, jobs=jobs
+            )
             took = time.monotonic() - started
             first = first or (took, result.model)
-            print(f"| {jobs} | {result.report['builds']} | {first[0] / took:.1f} | {'yes' if result.model == first[1] else 'no'} |", flush=True)
+            row(jobs, result.report["builds"], f"{first[0] / took:.1f}", "yes" if result.model == first[1] else "no")
 
 
 if __name__ == "__main__":

@@ -31,11 +31,10 @@ def read_calibration(flag: Flag) -> Flag:
 
 
 def calibration_files(flags: Iterable[Flag]) -> dict[str, str]:
-    return {
-        CALIBRATION_FILE: "".join([f"{flag.values[0]}\n", *(f"{name}: {scale}\n" for name, scale in flag.entries)])
-        for flag in flags
-        if is_calibration(flag)
-    }
+    flag = next(filter(is_calibration, flags), None)
+    if flag is None:
+        return {}
+    return {CALIBRATION_FILE: "".join([f"{flag.values[0]}\n", *(f"{name}: {scale}\n" for name, scale in flag.entries)])}
 
 
 def is_calibration(flag: Flag) -> bool:

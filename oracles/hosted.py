@@ -1,5 +1,6 @@
 """What the oracles that run their builds in a pool of hosts have in common."""
 
+import os
 from abc import abstractmethod
 from dataclasses import replace
 from threading import Event
@@ -26,7 +27,10 @@ class HostedOracle(Oracle):
 
     def rehearse(self, recipe: Recipe, request: Request) -> Observation:
         files = {name: text.encode() for name, text in {"repro.py": recipe.script, **recipe.files}.items()}
-        job = Job(argv=(HOST_PYTHON, "repro.py"), files=files, links=recipe.needs)
+        env = (
+            {"PATH": os.pathsep.join([os.path.dirname(recipe.program), *os.get_exec_path()])} if recipe.program else {}
+        )
+        job = Job(argv=(HOST_PYTHON, "repro.py"), files=files, links=recipe.needs, env=env)
         return self.pool.run(_with_model(job, request))
 
     def environment(self) -> dict[str, str]:

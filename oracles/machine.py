@@ -10,7 +10,8 @@ def said(*command):
         return subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=20).decode().strip()
     except Exception:
         return ""
-gpu, _, driver = said("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader").split("\\n")[0].partition(", ")
+gpus = said("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
+gpu, _, driver = gpus.split("\\n")[0].partition(", ")
 cuda = re.search(r"CUDA Version: (\\S+)", said("nvidia-smi"))
 try:
     system = re.search(r'PRETTY_NAME="(.*)"', open("/etc/os-release").read()).group(1)

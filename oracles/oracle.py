@@ -16,6 +16,7 @@ class Recipe:
     script: str = ""  # the text of repro.py
     command: tuple[str, ...] = ()
     files: Mapping[str, str] = field(default_factory=dict)  # further text files, by name
+    program: str = ""  # where the command's program is on this machine
     needs: Mapping[str, str] = field(default_factory=dict)  # the user's own files: name -> path
 
 

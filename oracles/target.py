@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from oracles.logs.failures import find_failures
-from oracles.logs.signature import Signature, words
+from oracles.logs.signature import OVERFLOW, Signature, words
 from oracles.logs.text import plain, squeezed
 from oracles.observation import Observation
 
@@ -35,7 +35,7 @@ def _death(seen: Observation) -> Signature | None:
     if name in ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT"):
         return Signature("environment", f"killed by {name}, perhaps for lack of memory", expression="memory")
     sites = tuple(seen.notes.get("sites", ()))
-    how = "stack overflow" if seen.notes.get("overflow") else "fault" if sites else ""
+    how = OVERFLOW if seen.notes.get("overflow") else "fault" if sites else ""
     where = f": {how} at {sites[0]}" if sites else ""
     return Signature("crash", name + where, expression=name, detail=how, sites=sites)
 
@@ -75,6 +75,10 @@ class Wanted:
     def in_text(self, text: str) -> bool:
         return squeezed(self.match) in squeezed(text) and bool(re.search(self.regex, plain(text), re.MULTILINE))
 
+    def has_id(self, failure: Signature) -> bool:
+        """A log shows a crash's signal, but never that the stack overflowed."""
+        return self.id in ("", failure.id) or (failure.detail == OVERFLOW and self.id == replace(failure, detail="").id)
+
     def __str__(self) -> str:
         parts = [f'"{self.match}"' * bool(self.match), f"/{self.regex}/" * bool(self.regex)]
         parts += [f"the log's failure (id {self.id})" * bool(self.id)]
@@ -101,7 +105,7 @@ class Target:
         by_text = bool(wanted.match or wanted.regex)
         if wanted.status not in (None, seen.status) or (seen.status == 0 and not (opaque and (by_text or wanted.id))):
             return None
-        fitting = [one for one in found if wanted.in_text(f"{one.message} {one.cause}") and wanted.id in ("", one.id)]
+        fitting = [one for one in found if wanted.in_text(f"{one.message} {one.cause}") and wanted.has_id(one)]
         named = frozenset(name for name in names if _holds_name(wanted.match, name))
 
         def target(signature: Signature, recognised: bool = True) -> "Target":

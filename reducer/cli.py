@@ -5,7 +5,6 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,7 +14,6 @@ from oracles.errors import NotReproduced, ReduceError, UsageError
 from oracles.flags import known_flags
 from oracles.logs.text import plain
 from reducer import api
-from reducer.invocation import resolve
 from reducer.report.escape import printable
 from reducer.report.terminal import Terminal
 from reducer.run import run
@@ -71,13 +69,9 @@ def reduce_command(command: tuple[str, ...], /, words: tuple[str, ...], devices:
         known_flags(plain(word) for word in words if word is not models[0])
     flags = tuple(word for word in words if word not in models)
     gpus = tuple(filter(None, devices.replace(" ", "").split(",")))
-    settings = Settings(flags=flags, command=command, devices=gpus, **options)
-    model = models[0] if models else None
-    if settings.output is None:
-        stem = Path(resolve(model, settings, lambda _: None).model).stem
-        settings = replace(settings, output=Path(f"{stem}-reduced"))
+    settings = Settings(flags=flags, command=command, devices=gpus, output_by_name=True, **options)
     terminal = Terminal()
-    result = run(model, settings, terminal, started)
+    result = run(models[0] if models else None, settings, terminal, started)
     for one in (result, *result.others):
         terminal.summary(one._summary, one.folder)
     return INTERRUPTED if result.interrupted else 0
@@ -136,6 +130,6 @@ def main() -> NoReturn:
     except ReduceError as error:
         message, status = str(error), error.exit_status
     except (KeyboardInterrupt, click.Abort):
-        message, status = "interrupted before the original had failed, so there is no result", INTERRUPTED
+        message, status = "interrupted", INTERRUPTED
     click.echo(f"reduce: {printable(message, keep='' if status == UsageError.exit_status else chr(10))}", err=True)
     sys.exit(status)

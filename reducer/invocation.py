@@ -82,7 +82,10 @@ def _with_log(found: Invocation, log: Path, note: Callable[[str], None]) -> Invo
         raise UsageError(f"{log} shows a fault of the machine, not of the model: {failure}")
     note(f"the log's failure: {failure}")
     found = replace(found, wanted=replace(found.wanted, id=failure.id), log_release=release_of(log_lines(log)))
-    command = None if found.tool else find_command(log_lines(log))
+    try:
+        command = None if found.tool else find_command(log_lines(log))
+    except UsageError as error:
+        raise UsageError(f"the command in {log}: {error}") from None
     if command is None:
         return found
     note(f"the log's command: {command}")

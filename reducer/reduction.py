@@ -9,7 +9,7 @@ from oracles.request import Request
 from oracles.target import Verdict
 from reducer.case import EMBEDDED_BYTES, Case
 from reducer.graph.validate import Validator
-from reducer.passes import LOCATE, POLISH, SHORT_NAMES, STRUCTURE, Entry
+from reducer.passes import LOCATE, POLISH, SHORT_NAMES, STRUCTURE
 from reducer.passes.edits import Context
 from reducer.report import privacy
 from reducer.report.bundle import LARGEST_EXAMPLE, Bundle
@@ -53,8 +53,8 @@ class Reduction:
         self._save(self.session.best, summary.signature)
         try:
             reason = self._search()
-            request, fell_back = self._confirm()
-            summary.reason = "a smaller case could not be confirmed" if fell_back else reason
+            request, doubt = self._confirm()
+            summary.reason = doubt or reason
             self._report(request)
         except KeyboardInterrupt:
             summary.reason, summary.interrupted = "interrupted", True
@@ -92,9 +92,12 @@ class Reduction:
             trials.deadline = None
         self.anonymous = session.best
         if (obstacle := session.findings.obstacle()) and self.shop.oracle.opaque and not self.shop.settings.keep_io:
-            return f"nearly every model with other inputs or outputs gave `{obstacle}`; if your program hard-codes them, add --keep-io"
+            return (
+                f"nearly every model with other inputs or outputs gave `{obstacle}`; "
+                "if your program hard-codes them, add --keep-io"
+            )
         if unresolved := session.findings.unresolved:
-            return f"{len(unresolved)} edits got no verdict, for lack of time or memory; a larger --timeout or --max-memory may help"
+            return f"{len(unresolved)} edits ran out of time or memory; a larger --timeout or --max-memory may help"
         return ""
 
     def _minimise(self) -> None:
@@ -117,14 +120,14 @@ class Reduction:
                 return
 
     def _anonymise(self) -> None:
-        hiding: list[Entry] = [entry for entry in self.polish if entry.hides]
+        hiding = sorted((entry for entry in self.polish if entry.hides), key=lambda entry: entry.hides == "weights")
         try:
             self.session.search(hiding, repeat=False)
             self.anonymous = self.session.best
         except OutOfTime:
             pass
 
-    def _confirm(self) -> tuple[Request, bool]:
+    def _confirm(self) -> tuple[Request, str]:
         """Build the saved file in a fresh process. Failing that, go back until a case can be confirmed."""
         session, summary, history = self.session, self.summary, self.session.history
         back = [1 << step for step in range(len(history).bit_length()) if 1 << step < len(history)] + [len(history)]
@@ -134,7 +137,7 @@ class Reduction:
                 continue
             self._show("confirming")
             request = self._saved_request(case, summary.signature)
-            for _ in range(2 * session.repeats - 1):
+            for attempt in range(1 if session.limits.hang else 2 * session.repeats + 1):
                 seen = self.shop.trials.build(request, fresh=True)
                 if fault := machine_fault(seen, self.shop.oracle):
                     raise MachineError(f"the machine keeps failing: {fault}")
@@ -142,7 +145,10 @@ class Reduction:
                 if verdict is Verdict.SAME and failure:
                     summary.signature, summary.confirmed, summary.rate = failure, True, session.rate
                     summary.shape_inputs = frozenset(seen.notes.get("shape_inputs", case.shape_inputs))
-                    return replace(request, shape_inputs=summary.shape_inputs), distance > 1
+                    doubt = "a smaller case could not be confirmed" if distance > 1 else ""
+                    if attempt and session.repeats == 1:
+                        doubt = "the failure proved intermittent only at the end; run again with --repeat 10"
+                    return replace(request, shape_inputs=summary.shape_inputs), doubt
         limit = f" within {session.limits.strict:g} s, so it is only slow" if session.limits.hang else ""
         raise NotReproduced(
             f"the failure could not be confirmed: even the original ended otherwise in a fresh process{limit}"

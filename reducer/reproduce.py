@@ -44,7 +44,7 @@ def reproduce(shop: Workshop) -> Failing:
             seen = trials.recorded(f"original:{attempt}:{settings.timeout}", lambda: request, stop)
         except Cancelled:
             raise NotReproduced(
-                "the budget ran out before the original's build ended; raise --budget, or give --timeout to reduce a hang"
+                "the budget ran out before the original's build ended; raise it, or give --timeout to reduce a hang"
             ) from None
         if fault := machine_fault(seen, shop.oracle):
             raise MachineError(f"{shop.oracle.name} is stopped by the machine, not by the model: {fault}")
@@ -68,9 +68,10 @@ def _explanation(shop: Workshop, seen: Observation, tries: int) -> str:
     found = failures_of(seen, shop.oracle.opaque) if seen.status != 0 else []
     if not found:
         return (
-            f"{name} builds with {builder} ({tries} {'try' if tries == 1 else 'tries'}), so there is nothing to reduce.\n"
+            f"{name} builds with {builder}{f', {tries} times in a row' * (tries > 1)}, so there is nothing to reduce.\n"
             "Try the flags and shapes of your failing command, or put `reduce --` before that command.\n"
-            "Another release has other bugs: --builder and --python choose one. If it fails only at times, add --repeat 10."
+            "Another release has other bugs: --builder and --python choose one.\n"
+            "If it fails only at times, add --repeat 10."
         )
     listed = "".join(f"\n  {failure.kind}: {failure.message[:400]}" for failure in found[:5])
     return (

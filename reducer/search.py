@@ -79,7 +79,8 @@ def essentials(count: int, nearest_first: Callable[[list[int], list[int]], list[
     ordered by nearness to what is needed so far, which makes the next prefix short.
     """
     needed: list[int] = []
-    pool, gallop = list(range(count)), GALLOP[:0]
+    pool = list(range(count))
+    gallop: Sequence[int] = ()
     while pool and (len(needed) < 2 or len(pool) > FEW_LEFT) and len(needed) < MOST_NEEDED:
         low, high = 0 if needed else 1, len(pool)
         for length in gallop:

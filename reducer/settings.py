@@ -32,6 +32,7 @@ class Settings:
     provider: str = "cpu"
     python: str | None = None
     output: Path | None = None
+    output_by_name: bool = False  # without `output`: <stem>-reduced, and not a temporary folder
     jobs: int | None = None
     devices: tuple[str, ...] = ()
     scheduler: str | None = None
@@ -105,7 +106,7 @@ def _number(signal: str | int) -> int:
 def split_words(text: str | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
     """A command line as a list of words. A path that exists is one word, spaces or not."""
     if not isinstance(text, str):
-        return tuple(map(os.fspath, text))
+        return tuple(os.fspath(word) for word in text)
     try:
         return (text,) if os.path.isfile(text) else tuple(shlex.split(text, posix=os.name == "posix"))
     except ValueError as error:

@@ -88,9 +88,10 @@ def open_workshop(model: Any, settings: Settings, display: Display, started: flo
     warming.start()
     stack.callback(warming.join)
     releases = [open_release(python, stack) for python in settings.also_on]
-    temporary = None if settings.output else tempfile.TemporaryDirectory(prefix="reduce-", ignore_cleanup_errors=True)
+    output = settings.output or (Path(f"{call.path.stem}-reduced") if settings.output_by_name and call.path else None)
+    temporary = None if output else tempfile.TemporaryDirectory(prefix="reduce-", ignore_cleanup_errors=True)
     inputs = [path for path in (call.path, settings.log) if path]
-    folder = Folder(settings.output or Path(temporary.name if temporary else ""), inputs)
+    folder = Folder(output or Path(temporary.name if temporary else ""), inputs)
     stack.callback(folder.close)
     display.builder(oracle.name)
     if call.log_release and oracle.release and call.log_release.split(".")[:2] != oracle.release.split(".")[:2]:
@@ -116,8 +117,9 @@ def open_workshop(model: Any, settings: Settings, display: Display, started: flo
     folder.claim(name)
     store.adopt(proto, source.folder)
     original = first_case(proto, shapes, values, flags)
-    named = [path_in(word) for word in (*settings.command, *map(str, call.flags))]
-    paths = [folder.path, source.folder, *(Path(one).absolute() for one in (*inputs, *filter(os.path.exists, named)))]
+    words = map(path_in, (*settings.command, *map(str, call.flags)))
+    named = [Path(word) for word in words if os.path.exists(word)]
+    paths = [folder.path, source.folder, *(path.absolute() for path in (*inputs, *named))]
     shop = Workshop(
         settings,
         call.wanted,

@@ -103,6 +103,8 @@ def assert_sound(model, settings):
         for value in walk.real_inputs(model.graph):
             shape = settings["shapes"].get(value.name, {}).get(point, walk.dimensions(value))
             items = settings["shape_values"].get(value.name, {}).get(point, 1)
-            array = np.resize(items, shape).astype(helper.tensor_dtype_to_np_dtype(walk.tensor_type(value.type).elem_type))
+            array = np.resize(items, shape).astype(
+                helper.tensor_dtype_to_np_dtype(walk.tensor_type(value.type).elem_type)
+            )
             feeds[value.name] = [array, array] if value.type.HasField("sequence_type") else array
         session.run(None, feeds)

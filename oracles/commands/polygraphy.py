@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path, PurePath
 
 from oracles.binding import CALIBRATION_FILE, calibration_files, is_calibration, read_calibration
@@ -41,7 +42,7 @@ RECORDED_INPUTS = ("--load-inputs", "--load-input-data")
 
 def model_in(words: Sequence[str]) -> str | None:
     first = words[1:2] if len(words) > 1 and not words[1].startswith("-") else []
-    written = {after for before, after in zip(words, words[1:]) if WRITES.match(before)}
+    written = {after for before, after in pairwise(words) if WRITES.match(before)}
     return next(iter([*first, *(word for word in words if word.endswith(".onnx") and word not in written)]), None)
 
 
@@ -100,7 +101,8 @@ class PolygraphyOracle(CommandOracle):
             repro_script(command),
             command,
             calibration_files(request.flags),
-            needs | {command[0]: self.program},
+            self.program,
+            needs,
         )
 
     def _arguments(self, request: Request) -> list[str]:

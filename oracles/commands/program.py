@@ -30,7 +30,7 @@ class ProgramOracle(CommandOracle):
         self.words = [_with_placeholder(word, model) for word in self.words]
         if not alias and not any("{}" in word for word in self.words):
             raise UsageError(
-                "the command does not say where the model goes: put {} in its place, or name the file it reads with --as"
+                "the command does not say where the model goes: put {} in its place, or name the file with --as"
             )
         self.extras = list(extras)
         for extra in extras:
@@ -81,9 +81,9 @@ class ProgramOracle(CommandOracle):
         if self.model != "model.onnx":
             placing = f'os.renames(shutil.copy("model.onnx", "copy.onnx"), {self.model!a})\n'
             script = "import shutil\n" + script.replace("command = ", placing + "command = ", 1)
-        needs = {name: os.path.abspath(path) for path, name in beside.items()} | {command[0]: self.program}
+        needs = {name: os.path.abspath(path) for path, name in beside.items()}
         needs |= {top: os.path.abspath(top) for top in (PurePath(extra).parts[0] for extra in self.extras)}
-        return Recipe(script, command, {PROFILE_FILE: _profile_json(request)}, needs)
+        return Recipe(script, command, {PROFILE_FILE: _profile_json(request)}, self.program, needs)
 
     def _environment(self, request: Request, located: Callable[[str], str]) -> dict[str, str]:
         shapes = {f"REDUCE_{point.upper()}_SHAPES": shapes_text(at_point(request, point)) for point in POINTS}

@@ -69,7 +69,7 @@ class TrtexecOracle(CommandOracle):
         return Job(argv=(self.program, *self._arguments(request)), files=files)
 
     def recipe(self, request: Request) -> Recipe:
-        needs = {Path(self.program).name: self.program}
+        needs: dict[str, str] = {}
         flags = []
         for flag in request.flags:
             if flag.name == "--loadInputs":
@@ -85,7 +85,7 @@ class TrtexecOracle(CommandOracle):
                 flag = replace(flag, values=(f"./{PurePath(flag.values[0]).name}",))
             flags.append(flag)
         command = (Path(self.program).name, *self._arguments(replace(request, flags=tuple(flags))))
-        return Recipe(repro_script(command), command, calibration_files(request.flags), needs)
+        return Recipe(repro_script(command), command, calibration_files(request.flags), self.program, needs)
 
     def _arguments(self, request: Request) -> list[str]:
         flags = for_candidate(request)

@@ -43,7 +43,7 @@ class _Tenant:
 _tenants: dict[str, _Tenant] = {}
 
 
-def _wanted(worker: Any, key: str) -> bool:
+def _wanted(worker: Any, key: object) -> bool:
     task = worker.state.tasks.get(key)
     return task is not None and task.state not in ("cancelled", "released", "forgotten")
 

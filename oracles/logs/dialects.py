@@ -137,11 +137,13 @@ ENVIRONMENT = tuple(
 
 # Lines that follow from an earlier failure, or frame it. They are the root only when nothing else is.
 FOLLOW_ON = re.compile(
-    r"""Assertion\ [`']?\(?\w*(?:engine|plan|stream|network|parser|context)\w*(?:\.get\(\))?(?:\ !=\ (?:nullptr|NULL))?\)?'?\ failed
+    r"""Assertion\ [`']?\(?\w*(?:engine|plan|stream|network|parser|context)\w*
+          (?:\.get\(\))?(?:\ !=\ (?:nullptr|NULL))?\)?'?\ failed
       | Assertion\ failed:\ \w*engine\w*(?:\ !=\ nullptr)?$
       | \b(?:engine|builder|network|config)\ (?:creation|set\ up|validation|build(?:ing)?)\ failed
       | engine\ could\ not\ be\ created | (?:building|parsing)\ (?:engine|model)\ failed | Builder\ failed\ while
-      | (?:fail(?:ed|ure)|unable|could\ not)\ (?:to\ |while\ )?(?:create|build|pars)\w*\ (?:the\ |an?\ |cuda\ |TensorRT\ )*(?:engine|onnx|model|network|object)
+      | (?:fail(?:ed|ure)|unable|could\ not)\ (?:to\ |while\ )?(?:create|build|pars)\w*
+          \ (?:the\ |an?\ |cuda\ |TensorRT\ )*(?:engine|onnx|model|network|object)
       | Invalid\ (?:Engine|Node\ -) | must\ have\ at\ least\ one\ output | catchCudaError | EP_FAIL
       | Could\ not\ register\ plugin\ creator | Plugin\ creator\ already\ registered
       | Deserialize\ engine\ failed | Network\ And\ Config\ setup\ failed
@@ -178,5 +180,6 @@ NODE_NAMES = tuple(
 FUSED_NODES = re.compile(r"implementation for node\s+(.*?)(?:\.?$|, try )")
 UNNAMED_LAYER = re.compile(r"\(Unnamed Layer\* ?\d+\)(?: \[[\w ]+\])?\S*")
 RELEASE = re.compile(
-    r"\[TensorRT(?:-RTX)? v(\d{4,6})\]|TensorRT(?:-RTX)? [vV]ersion\**:?\**\s*:?\s*(\d+\.\d[\d.]*)|\bTRT ?(\d+\.\d[\d.]*)"
+    r"\[TensorRT(?:-RTX)? v(\d{4,6})\]"
+    r"|TensorRT(?:-RTX)? [vV]ersion\**:?\**\s*:?\s*(\d+\.\d[\d.]*)|\bTRT ?(\d+\.\d[\d.]*)"
 )

@@ -10,6 +10,7 @@ from oracles.logs.dialects import FUSED_NODES, SHAPE_INFERENCE, UNNAMED_LAYER
 
 WORD = re.compile(r"[A-Za-z][A-Za-z'-]*|(?i:u?int|float|fp|bf)\d{1,2}")
 SEPARATORS = re.compile(r"[\s,;()=\"`{}]+")
+OVERFLOW = "stack overflow"
 PUNCTUATION = ".:'!?"
 # Places where a plain word can only be a name.
 NAME_SLOTS = re.compile(
@@ -55,7 +56,7 @@ class Signature:
         parts = [re.sub(r"\s+", "", self.expression).rstrip(".")]
         if len(terms) < 2 and self.kind != "environment":  # the expression alone says too little
             parts += [self.file.split(".")[0] if self.expression else ""]
-            parts += [] if terms and not self.sites else words(NAME_SLOTS.sub(" ", self.detail.strip()))
+            parts += [] if terms and self.detail != OVERFLOW else words(NAME_SLOTS.sub(" ", self.detail.strip()))
         if self.kind == "parser-error" and self.expression:
             parts.append(self.function)
         if "plugin" not in self.cause:  # that line only names the plugin, and is not always printed

@@ -71,4 +71,4 @@ class TensorRTOracle(HostedOracle):
             for flag in for_candidate(request)
         ]
         command = (TOOLS[self.api.module], "--onnx=model.onnx", *profile_flags(request), *flags)
-        return Recipe(self.api.script(request, portable=True), command, calibration_files(request.flags), plugins)
+        return Recipe(self.api.script(request, portable=True), command, calibration_files(request.flags), needs=plugins)

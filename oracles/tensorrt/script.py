@@ -60,6 +60,7 @@ class Api:
                 f'open("{CALIBRATION_FILE}", "rb").read()' if portable else repr(calibration[CALIBRATION_FILE].encode())
             )
             settings.insert(0, f"CALIBRATION = {source}")
+        build = "build_serialized_network" if "serialized" in self.features else "build_engine"
         body = [
             *self._opening(flags, request.verbose, portable),
             *([DESCRIBE.format(layers=LISTS["layers"])] if request.describe else []),
@@ -69,7 +70,7 @@ class Api:
             *self._profile(request, portable),
             "",
             'note(stage="build")',
-            f"if builder.{'build_serialized_network' if 'serialized' in self.features else 'build_engine'}(network, config) is None:",
+            f"if builder.{build}(network, config) is None:",
             f"    sys.exit({BUILD_FAILED})",
             'print("The engine was built.")',
         ]

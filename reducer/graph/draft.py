@@ -12,10 +12,10 @@ from reducer.case import Case
 from reducer.graph import infer, names, prune, walk
 from reducer.graph.facts import Fact, Facts, Size
 from reducer.graph.start import matches
-from reducer.graph.values import filled, is_integer
+from reducer.graph.values import filled, is_integer, numpy_type
 from reducer.graph.weights import byte_size
 
-LARGEST_SYNTHETIC = 1 << 26  # bytes
+LARGEST_SYNTHETIC = 1 << 26  # bytes of tensors that one edit may put in memory
 
 
 class Unrepairable(Exception):
@@ -29,6 +29,7 @@ class Draft:
         self.graph = self.model.graph
         self.shapes, self.values = dict(case.shapes), dict(case.values)
         self.flags, self.origins = case.flags, case.origins
+        self._room = LARGEST_SYNTHETIC
         self._taken: set[str] | None = None
         self._numbers: dict[str, Iterator[int]] = {}
         self._symbols: dict[Size, str] = {}
@@ -78,6 +79,12 @@ class Draft:
         elif fact.values:
             self.values[name] = fact.values
 
+    def reserve(self, data_type: int, dims: Iterable[int]) -> None:
+        """Call before making a tensor, so that no edit of a huge model fills the memory."""
+        self._room -= byte_size(data_type, dims)
+        if self._room < 0 or not numpy_type(data_type):
+            raise Unrepairable("too large")
+
     def add_constant(self, tensor: TensorProto) -> None:
         self.graph.initializer.append(tensor)
         if self.model.ir_version < 4:  # there, every initializer is also an input
@@ -87,8 +94,9 @@ class Draft:
         """A tensor's values as they were seen, or ones in its smallest shape."""
         fact = self.fact(name)
         assert fact.shape is not None
-        if not fact.type.HasField("tensor_type") or byte_size(fact.data_type, fact.shape.min) > LARGEST_SYNTHETIC:
+        if not fact.type.HasField("tensor_type"):
             raise Unrepairable(name)
+        self.reserve(fact.data_type, fact.shape.min)
         return filled(
             fact.data_type, fact.shape.min, fact.values.opt if fact.values and fact.values.opt else (1,), name
         )
@@ -143,7 +151,7 @@ class Draft:
                         graph.node.append(self.new_node("Identity", [wanted], [value.name]))
 
     def rename(self, tensors: Mapping[str, str]) -> None:
-        for scope in (self.graph, *self.model.functions):
+        for scope in walk.roots(self.model):
             names.rename_tensors(scope, lambda name: tensors.get(name, name))
         self.shapes = {tensors.get(name, name): span for name, span in self.shapes.items()}
         self.values = {tensors.get(name, name): span for name, span in self.values.items()}

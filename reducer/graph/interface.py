@@ -1,12 +1,11 @@
 """Give a candidate the inputs and outputs of its parent again, for programs that hard-code them."""
 
-from onnx import ValueInfoProto, helper
+from onnx import TensorProto, ValueInfoProto, helper
 
 from reducer.case import Case
 from reducer.graph import walk
-from reducer.graph.draft import LARGEST_SYNTHETIC, Draft, Unrepairable
+from reducer.graph.draft import Draft, Unrepairable
 from reducer.graph.values import filled
-from reducer.graph.weights import byte_size
 
 
 def _fits(made: ValueInfoProto, wanted: ValueInfoProto) -> bool:
@@ -15,11 +14,11 @@ def _fits(made: ValueInfoProto, wanted: ValueInfoProto) -> bool:
     return same_type and len(have) == len(want) and all(a == b or -1 in (a, b) for a, b in zip(have, want))
 
 
-def _plain(value: ValueInfoProto, case: Case) -> walk.TensorProto:
+def _plain(value: ValueInfoProto, draft: Draft) -> TensorProto:
+    case = draft.base
     dims = case.shapes[value.name].min if value.name in case.shapes else [abs(dim) for dim in walk.dimensions(value)]
     data_type = value.type.tensor_type.elem_type
-    if not data_type or byte_size(data_type, dims) > LARGEST_SYNTHETIC:
-        raise Unrepairable(value.name)
+    draft.reserve(data_type, dims)
     return filled(data_type, dims, case.values[value.name].opt if value.name in case.values else (1,), value.name)
 
 
@@ -37,7 +36,7 @@ def with_interface_of(parent: Case, case: Case) -> Case:
         span = case.shapes.get(value.name)
         twin = next((old for old in inputs if _fits(value, old) and parent.shapes.get(old.name) == span), None)
         if twin is None:
-            draft.add_constant(_plain(value, case))
+            draft.add_constant(_plain(value, draft))
         else:
             aliases[value.name] = twin.name
     draft.redirect(aliases)
@@ -52,7 +51,7 @@ def with_interface_of(parent: Case, case: Case) -> Case:
         else:
             graph.node.insert(
                 0,
-                helper.make_node("Constant", [], [wanted.name], draft.fresh("Constant_"), value=_plain(wanted, case)),
+                helper.make_node("Constant", [], [wanted.name], draft.fresh("Constant_"), value=_plain(wanted, draft)),
             )
             graph.node[0].attribute[0].t.ClearField("name")
     for at, value in enumerate(inputs):

@@ -100,7 +100,7 @@ def _parse(name: str, data: bytes) -> ModelProto:
 
 
 def _check_structure(name: str, model: ModelProto) -> None:
-    count = sum(len(scope.node) for scope in [model.graph, *model.functions])
+    count = len(model.graph.node)  # first, since it needs no walk
     if count > MOST_NODES or (count := sum(len(scope.node) for scope in walk.scopes(model))) > MOST_NODES:
         raise UsageError(f"{name} has {count:,} nodes; the limit is {MOST_NODES:,}")
     functions = {walk.function_key(function): function for function in model.functions}
@@ -119,7 +119,7 @@ def _check_structure(name: str, model: ModelProto) -> None:
             deepest = max([deepest, *inner])
         return deepest
 
-    for root in [model.graph, *model.functions]:
+    for root in walk.roots(model):
         depth(root, 0)
     for scope in walk.scopes(model):
         if not all(isinstance(text, str) for node in scope.node for text in (node.name, node.op_type, *node.output)):

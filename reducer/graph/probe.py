@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from onnx import ModelProto, TensorProto, helper
 
+from oracles.errors import MachineError
 from oracles.hosting.pool import Pool
 from oracles.runtime import COSTLY, feeds, probe_job
 from reducer.case import Case
@@ -45,8 +46,8 @@ class Prober:
         wanted = [point for point in points if point in distinct.values()]
         job = probe_job(request, wanted, math.inf if thorough else MOST_WORK, LOOP_SECONDS * looping)
         seen = self.pool.run(job)
-        if seen.fault and "memory" not in seen.fault:
-            seen = self.pool.run(job)
+        if seen.fault and "memory" not in seen.fault and (seen := self.pool.run(job)).fault:
+            raise MachineError(f"onnxruntime cannot be run: {seen.fault}")
         why = seen.notes.get("exception") or (COSTLY if seen.status is None or looping else "it crashed")
         return {point: seen.notes.get(distinct[inputs[point]], str(why)[:400]) for point in points}
 

@@ -82,7 +82,8 @@ def _fitted(port: Port, span: Range) -> Range:
 def _default(port: Port, warn: Callable[[str], None]) -> Range:
     shape = tuple(1 if dim < 0 else dim for dim in port.dims)
     warn(
-        f"input {port.name} is dynamic and has no --minShapes/--optShapes/--maxShapes, so it is built as {shape_text(shape)}"
+        f"input {port.name} is dynamic and has no --minShapes/--optShapes/--maxShapes, "
+        f"so trtexec's default, {shape_text(shape)}, is used"
     )
     return Range(shape, shape, shape)
 

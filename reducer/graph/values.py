@@ -36,7 +36,7 @@ def array_of(tensor: TensorProto) -> NDArray[Any] | None:
 def filled(data_type: int, dims: Sequence[int], cycle: Sequence[Any], name: str = "") -> TensorProto:
     """A tensor that repeats `cycle`."""
     dtype = helper.tensor_dtype_to_np_dtype(data_type)
-    items = np.array([str(item) for item in cycle], object) if dtype == object else np.array(cycle).astype(dtype)
+    items = np.array([str(item) for item in cycle], object) if dtype.hasobject else np.array(cycle).astype(dtype)
     return numpy_helper.from_array(np.resize(items, tuple(dims)), name)
 
 

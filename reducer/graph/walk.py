@@ -38,10 +38,13 @@ def nested(scope: Scope) -> Iterator[GraphProto]:
                 yield from nested(body)
 
 
+def roots(model: ModelProto) -> list[Scope]:
+    return [model.graph, *model.functions]
+
+
 def graphs(model: ModelProto) -> list[GraphProto]:
     """The main graph, and every body in it or in a function."""
-    roots: list[Scope] = [model.graph, *model.functions]
-    return [model.graph, *(body for root in roots for body in nested(root))]
+    return [model.graph, *(body for root in roots(model) for body in nested(root))]
 
 
 def scopes(model: ModelProto) -> list[Scope]:

@@ -61,7 +61,7 @@ def embed(tensor: TensorProto, data: bytes) -> None:
 def _clear_data(tensor: TensorProto) -> None:
     for field, _ in tensor.ListFields():
         if field.name.endswith("_data") or field.name == "data_location":
-            tensor.ClearField(field.name)  # type: ignore[arg-type]
+            tensor.ClearField(field.name)
 
 
 def read_extent(folder: Path, place: Extent, most: int | None = None) -> bytes:

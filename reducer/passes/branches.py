@@ -8,7 +8,7 @@ from reducer.passes.edits import Context, Edits, grouped, operations, title_at
 
 def take_branch(case: Case, context: Context) -> Edits[tuple[int, str]]:
     def apply(chosen: list[tuple[int, str]]) -> Case:
-        draft, sources = Draft(case), {}
+        draft, sources = Draft(case), dict[str, str]()
         # Targets come last first, so an inner If is replaced before its branch is moved.
         for (_, side), (graph, node) in zip(chosen, draft.sites(at for at, _ in chosen)):
             branch = next(attribute.g for attribute in node.attribute if attribute.name == side)

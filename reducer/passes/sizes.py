@@ -25,7 +25,6 @@ SIZE_ATTRIBUTES = (
     "q_num_heads",
     "kv_num_heads",
 )
-LARGEST = 1 << 28  # bytes that one shrunken weight may still take in memory
 
 
 @dataclass(frozen=True)
@@ -50,11 +49,11 @@ def _is_shape_constant(tensor: TensorProto) -> bool:
     )
 
 
-def _crop(tensor: TensorProto, dims: list[int], store: Store) -> None:
-    length = byte_size(tensor.data_type, dims)
-    if length > LARGEST or tensor.data_type == TensorProto.STRING:
+def _crop(draft: Draft, tensor: TensorProto, dims: list[int], store: Store) -> None:
+    if tensor.data_type == TensorProto.STRING:
         raise Unrepairable(tensor.name)
-    embed(tensor, store.read(tensor, length))
+    draft.reserve(tensor.data_type, dims)
+    embed(tensor, store.read(tensor, byte_size(tensor.data_type, dims)))
     tensor.dims[:] = dims
 
 
@@ -83,7 +82,7 @@ def _apply(case: Case, store: Store, chosen: list[Shrink]) -> Case:
         elif _is_weight(case, name, tensor):
             sizes = [shrunk(size, (name, axis)) for axis, size in enumerate(tensor.dims)]
             if sizes != list(tensor.dims):
-                _crop(tensor, sizes, store)
+                _crop(draft, tensor, sizes, store)
     for node in walk.all_nodes(draft.model):
         for attribute in (one for one in node.attribute if one.name in SIZE_ATTRIBUTES):
             attribute.ints[:] = map(shrunk, attribute.ints)

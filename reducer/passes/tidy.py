@@ -14,7 +14,7 @@ from reducer.passes.edits import Context, Edits, likely
 def tidy(case: Case, context: Context) -> Edits[str]:
     def apply(_: list[str]) -> Case:
         draft = Draft(case)
-        for scope in (draft.graph, *draft.model.functions):
+        for scope in walk.roots(draft.model):
             sort_nodes(scope)
         origins, seen = dict(case.origins), set()
 

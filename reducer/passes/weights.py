@@ -6,11 +6,9 @@ from onnx import AttributeProto, GraphProto, TensorProto, helper, numpy_helper
 from reducer import search
 from reducer.case import HEAVY, Case
 from reducer.graph import values, walk
-from reducer.graph.draft import Draft, Unrepairable
-from reducer.graph.weights import byte_size
+from reducer.graph.draft import Draft
 from reducer.passes.edits import Context, Edits, grouped, likely, rungs
 
-LARGEST = 1 << 29  # bytes
 LITERALS = {
     "value_float": np.float32,
     "value_floats": np.float32,
@@ -30,8 +28,7 @@ def _replaced(case: Case, chosen: list[tuple[int, int]]) -> Case:
     tensors = list(walk.all_tensors(draft.model))
     for at, which in chosen:
         tensor = tensors[at]
-        if not values.numpy_type(tensor.data_type) or byte_size(tensor.data_type, tensor.dims) > LARGEST:
-            raise Unrepairable(tensor.name)
+        draft.reserve(tensor.data_type, tensor.dims)
         values.overwrite(
             tensor, values.filled(tensor.data_type, tensor.dims, values.plain_cycles(tensor.data_type)[which])
         )
@@ -98,10 +95,11 @@ def lower_integers(case: Case, context: Context) -> Edits[tuple[int, int, int]]:
     return grouped(groups, apply, lambda one: f"with {one[2]} in `{named[one[0]][0]}`", search.ladders)
 
 
-def _as_tensor(attribute: AttributeProto) -> TensorProto | None:
+def _as_tensor(draft: Draft, attribute: AttributeProto) -> TensorProto | None:
     if attribute.name in LITERALS and not attribute.ref_attr_name:
         return numpy_helper.from_array(np.array(helper.get_attribute_value(attribute), LITERALS[attribute.name]))
     if attribute.HasField("sparse_tensor"):  # its values are given up, and the oracle says whether they mattered
+        draft.reserve(attribute.sparse_tensor.values.data_type, attribute.sparse_tensor.dims)
         return values.filled(attribute.sparse_tensor.values.data_type, attribute.sparse_tensor.dims, (1,))
     return attribute.t if attribute.HasField("t") else None
 
@@ -114,7 +112,7 @@ def constants_to_weights(case: Case, context: Context) -> Edits[str]:
         main = [draft.graph, *walk.nested(draft.graph)]
         for scope in walk.scopes(draft.model):
             for node in [node for node in scope.node if node.op_type == "Constant" and node.output[0] in chosen]:
-                if (tensor := _as_tensor(node.attribute[0])) is None:
+                if (tensor := _as_tensor(draft, node.attribute[0])) is None:
                     continue
                 node.attribute[0].CopyFrom(helper.make_attribute("value", tensor))
                 movable = any(scope is graph for graph in main) and case.model.ir_version >= 4

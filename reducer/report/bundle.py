@@ -5,6 +5,7 @@ import json
 import shlex
 import zipfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import onnx
@@ -97,18 +98,19 @@ class Bundle:
             recipe,
             script=recipe.script and _headed(recipe, replace(summary, signature=self._public_signature())),
         )
+        log, summary.repro = self._run_recipe(recipe)
         texts = {
             "model.onnxtxt": summary.text,
             "repro.py": recipe.script,
             **recipe.files,
-            "build.log": self._log() if recipe.script else "",
+            "build.log": log,
             "graph.svg": summary.picture,
         }
         files = {"model.onnx": self.request.model} | {
             name: text.encode(errors="replace") for name, text in texts.items() if text
         }
         files |= self._explain()
-        summary.repro = self._rehearse(recipe)
+
         public = replace(summary, signature=self._public_signature())
         files["report.md"] = post.render(public, self.oracle.environment(), recipe, [*files, "report.md"]).encode(
             errors="replace"
@@ -132,6 +134,17 @@ class Bundle:
             cause=self.scrub(failure.cause),
         )
 
+    def _run_recipe(self, recipe: Recipe) -> tuple[str, str]:
+        """The verbose log, and what repro.py showed."""
+        if not recipe.script:
+            return "", ""
+        if self.oracle.jobs == 1:
+            return self._log(), self._rehearse(recipe)
+        with ThreadPoolExecutor(1) as meanwhile:
+            log = meanwhile.submit(self._log)
+            shown = self._rehearse(recipe)
+            return log.result(), shown
+
     def _log(self) -> str:
         limit = self.session.limits.usual(self.summary.case.nodes)
         for _ in range(self.session.repeats):
@@ -144,7 +157,7 @@ class Bundle:
         session = self.session
         limit = session.limits.timeout or session.limits.usual(self.summary.case.nodes)
         for _ in range(2 * session.repeats - 1):
-            seen = self.oracle.rehearse(recipe, replace(self.request, timeout=limit)) if recipe.script else None
+            seen = self.oracle.rehearse(recipe, replace(self.request, timeout=limit))
             if seen is None:
                 return ""
             verdict, failure = session.target.judge(seen, self.summary.case.names)
@@ -163,7 +176,8 @@ class Bundle:
         if (step := needs.nearest_passing(cures, case)) is None:
             return {}
         request = step.case.request(self.session.trials.store, LARGEST_EXAMPLE)
-        self.summary.passing = {"edit": step.label, **_settings(request)}
+        words = [word.replace("model.onnx", "passing.onnx") for word in self.oracle.recipe(request).command]
+        self.summary.passing = {"edit": step.label, "command": shlex.join(words), **_settings(request)}
         return {} if request.weights.files else {"passing.onnx": request.model}
 
     def _keep_other_failures(self) -> None:

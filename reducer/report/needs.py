@@ -41,4 +41,4 @@ def nearest_passing(cures: Sequence[Step], case: Case) -> Step | None:
         or step.case.nodes == case.nodes
         or shared.issuperset(real_values(step.case).values())
     ]
-    return min(safe, key=lambda step: case.nodes - step.case.nodes, default=None)
+    return min(safe, key=lambda step: (step.case.model is case.model, case.nodes - step.case.nodes), default=None)

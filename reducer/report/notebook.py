@@ -68,6 +68,7 @@ def summary_html(summary: Summary) -> str:
 
         return f"<b>{heading}</b><ul>{''.join(f'<li>{coded(line)}</li>' for line in lines)}</ul>" if lines else ""
 
+    closing = f"No zip: {summary.no_zip}." if summary.no_zip else f"repro.zip holds {', '.join(summary.zipped)}."
     image = base64.b64encode(summary.picture.encode()).decode()
     return "".join(
         [
@@ -80,6 +81,6 @@ def summary_html(summary: Summary) -> str:
                 [f"`{name}` was `{origin}`" for name, origin in list(summary.origins.items())[:20]],
             ),
             listed("Kept from your model", summary.kept),
-            f"<p>{markup(f'No zip: {summary.no_zip}.' if summary.no_zip else 'repro.zip holds ' + ', '.join(summary.zipped))}</p></div>",
+            f"<p>{markup(closing)}</p></div>",
         ]
     )

@@ -117,7 +117,8 @@ def draw(case: Case, facts: Facts) -> str:
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{page.width:.0f}" height="{page.height:.0f}" '
-            f'viewBox="0 0 {page.width:.0f} {page.height:.0f}" font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="12">',
+            f'viewBox="0 0 {page.width:.0f} {page.height:.0f}" '
+            'font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="12">',
             '<marker id="tip" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="7" markerHeight="7" orient="auto">'
             '<path d="M0 0L8 4L0 8z" fill="#556"/></marker>',
             '<rect width="100%" height="100%" fill="#fff"/>',
@@ -139,7 +140,8 @@ def _frame(box: Box) -> str:
 def _text(box: Box) -> Iterator[str]:
     for at, line in enumerate(box.lines):
         weight = ' font-weight="bold"' if at == 0 and box.kind == "node" else ""
-        yield f'<text x="{box.x + PAD:.0f}" y="{box.y + LINE * (at + 1) + 1:.0f}" fill="#112"{weight}>{markup(line)}</text>'
+        place = f'x="{box.x + PAD:.0f}" y="{box.y + LINE * (at + 1) + 1:.0f}"'
+        yield f'<text {place} fill="#112"{weight}>{markup(line)}</text>'
 
 
 def _arrows(boxes: list[Box]) -> Iterator[str]:
@@ -151,5 +153,6 @@ def _arrows(boxes: list[Box]) -> Iterator[str]:
             x1, y1 = box.x + box.width * (at + 1) / (len(sources) + 1), box.y
             # An arrow that spans rows bows to the side, so that it does not run straight behind other boxes.
             bow = 0 if y1 - y0 <= 2 * GAP else min(max(source.width, box.width) * 0.8, 160) * (1 if x1 >= x0 else -1)
-            path = f"M{x0:.0f} {y0:.0f}C{x0 + bow:.0f} {y0 + GAP / 2:.0f} {x1 + bow:.0f} {y1 - GAP / 2 - abs(bow) / 4:.0f} {x1:.0f} {y1:.0f}"
+            curve = (x0 + bow, y0 + GAP / 2, x1 + bow, y1 - GAP / 2 - abs(bow) / 4, x1, y1)
+            path = f"M{x0:.0f} {y0:.0f}C" + " ".join(f"{number:.0f}" for number in curve)
             yield f'<path d="{path}" fill="none" stroke="#556" marker-end="url(#tip)"/>'

@@ -83,14 +83,19 @@ def render(summary: Summary, environment: Mapping[str, str], recipe: Recipe, fil
     fields = {"TensorRT Version": summary.builder, **environment}
     steps = []
     if recipe.script:
-        own = ", ".join(map(code_span, recipe.needs))
+        own = ", ".join(map(code_span, [*recipe.command[: bool(recipe.program)], *recipe.needs]))
         steps += [
-            f"Unpack `repro.zip`{f', make {own} available' if own else ''}, and run:",
+            f"Unpack `repro.zip`{f', put {own} beside it' if own else ''}, and run:",
             code_block("python repro.py", "sh"),
         ]
         steps.append(f"Run before this report was written, {prose(summary.repro)}.")
     if recipe.command:
         steps += ["The same build as a command:", code_block(shlex.join(recipe.command), "sh")]
+    if summary.passing.get("command"):
+        steps += [
+            f"For comparison, this builds ({prose(summary.passing['edit'])}):",
+            code_block(summary.passing["command"], "sh"),
+        ]
     provenance = f"The model was reduced automatically from one of {summary.original_nodes:,} nodes."
     if summary.kept:
         provenance += " Names and weights are synthetic, except:\n\n" + "\n".join(

@@ -26,7 +26,11 @@ class Scrubber:
         self.shown = shown
         self.hidden = {name for name in hidden if name not in shown and not name.isalpha() and not name.isdigit()}
         folders = {
-            str(one) for path in (*paths, Path.cwd(), Path.home()) for one in (path, *path.parents, *path.resolve().parents) if one.is_dir()}
+            str(one)
+            for path in (*paths, Path.cwd(), Path.home())
+            for one in (path, *path.parents, *path.resolve().parents)
+            if one.is_dir()
+        }
         # The general pattern stops at a space, so known folders go first.
         self.folders = sorted((one for one in folders if one.count(os.sep) > 1), key=len, reverse=True)
         self.files = [path.name for path in paths if path.suffix == ".onnx"]

@@ -50,7 +50,7 @@ def test_an_interrupt_returns_the_best_result():
 
 
 def test_a_default_profile_is_a_warning():
-    with pytest.warns(UserWarning, match="built as 1x4"):
+    with pytest.warns(UserWarning, match="default, 1x4"):
         reducer.reduce(chain(3), oracle=holds("Relu"))
 
 

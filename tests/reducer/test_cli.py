@@ -36,7 +36,7 @@ def test_a_real_failure_end_to_end(model, tmp_path):
 def test_a_model_that_builds_is_exit_1(tmp_path):
     done = cli(saved(chain(3), tmp_path), cwd=tmp_path)
     assert done.returncode == 1
-    assert "builds with TensorRT-RTX" in done.stderr and "built as 1x4" in done.stdout
+    assert "builds with TensorRT-RTX" in done.stderr and "default, 1x4" in done.stdout
     assert not (tmp_path / "net-reduced").exists()
 
 
