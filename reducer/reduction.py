@@ -96,6 +96,8 @@ class Reduction:
                 f"nearly every model with other inputs or outputs gave `{obstacle}`; "
                 "if your program hard-codes them, add --keep-io"
             )
+        if session.findings.mishaps:
+            return f"some edits could not be made: {session.findings.mishaps[0]}"
         if unresolved := session.findings.unresolved:
             return f"{len(unresolved)} edits ran out of time or memory; a larger --timeout or --max-memory may help"
         return ""

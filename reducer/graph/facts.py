@@ -59,6 +59,7 @@ class Facts:
     def __init__(self, case: Case, prober: Prober, within: Collection[int] | None = None, deep: bool = False) -> None:
         """`within` limits the work to some top-level nodes and their ancestors; `deep` looks inside bodies."""
         self.case = case
+        self._has_plugins = bool(walk.plugin_nodes(case.model))
         self.symbols: dict[str, Size] = {}
         self.model = self._observable(within, deep)
         self.types = infer.types_of(infer.inferred(self.model))
@@ -74,7 +75,13 @@ class Facts:
     def get(self, name: str) -> Fact | None:
         if name not in self._known:
             self._known[name] = self._derive(self._copies.get(name, name))
-        return self._known[name]
+        found = self._known[name]
+        if (found is None or found.shape is None) and name in self.case.index.maker and self._has_plugins:
+            # Inference lost its way after a plugin node. A guess is safe: the checker and the oracle test it.
+            earlier = (self._derive(self._copies.get(source, source)) for source in self.case.index.earlier(name))
+            guess = next((fact for fact in earlier if fact and fact.shape), None)
+            return guess and replace(guess, values=None, type=found.type if found else guess.type)
+        return found
 
     def _observable(self, within: Collection[int] | None, deep: bool) -> ModelProto:
         model = walk.copied(self.case.model)

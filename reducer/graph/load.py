@@ -11,6 +11,7 @@ from onnx import ModelProto
 
 from oracles.errors import UsageError
 from reducer.graph import walk
+from reducer.graph.names import named_dimensions, tensor_names
 from reducer.graph.order import find_cycle
 from reducer.graph.weights import extent, is_external
 
@@ -121,9 +122,11 @@ def _check_structure(name: str, model: ModelProto) -> None:
 
     for root in walk.roots(model):
         depth(root, 0)
+    labels = [text for node in walk.all_nodes(model) for text in (node.name, node.op_type, node.domain)]
+    labels += [dim.dim_param for dim in named_dimensions(model)] + [graph.name for graph in walk.graphs(model)]
+    if not all(isinstance(text, str) for text in (*labels, *tensor_names(model))):
+        raise UsageError(f"{name} is damaged: it has names that are not UTF-8")
     for scope in walk.scopes(model):
-        if not all(isinstance(text, str) for node in scope.node for text in (node.name, node.op_type, *node.output)):
-            raise UsageError(f"{name} is damaged: it has names that are not UTF-8")
         if cycle := find_cycle(scope):
             raise UsageError(f"{name} has a cycle, through {' -> '.join(map(repr, cycle[:6]))}")
 

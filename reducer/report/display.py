@@ -12,7 +12,8 @@ class Progress:
     seconds: float
 
     def __str__(self) -> str:
-        return f"{self.seconds:6.1f} s {self.builds:4} builds {self.nodes:7,} nodes  {self.step}"
+        unit = "node " if self.nodes == 1 else "nodes"
+        return f"{self.seconds:6.1f} s {self.builds:4} builds {self.nodes:7,} {unit}  {self.step}"
 
 
 class Display:

@@ -83,6 +83,10 @@ def draw(case: Case, facts: Facts) -> str:
             dims = ", ".join(
                 f"{low}..{high}" if low != high else "?" if varies else str(low) for low, high, varies in sizes
             )
+        if name in case.shape_inputs and name in case.values:
+            span = case.values[name]
+            listed = ", ".join(str(low) if low == high else f"{low}..{high}" for low, high in zip(span.min, span.max))
+            return f"{name}: {values.numpy_type(fact.data_type)}[{dims}] = {listed}"
         array = values.array_of(stored[name]) if name in stored and values.elements(stored[name]) <= 4 else None
         return f"{name}: {values.numpy_type(fact.data_type)}[{dims}]" + (
             "" if array is None else f" = {array.ravel().tolist()}"

@@ -1,5 +1,6 @@
 """report.md, in the layout of NVIDIA's forum and GitHub templates."""
 
+import re
 import shlex
 from collections.abc import Mapping
 
@@ -24,7 +25,9 @@ FILES = {
 
 def _title(summary: Summary) -> str:
     failure = summary.signature
-    gist = failure.detail if failure.kind != "crash" and len(failure.detail) > 12 else failure.message
+    quoted = re.search(r'"(.+)"', failure.expression)
+    telling = failure.kind != "crash" and len(failure.detail) > 12
+    gist = quoted[1] if quoted else failure.detail if telling else failure.message.removeprefix(f"{failure.location}: ")
     gist = gist if len(gist) <= 90 else gist[:87].rsplit(" ", 1)[0] + "..."
     kinds = list(
         dict.fromkeys(
@@ -88,12 +91,13 @@ def render(summary: Summary, environment: Mapping[str, str], recipe: Recipe, fil
             f"Unpack `repro.zip`{f', put {own} beside it' if own else ''}, and run:",
             code_block("python repro.py", "sh"),
         ]
-        steps.append(f"Run before this report was written, {prose(summary.repro)}.")
+        steps.append(f"When it was run for this report, {prose(summary.repro)}.")
     if recipe.command:
-        steps += ["The same build as a command:", code_block(shlex.join(recipe.command), "sh")]
+        lead = "That runs:" if recipe.program else "The equivalent command, which was not itself run:"
+        steps += [lead, code_block(shlex.join(recipe.command), "sh")]
     if summary.passing.get("command"):
         steps += [
-            f"For comparison, this builds ({prose(summary.passing['edit'])}):",
+            "For comparison, the settings with which `passing.onnx` built:",
             code_block(summary.passing["command"], "sh"),
         ]
     provenance = f"The model was reduced automatically from one of {summary.original_nodes:,} nodes."

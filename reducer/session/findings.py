@@ -18,6 +18,7 @@ class Findings:
     cures: list[Step] = field(default_factory=list)  # single edits of the best case that made it build
     unresolved: list[Step] = field(default_factory=list)  # edits of the best case with no verdict
     others: dict[str, tuple[Signature, Case]] = field(default_factory=dict)  # by id, each with its smallest example
+    mishaps: list[str] = field(default_factory=list)  # of the passes themselves, in the last search
     _after_new_interface: Counter[str] = field(default_factory=Counter)
     _messages: dict[str, str] = field(default_factory=dict)
 

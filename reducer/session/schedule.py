@@ -3,7 +3,8 @@
 That is what lets a run resume by replay, and lets builds run ahead on guessed verdicts.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -12,7 +13,7 @@ from reducer.case import Case
 from reducer.graph.draft import Unrepairable
 from reducer.graph.interface import with_interface_of
 from reducer.passes import Entry
-from reducer.passes.edits import Context, Edits
+from reducer.passes.edits import Context, Edits, likely
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Schedule:
     def __init__(self, entries: Sequence[Entry], context: Context, repeat: bool, remember: int) -> None:
         """With `repeat`, go round until no pass changes anything. `remember` candidates are kept for replays."""
         self.entries, self.context, self.repeat = entries, context, repeat
+        self.mishaps: list[str] = []
         self._edits = lru_cache(remember)(self._list)
         self._candidate = lru_cache(remember)(self._make)
 
@@ -72,15 +74,26 @@ class Schedule:
         return following
 
     def _list(self, case: Case, entry: Entry) -> Edits[Any]:
-        return entry.edits(case, self.context)
+        with self._contained(entry):
+            return entry.edits(case, self.context)
+        return likely([], lambda _: case, str)
 
     def _make(self, case: Case, entry: Entry, chosen: tuple[int, ...]) -> Case | None:
         edits = self._edits(case, entry)
-        try:
+        with self._contained(entry):
             edited = edits.apply([edits.targets[at] for at in chosen])
             return with_interface_of(case, edited) if self.context.keep_io else edited
+        return None
+
+    @contextmanager
+    def _contained(self, entry: Entry) -> Iterator[None]:
+        """A pass that trips over a strange model costs that edit, and not hours of work."""
+        try:
+            yield
         except Unrepairable:
-            return None
+            pass
+        except (ArithmeticError, LookupError, ValueError, TypeError, StopIteration) as error:
+            self.mishaps.append(f"{entry.step} raised {type(error).__name__}: {error}")
 
 
 def send(generator: Generator[Any, bool, None], answer: bool) -> Any:

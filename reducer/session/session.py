@@ -70,6 +70,7 @@ class Session:
                 step = send(steps, self._decide(step, schedule))
         finally:
             self.trials.abandon()
+            self.findings.mishaps = schedule.mishaps
 
     def fails_reliably(self, samples: int) -> bool:
         """Build the best case again. If the failure comes and goes, repeat every build from now on."""

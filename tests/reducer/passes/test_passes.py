@@ -192,3 +192,26 @@ def test_an_edit_may_not_make_an_error_deserved():
         )
 
     reduced(model, oracle, flags="--minShapes=x:2 --optShapes=x:3 --maxShapes=x:4")
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_a_trigger_after_a_plugin_that_changes_the_rank(declared):
+    model = parse(
+        """g (float[2,8] x) => (float[2,3,4,4] y) <float[3,1,1,1] w = {1,2,3}> {
+            a = Relu (x)  b = acme.Unfold (a)  c = Conv (b, w)  d = Neg (c)  e = Tanh (d)  f = Abs (e)  y = Exp (f) }"""
+    )
+    model.opset_import.add(domain="acme", version=1)
+    if declared:
+        model.graph.value_info.append(onnx.helper.make_tensor_value_info("b", onnx.TensorProto.FLOAT, [2, 1, 4, 4]))
+    assert operators(reduced(model, holds("Tanh")).model) == ["Tanh"]
+    kept = reducer.reduce(model, oracle=holds("Unfold")).report
+    assert kept["nodes"] == 1 and "plugin nodes" in kept["checks"]["onnxruntime"] and "acme.Unfold" in kept["kept"][0]
+
+
+def test_a_pass_that_raises_costs_only_its_edits(monkeypatch):
+    monkeypatch.setattr("reducer.passes.attributes.Draft", lambda case: [][0])
+    result = reducer.reduce(
+        parse("g (float[2] x) => (float[2] y) { a = Neg (x)  y = Elu <alpha = 2.0> (a) }"), oracle=holds("Elu")
+    )
+    assert operators(result.model) == ["Elu"] and result.report["zip"]
+    assert result.status == "stopped" and "IndexError" in result.report["reason"]
