@@ -172,7 +172,7 @@ NODE_NAMES = tuple(
             r"^(?:Node name: |name: \")([^\s\"]+)",
             r"\bI[A-Z]\w+Layer ([^\s`:]\S*?):",
             r"[fF]ormats for (\S+?)\.?$",
-            r"(\S+?) ?(?:has no runners|requires bool I/O)",
+            r"(?<!\S)(\S+?) ?(?:has no runners|requires bool I/O)",
             r"node\. Name:'([^']+)'",
         ),
     )
