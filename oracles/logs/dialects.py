@@ -13,7 +13,7 @@ PREFIX = re.compile(
       | [>|*]\s | ^[EWIV]\] | [EWIVF]:(?![\\/]) | [EWIF]\d{4}\s[\d:.]+\s+\d+\s[\w.]+:\d+\]
       | \d[\d:./,TZ+-]{4,32}(?=\s) | \d{1,2}: | -\s
       | Error\[\d+\]: | (?:TRT|TensorRT|root|(?-i:[A-Z]+_(?:ERROR|ARGUMENT|STATE|CONFIG|ALLOCATION|EXECUTION)));?:
-      | (?:ERROR|WARNING|INFO|VERBOSE|DEBUG|FATAL|CRITICAL)(?::|(?=\t|\s-\s))
+      | (?:(?:INTERNAL\ )?ERROR|WARNING|INFO|VERBOSE|DEBUG|FATAL|CRITICAL)(?::|(?=\t|\s-\s))
     )){0,12}\s*""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -25,7 +25,7 @@ FROM_TENSORRT = re.compile(r"TRT|TensorRT|Error\[\d+\]|\[\d{4}-[\d: -]+ERROR\]|\
 WORTH_READING = re.compile(
     r"rror|RROR|ail|ssert|xception|CHECK|bort|ault|dumped|terminate|Killed|memory|\[[EF!]\]|E:|E\]|E\d{4} "
     r"|FATAL|parsing node|In node|name:|Skipping|Could not|Cannot|Unable|upported|No space|段错误|已放弃"
-    r"|Unnamed Layer|what\(\)|Illegal"
+    r"|Unnamed Layer|what\(\)|Illegal|SIG|free|malloc\(|corrupt"
 )
 
 # "[file.cpp::function::12] Error Code 2: Internal Error (" or "IBuilder::method: Error Code 4: ... ("
@@ -33,6 +33,7 @@ CODED = re.compile(
     rf"(?:\[{FILE}::(?P<function>[^\]]{{0,300}}?)::(?P<line>\d+)\]\s*)?"
     r"(?:Error Code:? \d+: (?P<category>[A-Za-z][A-Za-z ]{1,30}?)|Internal Error|API Usage Error)\s*(?:\(|$)"
 )
+GENERAL_CATEGORIES = (None, "Internal Error", "API Usage Error", "Myelin", "Miscellaneous")
 # Newer releases end a message with its source, innermost first. Myelin may cut that short.
 TRAILER = re.compile(rf"\sIn (?P<function>\S{{1,200}}) at \S{{0,300}}?{FILE}:(?P<line>\d+)")
 CUT_TRAILER = re.compile(r"\sIn(?:\s\S*(?:\sat?(?:\s\S*)?)?)?$")
@@ -40,7 +41,7 @@ CUT_LENGTH = 480
 MYELIN_SOURCE = re.compile(rf"\[{FILE}:(?:(?P<line>\d+): ?[^\]]{{0,80}}|[^\]:]{{1,80}}:(?P<late_line>\d+))\]\s*")
 LEADING_SOURCE = re.compile(rf"^\S{{0,300}}?{FILE}:(?P<line>\d+):?\s")
 SHAPE_INFERENCE = re.compile(r"(Error during shape inference of)\s(?:.*?= (\w+)\()?(?:.*?(Error is:.*?)(?:; \[|$))?")
-PARSER_SOURCE = re.compile(rf"{FILE}:(?P<line>\d+) In function (?P<function>[\w:<>()]*[\w>)]):?\s*")
+PARSER_SOURCE = re.compile(rf"(?:{FILE})?:(?P<line>\d+) In function (?P<function>[\w:<>()]*[\w>)]):?\s*")
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,10 @@ DIALECTS = _dialects(
     ),
     ("crash", rf"Assertion failed: (?P<expression>.*), file .*?{FILE}, line (?P<line>\d+)"),
     ("crash", r"terminate called (?P<detail>.*)"),
+    (
+        "crash",
+        r"^(?P<detail>(?:(?:free|malloc|munmap_chunk)\(\): |double free or corruption|corrupted (?:size|double)).*)",
+    ),
     # The ONNX parser: its log, then its error objects
     ("parser-error", r"^\[\d{1,2}\] (?:Assertion failed: ?)?(?P<detail>.+)"),
     (
@@ -101,7 +106,9 @@ DIALECTS = _dialects(
 SHELL_SIGNALS = (
     (
         "SIGSEGV",
-        re.compile(r"(?:^|\d\s+|: )(?:Segmentation fault|段错误)|signal 11: SIGSEGV|Windows fatal exception: access"),
+        re.compile(
+            r"(?:^|\d\s+|: )(?:[Ss]egmentation fault|段错误)|signal 11: SIGSEGV|Windows fatal exception: access"
+        ),
     ),
     ("SIGABRT", re.compile(r"(?:^|\d\s+|: )(?:Abort(?:ed)?|已放弃)\s*(?:$|[(（]|\s\s)")),
     ("SIGBUS", re.compile(r"(?:^|\d\s+|: )Bus error")),
@@ -137,7 +144,7 @@ ENVIRONMENT = tuple(
 
 # Lines that follow from an earlier failure, or frame it. They are the root only when nothing else is.
 FOLLOW_ON = re.compile(
-    r"""Assertion\ [`']?\(?\w*(?:engine|plan|stream|network|parser|context)\w*
+    r"""Assertion\ [`']?\(?\w*(?:engine|plan|ModelStream)\w*
           (?:\.get\(\))?(?:\ !=\ (?:nullptr|NULL))?\)?'?\ failed
       | Assertion\ failed:\ \w*engine\w*(?:\ !=\ nullptr)?$
       | \b(?:engine|builder|network|config)\ (?:creation|set\ up|validation|build(?:ing)?)\ failed

@@ -46,7 +46,8 @@ def _unfinished(text: str, following: str) -> bool:
         body = text[coded.start() :]
         if "(" not in coded[0][-1:]:
             return following.startswith("(")
-        return body.count("(") > body.count(")") and not (body.endswith(")") and len(body) > d.CUT_LENGTH)
+        ends_cut = body.endswith(")") and len(body) > d.CUT_LENGTH and not following.startswith("Error is:")
+        return body.count("(") > body.count(")") and not ends_cut
     if text.startswith("terminate called"):
         return following.startswith("what()")
     if "Assertion failed" in text and re.fullmatch(rf"\S*{d.SOURCE}:\d+", following):
@@ -127,7 +128,7 @@ def _failure(record: Record) -> tuple[Signature, Rank] | None:
     if d.FRAMING.search(record.text):
         return None
     text, place, cut = _unwrap(record.text)
-    coded = bool(d.CODED.search(record.text))
+    coded = d.CODED.search(record.text)
     kind, expression, detail, rank = "builder-error", "", text, Rank.CERTAIN
     machine = next((name for name, pattern in d.ENVIRONMENT if pattern.search(record.text)), "")
     signal = next((name for name, pattern in d.SHELL_SIGNALS if pattern.search(text)), "")
@@ -140,7 +141,7 @@ def _failure(record: Record) -> tuple[Signature, Rank] | None:
             rank = Rank.SURVIVABLE
     elif record.level == "warning" and not (found and "CHECK" in text):
         return None
-    elif dialect and found:
+    elif dialect and found and not signal:
         kind, place = dialect.kind, place | _place(found)
         expression, detail = ((found.groupdict().get(key) or "").strip() for key in ("expression", "detail"))
         if kind == "parser-error":
@@ -164,6 +165,8 @@ def _failure(record: Record) -> tuple[Signature, Rank] | None:
         rank = Rank.SURVIVABLE
     if d.FOLLOW_ON.search(record.text) and machine not in ("memory", "disk"):
         rank = Rank.FOLLOW_ON
+    if coded and coded["category"] not in d.GENERAL_CATEGORIES and coded[0].endswith("("):
+        text = f"{coded['category']} ({text})"  # such as Cudnn or OutOfMemory, which says more than the text
     line = int(place.get("line", "0")[:9])
     function = place.get("function", "").rsplit("::", 1)[-1]
     nodes = distinct(_nodes(text))

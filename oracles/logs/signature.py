@@ -65,7 +65,7 @@ class Signature:
 
     @property
     def location(self) -> str:
-        return f"{self.file}:{self.line}" if self.line else self.file
+        return f"{self.file}:{self.line}" if self.file and self.line else self.file
 
     def same_as(self, other: "Signature", names: Collection[str] = ()) -> bool:
         """Whether one builder showed the same failure twice. `names` are those of both models."""

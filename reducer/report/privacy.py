@@ -38,7 +38,7 @@ class Scrubber:
         with contextlib.suppress(KeyError, OSError):
             people.add(getpass.getuser())
         self.people = sorted(
-            (one for one in people if len(one) > 2 and one not in COMMON_LOGINS), key=len, reverse=True
+            (one for one in people if len(one) > 1 and one not in COMMON_LOGINS), key=len, reverse=True
         )
 
     def __call__(self, text: str) -> str:

@@ -52,17 +52,20 @@ def test_a_trigger_that_no_hint_points_to():
 
 
 def test_a_cut_keeps_dynamic_shapes_with_ranges_from_the_profile():
-    model = parse("g (float[N,4] x) => (float[?,4] y) { a = Concat <axis=0> (x, x, x)  y = Tanh (a) }")
+    model = parse(
+        """g (float[N,4] x) => (float[?,4] y) {
+            a = Concat <axis=0> (x, x, x)  b = Relu (a)  c = Relu (b)  d = Relu (c)  e = Tanh (d)  y = Relu (e) }"""
+    )
+    failed = []
 
     def until_the_first_cut(candidate):
-        if ["Tanh"] in seen:
+        if len(failed) == 2:
             raise KeyboardInterrupt
-        seen.append(operators(candidate))
-        return "Tanh" in seen[-1]
+        failed.extend([candidate] if holds("Tanh")(candidate) else [])
+        return holds("Tanh")(candidate)
 
-    seen = []
     result = reducer.reduce(model, oracle=until_the_first_cut, flags=FLAGS)
-    assert result.report["shapes"] == {"a": {"min": [3, 4], "opt": [6, 4], "max": [15, 4]}}
+    assert {"min": [3, 4], "opt": [6, 4], "max": [15, 4]} in result.report["shapes"].values()
 
 
 def test_jobs_do_not_change_the_result():

@@ -36,5 +36,5 @@ def test_a_hang_is_confirmed_at_three_times_the_limit():
     gru, _, _ = load(ROOT / "tests" / "models" / "gru-hang.onnxtxt")
     front = chain(6, dims=(8, 1, 2))
     model = onnx.compose.merge_models(front, onnx.compose.add_prefix(gru, "gru_"), [("link5", "gru_x")])
-    result = reducer.reduce(model, timeout=2)
+    result = reducer.reduce(model, timeout=1)
     assert (result.signature.kind, operators(result.model), result.report["confirmed"]) == ("hang", ["GRU"], True)

@@ -49,18 +49,28 @@ def test_an_installed_trtexec_comes_before_rtx(model, tmp_path, trtexec):
     assert done.stdout.startswith("Builder: trtexec 10.3.0") and ONEHOT in done.stderr
 
 
-@pytest.mark.parametrize(
-    "words", [["convert", "-o", "my.engine", "--convert-to", "trt"], ["run", "--trt", "--save-engine", "my.engine"]]
-)
-def test_the_real_polygraphy(tmp_path, words):
+POLYGRAPHY = Path(sys.executable).with_name("polygraphy")
+
+
+def test_the_real_polygraphy_convert(tmp_path):
     saved(parse("g (float[2,N] x) => (float[2,N] y) { a = Relu (x)  y = Hardmax (a) }"), tmp_path)
-    shapes = ["--trt-min-shapes", "x:[2,1]", "--trt-opt-shapes", "x:[2,2]", "--trt-max-shapes", "x:[2,4]"]
-    command = [Path(sys.executable).with_name("polygraphy"), words[0], "net.onnx", *words[1:], *shapes]
-    done = cli("--match", ONEHOT, "--", *command, cwd=tmp_path, env={"POLYGRAPHY_USE_TENSORRT_RTX": "1"})
+    words = "convert net.onnx -o my.engine --trt-min-shapes x:[2,1] --trt-opt-shapes x:[2,2] --trt-max-shapes x:[2,4] --trt-outputs y"
+    done = cli(
+        "--match", ONEHOT, "--", POLYGRAPHY, *words.split(), cwd=tmp_path, env={"POLYGRAPHY_USE_TENSORRT_RTX": "1"}
+    )
     kinds, said = result_of(done, tmp_path / "net-reduced")
     assert (kinds, said["repro"]) == (["Hardmax"], "it showed this failure")
     assert "x0:[1,2]" in (tmp_path / "net-reduced" / "report.md").read_text()
     assert not (tmp_path / "my.engine").exists()
+
+
+def test_the_real_polygraphy_run(tmp_path):
+    saved(parse("g (float[N] x) => (float[1] y) <int64[1] i = {8}> { a = Neg (x)  y = Gather (a, i) }"), tmp_path)
+    words = "run net.onnx --onnxrt --input-shapes x:[4] --val-range x:[0,1] --save-inputs mine.json"
+    done = cli("--match", "out of data bounds", "--", POLYGRAPHY, *words.split(), cwd=tmp_path)
+    kinds, said = result_of(done, tmp_path / "net-reduced")
+    assert (kinds, said["flags"], said["repro"]) == (["Gather"], ["--onnxrt"], "it showed this failure")
+    assert not (tmp_path / "mine.json").exists()
 
 
 @pytest.mark.parametrize(

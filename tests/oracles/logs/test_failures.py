@@ -48,6 +48,15 @@ SEVEN = (
             "pads",
         ),
         ("app: /src/gemm.cpp:4: void run(int): Assertion `n > 0' failed.", "crash", "gemm.cpp:4", "n > 0"),
+        (
+            "ERROR: image:0:18 In function importInput:\n[8] Assertion failed: convert(type)",
+            "parser-error",
+            "",
+            "convert",
+        ),
+        ("[1]    4711 segmentation fault (core dumped)  ./app", "crash", "", "segmentation fault"),
+        ("double free or corruption (out)", "crash", "", "double free"),
+        ("[E] 2: [mem.cpp::grow::1] Error Code 2: OutOfMemory (no details)", "environment", "mem.cpp:1", "OutOfMemory"),
         ("[TensorRT] ERROR: Layer sizes do not agree", "builder-error", "", "sizes do not agree"),
         (
             "[W] Skipping tactic 0x1 due to exception CUDA error 2: out of memory\n"

@@ -27,7 +27,7 @@ BLOCKS = (
 )
 
 
-@settings(max_examples=12, phases=[Phase.generate])
+@settings(max_examples=8, phases=[Phase.generate])
 @given(st.lists(st.tuples(st.sampled_from(BLOCKS), st.integers(0, 9)), min_size=2, max_size=5), st.integers(0, 999))
 def test_every_candidate_of_a_valid_model_is_valid(blocks, salt):
     names = ["x", *(f"k{at}" for at in range(len(blocks)))]

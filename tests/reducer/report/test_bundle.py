@@ -69,7 +69,6 @@ def test_nothing_of_the_user_is_in_the_zip_and_it_works_elsewhere(tmp_path):
         b"0.7317",
         tmp_path.name.encode(),
         sys.prefix.encode(),
-        socket.gethostname().encode(),
     )
     assert json.loads((result.folder / "names.json").read_text()) == {"ConvTranspose_0": "MARKnode"}
     assert b"[V]" in files["build.log"] and result.report["kept"] == []
@@ -94,8 +93,12 @@ def test_what_the_failure_needs_is_kept_and_named():
         )
 
     result = reducer.reduce(marked_model(), oracle=oracle)
-    assert [line.split(":")[0] for line in result.report["kept"]] == ["the names `MARKnode`", "the values of `w0`"]
-    assert b"the values of `w0`" in unpacked(result)["report.md"]
+    weight = result.model.graph.initializer[0].name
+    assert [line.split(":")[0] for line in result.report["kept"]] == [
+        "the names `MARKnode`",
+        f"the values of `{weight}`",
+    ]
+    assert f"the values of `{weight}`".encode() in unpacked(result)["report.md"]
 
 
 @pytest.mark.filterwarnings("ignore:input .* is dynamic")
@@ -107,15 +110,16 @@ def test_opting_out():
     assert all(line.endswith("as asked") for line in result.report["kept"]) and len(result.report["kept"]) == 2
 
 
-def test_a_programs_output_and_command_lose_their_paths(tmp_path):
+def test_a_programs_output_and_command_lose_their_paths_and_host(tmp_path, monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "MARKhost")
     home = tmp_path / "MARK home"
     home.mkdir()
     (home / "settings.ini").write_text("")
-    source = "import socket, sys\nprint(sys.argv, socket.gethostname())\nsys.exit(f'{__file__}: it broke' if b'Tanh' in open(sys.argv[1], 'rb').read() else 0)"
+    source = "import sys\nprint(sys.argv, 'on MARKhost')\nsys.exit(f'{__file__}: it broke' if b'Tanh' in open(sys.argv[1], 'rb').read() else 0)"
     command = [script(home / "app", source), "{}", f"--settings={home / 'settings.ini'}"]
     result = reducer.reduce(chain(4, {1: "Tanh"}, (2,)), "it broke", command=command)
     assert result.report["repro"] == "it showed this failure"
-    assert_absent(unpacked(result), b"MARK", b"home", tmp_path.name.encode(), socket.gethostname().encode())
+    assert_absent(unpacked(result), b"MARK", b"home", tmp_path.name.encode())
 
 
 def test_a_calibration_cache_is_renamed_and_made_plain(tmp_path, monkeypatch):
