@@ -27,6 +27,7 @@ class Oracle(ABC):
     release = ""  # the builder's version, when known
     jobs = 1  # how many builds may run at once
     opaque = False  # the user's own code runs, so exit status 0 and unknown output prove nothing
+    remote = False  # every byte of a model crosses a network
     needs_whole_file = False  # it may not find external data unless the original had some
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from enum import Enum
 
+from oracles.logs.dialects import FOLLOW_ON
 from oracles.logs.failures import find_failures
 from oracles.logs.signature import OVERFLOW, Signature, words
 from oracles.logs.text import plain, squeezed
@@ -48,11 +49,11 @@ def failures_of(seen: Observation, opaque: bool) -> list[Signature]:
     death = _death(seen)
     if death and death.kind == "crash":
         spoken = [replace(one, sites=death.sites) for one in found if one.kind == "crash"]
-        others = [one for one in found if one.kind != "crash"]
+        others = [one for one in found if one.kind != "crash" and not FOLLOW_ON.search(one.message)]
         crashes = [one for one in spoken if not one.expression.startswith("SIG")] or [death]
-        # Only a user's program gives up by crashing; the Python API returns.
-        machine_first = any(one.kind == "environment" and "catchCuda" not in one.message for one in others[:1])
-        found = others + crashes if opaque or machine_first else crashes + others
+        # A command may give up by crashing after an error. The Python API, which reports stages, returns.
+        machine_first = any(one.kind == "environment" for one in others[:1])
+        found = others + crashes if machine_first or not seen.stage else crashes + others
     elif death:
         found = [death]
     elif not found and seen.status:
@@ -154,7 +155,8 @@ class Target:
             return replace(self.signature, message=plain(line).strip() or self.wanted.match)
         if (seen.status == 0) != (self.status == 0):
             return None
-        same = next((one for one in found[: 1 if self.is_root else None] if one.same_as(self.signature, names)), None)
+        root_only = self.is_root and bool(seen.stage) == bool(self.signature.stage)  # repro.py reports no stage
+        same = next((one for one in found[: 1 if root_only else None] if one.same_as(self.signature, names)), None)
         return same if same and self._shows_text(f"{same.message}\n{seen.output}", names) else None
 
     def _shows_text(self, output: str, names: Collection[str]) -> bool:

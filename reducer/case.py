@@ -81,9 +81,15 @@ class Case:
         return False
 
     def remember(self, function: Callable[["Case"], Any]) -> Any:
-        if function not in self.memo:
-            self.memo[function] = function(self)
-        return self.memo[function]
+        try:
+            return self.memo[function]
+        except KeyError:
+            return self.memo.setdefault(function, function(self))
+
+    def forget(self) -> None:
+        """Free what can be computed again."""
+        self.memo.clear()
+        self.__dict__.pop("index", None)
 
 
 def _port(value: ValueInfoProto) -> Port:

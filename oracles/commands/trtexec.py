@@ -49,6 +49,7 @@ class TrtexecOracle(CommandOracle):
             raise MachineError(f"{self.program} is installed but does not run: {last[-1]}")
         self.offered = set(re.findall(r"--\w+", helped.output))
         self.release = release_of(helped.output.splitlines())
+        self.needs_whole_file = not self.release  # release 7 and earlier print none, and may not read external data
         self.name = f"{Path(self.program).name} {self.release}".strip()
 
     def profile(self) -> dict[str, Range]:

@@ -174,7 +174,7 @@ class ClusterPool(Pool):
     """Retires the slot of a lost worker, so that a shrunken cluster still finishes."""
 
     def __init__(self, cluster: Cluster, size: int) -> None:
-        super().__init__([WorkerSlot(cluster) for _ in range(size)], cluster.client.close)
+        super().__init__([WorkerSlot(cluster) for _ in range(size)], True, cluster.client.close)
         self.live = size
         self.counting = threading.Lock()
 

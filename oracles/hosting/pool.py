@@ -22,8 +22,8 @@ class Slot(Protocol):
 class Pool:
     """Gives each job an idle slot. A slot starts when it is first needed."""
 
-    def __init__(self, slots: Sequence[Slot], on_close: Callable[[], None] = lambda: None) -> None:
-        self.slots = slots
+    def __init__(self, slots: Sequence[Slot], remote: bool, on_close: Callable[[], None] = lambda: None) -> None:
+        self.slots, self.remote = slots, remote
         self._on_close = on_close
         self._idle: queue.LifoQueue[Slot] = queue.LifoQueue()
         self._weights_folder = threading.Lock()
@@ -69,6 +69,7 @@ class Placement:
 
             return cluster_pool(self.scheduler, setup, self.jobs)
         if not self.devices:
-            return Pool([Link(setup) for _ in range(self.jobs or 1)])
+            return Pool([Link(setup) for _ in range(self.jobs or 1)], bool(setup.python))
         turns = (self.devices[index % len(self.devices)] for index in range(self.jobs or len(self.devices)))
-        return Pool([Link(replace(setup, env={**setup.env, "CUDA_VISIBLE_DEVICES": gpu})) for gpu in turns])
+        links = [Link(replace(setup, env={**setup.env, "CUDA_VISIBLE_DEVICES": gpu})) for gpu in turns]
+        return Pool(links, bool(setup.python))

@@ -38,6 +38,7 @@ class TensorRTOracle(HostedOracle):
         self.release = found["version"]
         self.name = f"{PRODUCTS[module]} {self.release} (Python API)"
         features = pool.run(Job(script=FEATURES.format(module=module))).notes.get("features", ())
+        self.remote, self.needs_whole_file = pool.remote, "from_file" not in features
         self.api = Api(module, self.release, frozenset(features))
         ports = (Port("x", "float32"),), (Port("y", "float32"),)
         self._control = Request(onnx.parser.parse_model(CONTROL).SerializeToString(), inputs=ports[0], outputs=ports[1])

@@ -89,8 +89,8 @@ class Bundle:
         self._keep_other_failures()
         if not shareable:
             return
-        if self.request.weights.files:
-            summary.no_zip = "the model still has large weights, which are in the folder `weights`"
+        if self.request.weights.files or len(self.request.model) > LARGEST_EXAMPLE:
+            summary.no_zip = "the model still has over 64 MiB of weights, which may be real, so it is not safe to share"
             return
         summary.picture = picture.draw(case, session.context.facts(case, deep=True))
         recipe = self.oracle.recipe(self.request)

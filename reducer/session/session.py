@@ -130,8 +130,8 @@ class Session:
         self.history.append(step.case)
         self.on_best(step.case, failure)
         for earlier in self.history[1:-2]:
-            earlier.memo.clear()
-            earlier.__dict__.pop("index", None)
+            if earlier is not step.position.case:  # which the current pass still edits
+                earlier.forget()
         return True
 
     def _judge(self, seen: Observation, case: Case) -> tuple[Verdict, Signature | None]:

@@ -16,6 +16,7 @@ from reducer.graph.weights import Store
 from reducer.session.journal import Journal
 
 RETRY_PAUSES = (0.2, 1.0, 3.0)  # seconds before each retry, when the machine is at fault
+EMBEDDED_REMOTELY = 1 << 16  # bytes; more weights than this travel once, as a file
 WHOLE_FILE = (1 << 31) - (1 << 26)
 
 
@@ -54,7 +55,8 @@ def machine_fault(seen: Observation, oracle: Oracle) -> str:
 class Trials:
     def __init__(self, oracle: Oracle, store: Store, journal: Journal, had_external_data: bool) -> None:
         self.oracle, self.store, self.journal = oracle, store, journal
-        self.embed_up_to = WHOLE_FILE if oracle.needs_whole_file and not had_external_data else EMBEDDED_BYTES
+        usual = EMBEDDED_REMOTELY if oracle.remote else EMBEDDED_BYTES
+        self.embed_up_to = WHOLE_FILE if oracle.needs_whole_file and not had_external_data else usual
         self.deadline: float | None = None
         self.builds = 0
         self._counting = threading.Lock()

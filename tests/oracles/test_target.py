@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from oracles.observation import Observation
@@ -16,7 +18,7 @@ def failed(message, line=1, stage="build"):
         (failed("t0: axis 7 is out of range", stage="parse"), Verdict.OTHER),
         (failed("t0: index 7 is out of range"), Verdict.OTHER),
         (Observation(0, failed("t0: axis 7 is out of range").output), Verdict.BUILDS),
-        (Observation(-11, failed("t0: axis 7 is out of range").output), Verdict.OTHER),
+        (replace(failed("t0: axis 7 is out of range"), status=-11), Verdict.OTHER),
         (Observation(None), Verdict.UNRESOLVED),
         (Observation(-9), Verdict.UNRESOLVED),
         (Observation(None, fault="No space left on device"), Verdict.UNRESOLVED),
@@ -40,6 +42,14 @@ def test_match_selects_one_of_several_failures():
     assert Target.select(Wanted("second"), seen, (), False).signature.line == 2
     assert Target.select(Wanted(), seen, (), False).signature.line == 1
     assert Target.select(Wanted("third"), seen, (), False) is None
+
+
+def test_a_command_that_crashes_after_an_error_failed_with_that_error():
+    def root(output):
+        return Target.select(Wanted(), Observation(-11, output), (), False).signature
+
+    assert root(failed("first thing").output).message == "first thing"
+    assert root("[E] Engine set up failed").message == "SIGSEGV"
 
 
 def test_a_warning_is_not_a_failure():

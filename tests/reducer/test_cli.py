@@ -1,5 +1,7 @@
 import json
+import sys
 
+import numpy as np
 import onnx
 import pytest
 
@@ -146,3 +148,15 @@ def test_nothing_in_a_log_is_run_or_loaded(model, tmp_path):
 def test_signature_reads_standard_input(tmp_path):
     assert "kind:     assertion" in cli("signature", "-", cwd=tmp_path, input=ASSERTION).stdout
     assert cli("signature", "-", cwd=tmp_path, input="all is well").returncode == 1
+
+
+def test_the_real_builder_under_another_interpreter_gets_the_weights_once(tmp_path):
+    model = parse(
+        "g (float[N,600] x) => (float[N,600] y) { a = MatMul (x, w)  b = Hardmax <axis = 0> (a)  y = Neg (b) }"
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.full((600, 600), 0.3, np.float32), "w"))
+    size = saved(model, tmp_path).stat().st_size
+    python = f"sh -c 'cd /; tee -a {tmp_path}/sent | {sys.executable} \"$@\"' -"
+    done = cli("net.onnx", "--python", python, "--minShapes=x:1x600", "--maxShapes=x:4x600", cwd=tmp_path)
+    assert done.returncode == 0 and "y0 = Hardmax" in done.stdout, done.stderr
+    assert size < (tmp_path / "sent").stat().st_size < 2.2 * size
