@@ -109,7 +109,7 @@ def weights(count: int = 76, side: int = 4096) -> None:
     row(f"{total / 1e9:.1f} GB", f"{seen['memory'] / 1e9:.2f} GB", *shares, seen["nodes"])
 
 
-def workers(seconds: float = 2.0) -> None:
+def workers(seconds: float = 3.0) -> None:
     from distributed import LocalCluster
 
     heading("Dask workers", "Builds", "Speed-up", "Same result")
