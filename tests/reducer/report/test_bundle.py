@@ -93,7 +93,7 @@ def test_what_the_failure_needs_is_kept_and_named():
         )
 
     result = reducer.reduce(marked_model(), oracle=oracle)
-    weight = result.model.graph.initializer[0].name
+    (weight,) = (t.name for t in result.model.graph.initializer if MARKED in onnx.numpy_helper.to_array(t))
     assert [line.split(":")[0] for line in result.report["kept"]] == [
         "the names `MARKnode`",
         f"the values of `{weight}`",
