@@ -7,6 +7,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -139,7 +140,8 @@ class WorkerSlot:
             key = f"reduce-lease-{uuid.uuid4()}"
             self.lease = cluster.call(self.worker, threading.Event(), _move_in, key, cluster.setup, key=key)
             builder = self.lease.result(60)
-            cluster.builder = cluster.builder or builder
+            with cluster.choosing:
+                cluster.builder = cluster.builder or builder
             if builder != cluster.builder:
                 both = (" ".join(map(str, info.values())) or "no builder" for info in (builder, cluster.builder))
                 raise MachineError("the Dask workers have different builders: " + " and ".join(both))
@@ -193,8 +195,8 @@ def cluster_pool(address: str, setup: HostSetup, jobs: int | None) -> Pool:
     try:
         if not workers:
             raise MachineError(f"the Dask cluster at {address} has no workers")
-        for slot in pool.slots:
-            slot.start()
+        with ThreadPoolExecutor(len(pool.slots)) as together:
+            list(together.map(lambda slot: slot.start(), pool.slots))
     except Exception as error:
         pool.close()
         if isinstance(error, MachineError):

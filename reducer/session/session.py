@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from oracles.errors import MachineError
@@ -22,6 +23,8 @@ RATE_SAMPLES = 20
 MISS_CHANCE = 0.001  # that repeating a build still misses an intermittent failure
 MOST_REPEATS = 40
 LOOK_AHEAD = 8  # steps examined for each builder, counting those whose verdict is known
+RECENT = 6  # verdicts of a pass that predict its next one
+GUESS_WEIGHT = 2  # verdicts that a pass's own odds are worth
 
 
 class Session:
@@ -51,6 +54,7 @@ class Session:
         self.repeats = 1
         self.rate: tuple[int, int] | None = None  # (failures, builds), once the failure is seen to be intermittent
         self._seen: dict[tuple[str, int], tuple[float | None, Observation]] = {}
+        self._answers: defaultdict[Entry, list[bool]] = defaultdict(list)
         self._samples = itertools.count(1000)  # attempts that no candidate's repeats reach
 
     @property
@@ -67,7 +71,9 @@ class Session:
         try:
             while step is not None:
                 self.on_step(step.entry.step)
-                step = send(steps, self._decide(step, schedule))
+                accepted = self._decide(step, schedule)
+                self._answers[step.entry].append(accepted)
+                step = send(steps, accepted)
         finally:
             self.trials.abandon()
             self.findings.mishaps = schedule.mishaps
@@ -178,6 +184,11 @@ class Session:
             hits += seen is not None and self._judge(seen, self.best)[0] in (Verdict.SAME, Verdict.UNRESOLVED)
         return hits
 
+    def _odds(self, step: Step) -> float:
+        """That it is accepted: the pass's own guess, corrected by how the pass has fared of late."""
+        recent = self._answers[step.entry][-RECENT:]
+        return (step.odds * GUESS_WEIGHT + sum(recent)) / (GUESS_WEIGHT + len(recent))
+
     def _build_ahead(self, step: Step, awaited: Trial, schedule: Schedule) -> None:
         """Keep idle builders busy with the candidates most likely to come next. Verdicts still count in order."""
         jobs, order = self.trials.oracle.jobs, itertools.count()
@@ -185,7 +196,8 @@ class Session:
         likeliest: list[tuple[float, int, Step, bool]] = []
 
         def branch(chance: float, at: Step, answer: bool | None) -> None:
-            for accepted, share in ((True, at.odds), (False, 1 - at.odds)) if answer is None else ((answer, 1),):
+            odds = self._odds(at)
+            for accepted, share in ((True, odds), (False, 1 - odds)) if answer is None else ((answer, 1),):
                 heapq.heappush(likeliest, (chance * share, next(order), at, accepted))
 
         branch(-1, step, None)
