@@ -170,6 +170,8 @@ def _failure(record: Record) -> tuple[Signature, Rank] | None:
     line = int(place.get("line", "0")[:9])
     function = place.get("function", "").rsplit("::", 1)[-1]
     nodes = distinct(_nodes(text))
+    if kind == "parser-error" and expression == "false" and function and function not in text:
+        text = f"In function {function}: {text}"  # an operator that is refused outright, which only this names
     return Signature(kind, text, nodes, place.get("file", ""), line, function, expression, detail, cut=cut), rank
 
 
@@ -177,7 +179,7 @@ def _echoes(earlier: Signature, later: Signature) -> bool:
     """Whether both are printings of one failure: bare and then with its source, or whole and then cut."""
     if earlier.line and later.line and earlier.location != later.location:
         return False
-    if earlier.kind == later.kind == "environment":
+    if earlier.kind == later.kind == "environment" or earlier.from_another_importer(later):
         return False
     shorter = min(len(earlier.detail), len(later.detail)) if earlier.cut or later.cut else None
     return (

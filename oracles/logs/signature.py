@@ -71,7 +71,7 @@ class Signature:
         """Whether one builder showed the same failure twice. `names` are those of both models."""
         if (self.kind, self.location, self.expression) != (other.kind, other.location, other.expression):
             return False
-        if self.stage and other.stage and self.stage != other.stage:
+        if (self.stage and other.stage and self.stage != other.stage) or self.from_another_importer(other):
             return False
         if self.kind == "crash" and self.expression.startswith("SIG"):
             known = self.sites and other.sites
@@ -83,6 +83,11 @@ class Signature:
         mine, theirs = self.shown(names), other.shown(names)
         both = min((len(shown) for one, shown in ((self, mine), (other, theirs)) if one.cut), default=None)
         return mine[:both] == theirs[:both]
+
+    def from_another_importer(self, other: "Signature") -> bool:
+        """The parser's error objects have no source line, and many operators share a condition."""
+        known = self.kind == other.kind == "parser-error" and self.function and other.function
+        return bool(known) and self.function != other.function
 
     def shown(self, names: Collection[str] = ()) -> list[str]:
         """The words that were printed whole."""

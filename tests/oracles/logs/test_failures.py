@@ -102,6 +102,22 @@ def test_within_a_run_the_line_matters_but_names_and_sizes_do_not():
     assert not first.same_as(moved) and first.id == moved.id
 
 
+def refused(operator):
+    return f"In node 0 with name: my_{operator} and operator: {operator} (check{operator}): UNSUPPORTED_NODE: false"
+
+
+def test_operators_that_the_parser_refuses_in_the_same_words_are_different_failures():
+    first, second = find_failures([refused("Det"), refused("Hardmax"), refused("Det")])
+    assert (first.nodes, second.nodes) == (("my_Det",), ("my_Hardmax",))
+    assert not first.same_as(second)
+    assert first.id != second.id
+
+
+def test_a_bare_false_from_the_parser_is_shown_with_its_function():
+    log = ["[TRT] [E] ModelImporter.cpp:151: ERROR: onnxOpCheckers.cpp:12 In function checkDet:", "[8] false"]
+    assert [one.message for one in find_failures([*log, refused("Det")])] == ["In function checkDet: [8] false"]
+
+
 def test_a_cut_message_is_compared_by_what_both_show():
     def myelin(name, error):
         body = f"[shape.cpp:175: f] \nError during shape inference of\n{name} = resize(v)\nError is:\n{error} In g at /_src/c.cpp:2"
