@@ -16,7 +16,22 @@ from reducer.workshop import Workshop
 MOST_ROUNDS = 32
 
 
-def _without_culprit(whole: Case, done: Reduction) -> Case | None:
+def _cuts(whole: Case, culprit: int, recurrences: int, alone: bool) -> list[frozenset[int]]:
+    """What to remove, boldest first. Models repeat their blocks, so a failure that comes back is in many of them.
+
+    It takes with it the nodes that look like the culprit, and then, if one node fails `alone`, all of that operator.
+    """
+    top, parents = whole.index.top, whole.index.parents
+    kin = [at for at in whole.index.operations if top[at].op_type == top[culprit].op_type]
+
+    def looks(at: int) -> tuple[object, ...]:
+        return list(top[at].attribute), [top[parent].op_type for parent in parents[at]]
+
+    cuts = [[culprit], [at for at in kin if looks(at) == looks(culprit)], *[kin] * alone]
+    return list(dict.fromkeys(map(frozenset, reversed(cuts[: recurrences + 1]))))
+
+
+def _without_culprit(whole: Case, done: Reduction, recurrences: int) -> Case | None:
     """Remove the last top-level node that holds part of the reduced model, preferring one with a body."""
     best, index = done.session.best, whole.index
     guilty = {best.origin(node) for node in walk.all_nodes(best.model) if node.op_type != "Constant"} - {""}
@@ -26,9 +41,9 @@ def _without_culprit(whole: Case, done: Reduction) -> Case | None:
         return any(whole.origin(node) in guilty for node in (index.top[at], *inner))
 
     culprits = sorted(filter(holds_guilt, index.operations), key=lambda at: (bool(walk.bodies(index.top[at])), at))
-    for culprit in reversed(culprits):
+    for cut in (cut for culprit in reversed(culprits) for cut in _cuts(whole, culprit, recurrences, best.nodes == 1)):
         try:
-            rest = with_computations(whole, set(index.operations) - {culprit}) - {culprit}
+            rest = with_computations(whole, set(index.operations) - cut) - cut
             case = extract(whole, rest, done.session.context.facts(whole))
         except Unrepairable:
             continue
@@ -42,8 +57,10 @@ def further_failures(shop: Workshop, first: Reduction) -> Iterator[Reduction]:
     history = first.session.history
     whole = next((case for case in history if case.tidy and case.nodes == history[0].nodes), history[0])
     known, done = [first], first
+    again: list[Reduction] = []  # a known failure, each time that it came back
+    earlier: Reduction | None = None
     for _ in range(MOST_ROUNDS):
-        rest = _without_culprit(whole, done)
+        rest = _without_culprit(whole, done, again.count(earlier) if earlier else 0)
         if rest is None:
             return
         whole = rest
@@ -55,11 +72,17 @@ def further_failures(shop: Workshop, first: Reduction) -> Iterator[Reduction]:
             if not seen or not target or target.signature.kind == "environment":
                 return
             names = target.names | first.failing.target.names
-            is_new = not any(
-                target.signature.same_as(one.summary.signature, names | one.summary.case.names) for one in known
+            earlier = next(
+                (
+                    one
+                    for one in known
+                    if target.signature.same_as(one.summary.signature, names | one.summary.case.names)
+                ),
+                None,
             )
             done = Reduction(shop, Failing(whole, target, seen), f"failure-{len(known) + 1}")
-            if not is_new:  # the same bug in another place
+            if earlier:  # the same bug in another place
+                again.append(earlier)
                 done.locate()
                 continue
         except OutOfTime:

@@ -123,6 +123,19 @@ def test_all_gives_a_repro_for_each_failure(tmp_path):
     assert sorted(found) == [["ConvTranspose"], ["Hardmax"]]
 
 
+def test_a_failure_in_every_block_does_not_hide_the_others(tmp_path):
+    """The parser refuses each Det, so it never gets to the build in which Hardmax fails."""
+    kinds = ["Abs", "Neg", "Sin", "Cos", "Tanh", "Erf", "Exp", "Relu"]
+    blocks = "".join(
+        f"a{at} = {kinds[at % 8]} (s{at})  d{at} = Det (a{at})  s{at + 1} = Add (a{at}, d{at}) " for at in range(40)
+    )
+    model = parse(f"g (float[2,2] s0, float[2,N] x) => (float[2,2] s40, float[2,N] y) {{ {blocks} y = Hardmax (x) }}")
+    done = cli(saved(model, tmp_path), *PROFILE, "--all", "-o", "out", cwd=tmp_path)
+    assert done.returncode == 0 and "stopped looking" not in done.stdout
+    found = [operators(onnx.load(path.with_name("model.onnx"))) for path in tmp_path.glob("out/**/repro.zip")]
+    assert sorted(found) == [["Det"], ["Hardmax"]]
+
+
 def test_a_log_gives_the_model_the_flags_and_the_failure(model, tmp_path):
     command = "PS C:\\me> .\\trtexec.exe —onnx=“C:\\me\\net.onnx” `\r\n  --minShapes=x:[2,1] --maxShapes=x:[2, 4] --saveEngine=a.trt"
     (tmp_path / "post.txt").write_bytes(f"TensorRT Version: 10.3\r\n{command}\r\n{ASSERTION}\r\n".encode("utf-16"))
