@@ -1,6 +1,6 @@
 """Find a model's further failures, by cutting out the nodes at fault and building what is left."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from oracles.target import Target, Wanted
 from reducer.case import Case
@@ -52,42 +52,48 @@ def _without_culprit(whole: Case, done: Reduction, recurrences: int) -> Case | N
     return None
 
 
+def _known_as(target: Target, known: list[Reduction]) -> Reduction | None:
+    names = target.names | known[0].failing.target.names
+    same = (one for one in known if target.signature.same_as(one.summary.signature, names | one.summary.case.names))
+    return next(same, None)
+
+
 def further_failures(shop: Workshop, first: Reduction) -> Iterator[Reduction]:
     """Yields a reduction for each new failure. The caller runs it before asking for the next."""
+    if obstacle := (yield from _explore(shop, first)):
+        shop.display.note(f"{obstacle}, so the model may hold further failures")
+
+
+def _explore(shop: Workshop, first: Reduction) -> Generator[Reduction, None, str]:
+    """Returns why it gave up, unless no failure is left."""
     history = first.session.history
     whole = next((case for case in history if case.tidy and case.nodes == history[0].nodes), history[0])
     known, done = [first], first
     again: list[Reduction] = []  # a known failure, each time that it came back
     earlier: Reduction | None = None
     for _ in range(MOST_ROUNDS):
+        if whole.nodes <= 1:
+            return ""
         rest = _without_culprit(whole, done, again.count(earlier) if earlier else 0)
         if rest is None:
-            return
+            return "no valid model is left once the nodes at fault are cut out"
         whole = rest
         shop.display.progress(Progress("looking for further failures", whole.nodes, shop.trials.builds, shop.seconds))
         shop.trials.deadline = shop.settings.budget and shop.started + shop.settings.budget
         try:
             seen = shop.trials.result(Trial(whole, 0, shop.settings.timeout))
             target = seen and Target.select(Wanted(), seen, whole.names, shop.oracle.opaque)
-            if not seen or not target or target.signature.kind == "environment":
-                return
-            names = target.names | first.failing.target.names
-            earlier = next(
-                (
-                    one
-                    for one in known
-                    if target.signature.same_as(one.summary.signature, names | one.summary.case.names)
-                ),
-                None,
-            )
+            if not seen or not target:
+                return ""
+            if target.signature.kind == "environment":
+                return f"the machine could not build the rest ({target.signature.message[:200]})"
             done = Reduction(shop, Failing(whole, target, seen), f"failure-{len(known) + 1}")
-            if earlier:  # the same bug in another place
+            if earlier := _known_as(target, known):  # the same bug in another place
                 again.append(earlier)
                 done.locate()
                 continue
         except OutOfTime:
-            shop.display.note("the budget ran out, so the model may hold further failures")
-            return
+            return "the budget ran out"
         known.append(done)
         yield done
-    shop.display.note(f"stopped looking after {MOST_ROUNDS} rounds, so the model may hold further failures")
+    return f"stopped looking after {MOST_ROUNDS} rounds"

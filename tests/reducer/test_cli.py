@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.support import ONEHOT, PROFILE, STANDINS, assert_sound, chain, cli, operators, parse, report, saved
+from tests.support import ONEHOT, PROFILE, STANDINS, assert_sound, chain, cli, operators, parse, report, saved, script
 
 ASSERTION = (
     "[E] [myelinOneHotLayer.cpp::addOneHot::99] Error Code 2: Internal Error "
@@ -134,6 +134,16 @@ def test_a_failure_in_every_block_does_not_hide_the_others(tmp_path):
     assert done.returncode == 0 and "stopped looking" not in done.stdout
     found = [operators(onnx.load(path.with_name("model.onnx"))) for path in tmp_path.glob("out/**/repro.zip")]
     assert sorted(found) == [["Det"], ["Hardmax"]]
+
+
+def test_all_says_when_it_could_not_look_further(tmp_path):
+    source = """import sys
+data = open(sys.argv[1], "rb").read()
+sys.exit("it broke" if b"Tanh" in data else "[TRT] [E] out of memory" if data.count(b"Relu") == 9 else 0)"""
+    model = saved(chain(10, {4: "Tanh"}, dims=(1, 4)), tmp_path)
+    done = cli(model, "--all", "--match", "it broke", "--", script(tmp_path / "app", source), "{}", cwd=tmp_path)
+    assert done.returncode == 0
+    assert "could not build the rest (out of memory), so the model may hold further failures" in done.stdout
 
 
 def test_a_log_gives_the_model_the_flags_and_the_failure(model, tmp_path):
