@@ -1,6 +1,7 @@
 """What an oracle is asked to build. Plain data, so that it can cross a pipe or a network."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -42,6 +43,17 @@ class Port:
     container: str = ""  # "sequence" or "optional"
 
 
+def shape_values(inputs: Iterable[Port], values: Mapping[str, Range], names: Collection[str]) -> dict[str, Range]:
+    """What a profile holds for these shape-tensor inputs: their values, or ones where no integers are known."""
+    return {
+        port.name: values[port.name]
+        if port.name in values and port.dtype.startswith("int")
+        else Range(*[(1,) * max(1, math.prod(port.dims))] * 3)
+        for port in inputs
+        if port.name in names
+    }
+
+
 @dataclass(frozen=True)
 class Weights:
     """Files of external data, by their paths inside one local folder."""
@@ -67,4 +79,4 @@ class Request:
 
     @property
     def shape_values(self) -> dict[str, Range]:
-        return {name: span for name, span in self.values.items() if name in self.shape_inputs}
+        return shape_values(self.inputs, self.values, self.shape_inputs)

@@ -8,7 +8,7 @@ from oracles.request import Weights
 from oracles.target import Target, failures_of
 from reducer.case import Case
 from reducer.graph import walk
-from reducer.graph.start import with_parsed_types
+from reducer.graph.start import NO_VALUES, with_parsed_types
 from reducer.report.display import Progress
 from reducer.session.trials import Stop, machine_fault
 from reducer.workshop import Workshop
@@ -52,6 +52,9 @@ def reproduce(shop: Workshop) -> Failing:
         spent, attempt = spent + seen.seconds, attempt + 1
         if target or (attempt >= settings.repeat if settings.repeat else attempt >= TRIES or spent > TRY_SECONDS):
             break
+    for name in seen.notes.get("shape_inputs", ()):  # the builder knows of more than the graph shows
+        if name not in case.values:
+            shop.display.warn(NO_VALUES.format(name))
     if seen.status != 0 and (target is None or seen.stage == "setup"):
         shop.oracle.check_machine()
     if target is None:

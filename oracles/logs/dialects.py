@@ -184,6 +184,7 @@ NODE_NAMES = tuple(
         ),
     )
 )
+OPERATOR = re.compile(r"(?:While parsing node number -?\d+ \[|\sand operator: )([\w.:-]{1,200})")
 FUSED_NODES = re.compile(r"implementation for node\s+(.*?)(?:\.?$|, try )")
 UNNAMED_LAYER = re.compile(r"\(Unnamed Layer\* ?\d+\)(?: \[[\w ]+\])?\S*")
 RELEASE = re.compile(

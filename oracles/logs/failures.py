@@ -196,11 +196,13 @@ def _merged(earlier: Signature, later: Signature) -> Signature:
 def find_failures(lines: Iterable[str]) -> list[Signature]:
     """Every distinct failure, root first. Follow-on errors are listed only when there is nothing else."""
     found: dict[Rank, list[Signature]] = {rank: [] for rank in Rank}
-    cause, around = "", list[str]()
+    cause, operator, around = "", "", list[str]()
     lone_cause: Signature | None = None
     for record in _records(lines):
         if "While parsing node" in record.text:
             around = []
+        if named := d.OPERATOR.search(record.text):
+            operator = named[1]
         parsed = _failure(record)
         if hint := d.CAUSE.search(record.text):
             text = hint["tactic"] or hint["plugin"] or hint["check"] or ""
@@ -220,7 +222,9 @@ def find_failures(lines: Iterable[str]) -> list[Signature]:
             else:
                 failure = replace(failure, cause=cause)
         if failure.kind == "parser-error":
-            failure, around = replace(failure, nodes=distinct([*around, *failure.nodes])), []
+            plugin = operator if "Plugin not found" in failure.message else ""
+            failure = replace(failure, nodes=distinct([*around, *failure.nodes]), plugin=plugin)
+            operator, around = "", []
         if rank == Rank.FOLLOW_ON and "Invalid Node" in failure.message and found[Rank.CERTAIN]:
             root = found[Rank.CERTAIN][-1]  # raised by the builder while the parser was at this node
             found[Rank.CERTAIN][-1] = replace(root, nodes=distinct(root.nodes + failure.nodes))

@@ -48,6 +48,7 @@ class Signature:
     stage: str = ""
     cut: bool = False  # TensorRT cut the message short
     sites: tuple[str, ...] = ()  # library offsets of a crash
+    plugin: str = ""  # the operator for which the parser found no plugin
 
     @property
     def id(self) -> str:
@@ -86,8 +87,8 @@ class Signature:
 
     def from_another_importer(self, other: "Signature") -> bool:
         """The parser's error objects have no source line, and many operators share a condition."""
-        known = self.kind == other.kind == "parser-error" and self.function and other.function
-        return bool(known) and self.function != other.function
+        pairs = (self.function, other.function), (self.plugin, other.plugin)
+        return self.kind == other.kind == "parser-error" and any(all(pair) and pair[0] != pair[1] for pair in pairs)
 
     def shown(self, names: Collection[str] = ()) -> list[str]:
         """The words that were printed whole."""

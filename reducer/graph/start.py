@@ -15,6 +15,7 @@ from reducer.graph import walk
 from reducer.graph.order import is_tidy
 
 Ranges = Mapping[str, Range]
+NO_VALUES = "input {} is a shape tensor and has no --minShapes/--optShapes/--maxShapes, so its values are set to 1"
 PARSED_TYPES = {
     "HALF": "FLOAT16",
     "BF16": "BFLOAT16",
@@ -59,7 +60,7 @@ def fit_profile(model: ModelProto, profile: Ranges, warn: Callable[[str], None])
         elif span:
             _fitted(port, span)
         elif port.name in bare.shape_inputs:
-            warn(f"input {port.name} decides a size and has no --minShapes/--optShapes/--maxShapes, so it is set to 1")
+            warn(NO_VALUES.format(port.name))
             values[port.name] = Range(*[(1,) * math.prod(port.dims)] * 3)
     return shapes, values
 

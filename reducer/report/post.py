@@ -52,10 +52,7 @@ def _description(summary: Summary) -> list[str]:
         parts.append(f"The failure is intermittent: it showed in {summary.rate[0]} of {summary.rate[1]} builds.")
     if summary.text:
         parts.append(code_block(summary.text))
-    spans = {
-        **case.shapes,
-        **{name: span for name, span in case.values.items() if name in summary.shape_inputs},
-    }
+    spans = {**case.shapes, **summary.shape_values}
     if spans:
         rows = [
             f"- {code_span(name)}{' (values)' * (name not in case.shapes)}: {' / '.join(map(shape_text, span))}"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from oracles.logs.signature import Signature
-from oracles.request import ranges_as_json
+from oracles.request import Range, ranges_as_json, shape_values
 from reducer.case import Case
 
 FORMAT = 1
@@ -45,6 +45,10 @@ class Summary:
         return "stopped" if self.reason else "minimal"
 
     @property
+    def shape_values(self) -> dict[str, Range]:
+        return shape_values(self.case.inputs, self.case.values, self.shape_inputs)
+
+    @property
     def headline(self) -> str:
         nodes = f"{self.original_nodes:,} nodes to {self.case.nodes:,}"
         return f"{nodes} ({self.size:,} bytes) in {self.builds} builds and {self.seconds:.1f} s, {self.status}"
@@ -69,9 +73,7 @@ class Summary:
             "original_nodes": self.original_nodes,
             "bytes": self.size,
             "shapes": ranges_as_json(case.shapes),
-            "shape_values": ranges_as_json(
-                {name: span for name, span in case.values.items() if name in self.shape_inputs}
-            ),
+            "shape_values": ranges_as_json(self.shape_values),
             "flags": [str(flag) for flag in case.flags],
             "builds": self.builds,
             "seconds": round(self.seconds, 3),

@@ -136,6 +136,22 @@ def test_a_failure_in_every_block_does_not_hide_the_others(tmp_path):
     assert sorted(found) == [["Det"], ["Hardmax"]]
 
 
+def test_a_shape_tensor_that_only_the_builder_recognises_gets_its_values_into_the_repro(tmp_path):
+    model = parse("g (float[5] x, int32 axis) => (float[5] y) { y = CumSum (x, axis) }")
+    done = cli(saved(model, tmp_path), "-o", "out", cwd=tmp_path)
+    assert "input axis is a shape tensor" in done.stdout + done.stderr
+    found = report(tmp_path / "out")
+    assert list(found["shape_values"].values()) == [{"min": [1], "opt": [1], "max": [1]}]
+    assert found["repro"] == "it showed this failure"
+
+
+def test_one_missing_plugin_is_not_taken_for_another(tmp_path):
+    model = parse("g (float[2] x) => (float[2] y) { a = Foo (x)  b = Relu (a)  c = Bar (b)  y = Neg (c) }")
+    assert cli(saved(model, tmp_path), "--all", "-o", "out", cwd=tmp_path).returncode == 0
+    found = [operators(onnx.load(tmp_path / folder / "model.onnx")) for folder in ("out", "out/failure-2")]
+    assert found == [["Foo"], ["Bar"]]
+
+
 def test_all_says_when_it_could_not_look_further(tmp_path):
     source = """import sys
 data = open(sys.argv[1], "rb").read()
