@@ -74,7 +74,7 @@ DIALECTS = _dialects(
     ("parser-error", r"^\[\d{1,2}\] (?:Assertion failed: ?)?(?P<detail>.+)"),
     (
         "parser-error",
-        r"In node -?\d+ (?:with name: .*? and operator: \S* )?\((?P<function>[\w:<>()]*)\): [A-Z_]+: "
+        r"In node -?\d+ (?:with name:.*? and operator: \S* )?\((?P<function>[\w:<>()]*)\): [A-Z_]+: "
         r"(?:Assertion failed: ?)?(?P<detail>.+)",
     ),
     # Myelin
@@ -184,7 +184,8 @@ NODE_NAMES = tuple(
         ),
     )
 )
-OPERATOR = re.compile(r"(?:While parsing node number -?\d+ \[|\sand operator: )([\w.:-]{1,200})")
+# Only an error object names the operator itself. The log names the If, Loop or function around it.
+MISSING_PLUGIN = re.compile(r" and operator: (\S{1,200}) .{0,200}Plugin not found")
 FUSED_NODES = re.compile(r"implementation for node\s+(.*?)(?:\.?$|, try )")
 UNNAMED_LAYER = re.compile(r"\(Unnamed Layer\* ?\d+\)(?: \[[\w ]+\])?\S*")
 RELEASE = re.compile(

@@ -190,19 +190,18 @@ def _echoes(earlier: Signature, later: Signature) -> bool:
 
 def _merged(earlier: Signature, later: Signature) -> Signature:
     fuller = later if later.line and not earlier.line else earlier
-    return replace(fuller, nodes=distinct(earlier.nodes + later.nodes), cause=earlier.cause)
+    nodes = distinct(earlier.nodes + later.nodes)
+    return replace(fuller, nodes=nodes, cause=earlier.cause, plugin=earlier.plugin or later.plugin)
 
 
 def find_failures(lines: Iterable[str]) -> list[Signature]:
     """Every distinct failure, root first. Follow-on errors are listed only when there is nothing else."""
     found: dict[Rank, list[Signature]] = {rank: [] for rank in Rank}
-    cause, operator, around = "", "", list[str]()
+    cause, around = "", list[str]()
     lone_cause: Signature | None = None
     for record in _records(lines):
         if "While parsing node" in record.text:
             around = []
-        if named := d.OPERATOR.search(record.text):
-            operator = named[1]
         parsed = _failure(record)
         if hint := d.CAUSE.search(record.text):
             text = hint["tactic"] or hint["plugin"] or hint["check"] or ""
@@ -222,9 +221,8 @@ def find_failures(lines: Iterable[str]) -> list[Signature]:
             else:
                 failure = replace(failure, cause=cause)
         if failure.kind == "parser-error":
-            plugin = operator if "Plugin not found" in failure.message else ""
-            failure = replace(failure, nodes=distinct([*around, *failure.nodes]), plugin=plugin)
-            operator, around = "", []
+            plugin = "".join(d.MISSING_PLUGIN.findall(record.text)[:1])
+            failure, around = replace(failure, nodes=distinct([*around, *failure.nodes]), plugin=plugin), []
         if rank == Rank.FOLLOW_ON and "Invalid Node" in failure.message and found[Rank.CERTAIN]:
             root = found[Rank.CERTAIN][-1]  # raised by the builder while the parser was at this node
             found[Rank.CERTAIN][-1] = replace(root, nodes=distinct(root.nodes + failure.nodes))

@@ -146,7 +146,11 @@ def test_a_shape_tensor_that_only_the_builder_recognises_gets_its_values_into_th
 
 
 def test_one_missing_plugin_is_not_taken_for_another(tmp_path):
-    model = parse("g (float[2] x) => (float[2] y) { a = Foo (x)  b = Relu (a)  c = Bar (b)  y = Neg (c) }")
+    model = parse(
+        """g (float[2] x, bool c) => (float[2] y) {
+            a = If (c) <then_branch = t () => (float[2] p) { p = Foo (x) }, else_branch = e () => (float[2] q) { q = Neg (x) }>
+            b = Relu (a)  y = Bar (b) }"""
+    )
     assert cli(saved(model, tmp_path), "--all", "-o", "out", cwd=tmp_path).returncode == 0
     found = [operators(onnx.load(tmp_path / folder / "model.onnx")) for folder in ("out", "out/failure-2")]
     assert found == [["Foo"], ["Bar"]]

@@ -113,6 +113,11 @@ def test_operators_that_the_parser_refuses_in_the_same_words_are_different_failu
     assert first.id != second.id
 
 
+def test_the_error_object_of_an_unnamed_node_is_read():
+    (found,) = find_failures([refused("Det").replace("my_Det", "")])
+    assert (found.kind, found.function, found.nodes) == ("parser-error", "checkDet", ())
+
+
 def test_a_bare_false_from_the_parser_is_shown_with_its_function():
     log = ["[TRT] [E] ModelImporter.cpp:151: ERROR: onnxOpCheckers.cpp:12 In function checkDet:", "[8] false"]
     assert [one.message for one in find_failures([*log, refused("Det")])] == ["In function checkDet: [8] false"]
