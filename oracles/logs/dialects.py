@@ -134,7 +134,7 @@ ENVIRONMENT = tuple(
         (
             "library",
             r"unable to (?:load|open) library|cannot open shared object file|could not load library"
-            r"|DLL load failed",
+            r"|DLL load failed|^ModuleNotFoundError: No module named|is required but could not be imported",
         ),
         ("kernels", r"createCaskKernelLibrary"),
         ("gpu", r"unsupported SM|SM \S+ is not supported by this|no kernel image is available"),

@@ -15,6 +15,7 @@ from oracles.oracle import Recipe
 from oracles.request import POINTS, Request, ranges_as_json
 from oracles.runtime import COSTLY
 from oracles.target import Verdict
+from oracles.tensorrt.oracle import CONTROL
 from reducer.case import Case
 from reducer.graph import names, walk
 from reducer.graph.validate import check
@@ -38,6 +39,14 @@ def model_text(data: bytes) -> str:
     return "\n".join(line.rstrip() for line in text.splitlines()) + "\n" if 0 < len(text) <= SHORT_TEXT else ""
 
 
+def _unrelated(case: Case) -> Case:
+    """A trivial model with another operator, and the flags that name no part of a model."""
+    operator = "Neg" if any(node.op_type == "Relu" for node in case.model.graph.node) else "Relu"
+    return Case(
+        onnx.parser.parse_model(CONTROL.replace("Relu", operator)), flags=tuple(f for f in case.flags if not f.binds)
+    )
+
+
 def _checks(session: Session, case: Case) -> dict[str, str]:
     complaint = case.remember(check)[1]
     errors = session.validator.errors(case, POINTS[:1]) | session.validator.errors(case, POINTS[1:], thorough=True)
@@ -54,7 +63,11 @@ def _checks(session: Session, case: Case) -> dict[str, str]:
     else:
         runs = "runs it" + " at the min, opt and max shapes" * bool(case.shapes)
     valid = f"rejects it, as it does the original: `{complaint[:240]}`" if complaint else "valid (full check)"
-    return {"onnx.checker": valid, "onnxruntime": runs}
+    checks = {"onnx.checker": valid, "onnxruntime": runs}
+    unexplained = case.nodes <= 1 and not session.findings.cures and not session.context.keep_io
+    if unexplained and session.fails_alike(_unrelated(case)):
+        checks["an unrelated model"] = "fails in the same way, so look at the command, the flags and the installation"
+    return checks
 
 
 def _headed(recipe: Recipe, summary: Summary) -> str:

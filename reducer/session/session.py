@@ -85,6 +85,11 @@ class Session:
         self.measure_rate()
         return False
 
+    def fails_alike(self, case: Case) -> bool:
+        """Whether a case from outside the search shows the failure."""
+        seen = self._observe(Trial(case, 0, self.limits.usual(case.nodes)))
+        return seen is not None and self._judge(seen, case)[0] is Verdict.SAME
+
     def measure_rate(self) -> None:
         self.on_step("measuring how often it fails")
         hits = self._sample(RATE_SAMPLES)

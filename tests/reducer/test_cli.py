@@ -156,6 +156,22 @@ def test_one_missing_plugin_is_not_taken_for_another(tmp_path):
     assert found == [["Foo"], ["Bar"]]
 
 
+@pytest.mark.parametrize(("condition", "blameless"), [("True", True), ("b'Hardmax' in data", False)])
+def test_a_failure_that_any_model_gives_is_not_blamed_on_the_model(model, tmp_path, condition, blameless):
+    source = f"import sys\ndata = open(sys.argv[1], 'rb').read()\nsys.exit('it broke' if {condition} else 0)"
+    done = cli(model, *PROFILE, "--match", "it broke", "--", script(tmp_path / "app", source), "{}", cwd=tmp_path)
+    assert done.returncode == 0
+    assert ("an unrelated model: fails in the same way" in done.stdout) == blameless
+
+
+@pytest.mark.parametrize(
+    "source", ["import no_such_builder", "exit(\"[!] Module: 'tensorrt' is required but could not be imported.\")"]
+)
+def test_a_program_that_lacks_a_python_module_is_a_fault_of_the_machine(model, tmp_path, source):
+    done = cli(model, *PROFILE, "--", script(tmp_path / "app", source), "{}", cwd=tmp_path)
+    assert done.returncode == 3 and "stopped by the machine" in done.stderr
+
+
 def test_all_says_when_it_could_not_look_further(tmp_path):
     source = """import sys
 data = open(sys.argv[1], "rb").read()
