@@ -1,5 +1,6 @@
 """Find a model's further failures, by cutting out the nodes at fault and building what is left."""
 
+from collections import Counter
 from collections.abc import Generator, Iterator
 
 from oracles.target import Target, Wanted
@@ -27,8 +28,13 @@ def _cuts(whole: Case, culprit: int, recurrences: int, alone: bool) -> list[froz
     def looks(at: int) -> tuple[object, ...]:
         return list(top[at].attribute), [top[parent].op_type for parent in parents[at]]
 
-    cuts = [[culprit], [at for at in kin if looks(at) == looks(culprit)], *[kin] * alone]
-    return list(dict.fromkeys(map(frozenset, reversed(cuts[: recurrences + 1]))))
+    cuts = [[culprit]]
+    if recurrences:
+        wanted = looks(culprit)
+        cuts.append([at for at in kin if looks(at) == wanted])
+    if recurrences > 1 and alone:
+        cuts.append(kin)
+    return list(dict.fromkeys(map(frozenset, reversed(cuts))))
 
 
 def _without_culprit(whole: Case, done: Reduction, recurrences: int) -> Case | None:
@@ -69,12 +75,12 @@ def _explore(shop: Workshop, first: Reduction) -> Generator[Reduction, None, str
     history = first.session.history
     whole = next((case for case in history if case.tidy and case.nodes == history[0].nodes), history[0])
     known, done = [first], first
-    again: list[Reduction] = []  # a known failure, each time that it came back
-    earlier: Reduction | None = None
+    recurrences = Counter[Reduction]()
+    latest = first  # the known failure that `done` is an instance of
     for _ in range(MOST_ROUNDS):
         if whole.nodes <= 1:
             return ""
-        rest = _without_culprit(whole, done, again.count(earlier) if earlier else 0)
+        rest = _without_culprit(whole, done, recurrences[latest])
         if rest is None:
             return "no valid model is left once the nodes at fault are cut out"
         whole = rest
@@ -88,8 +94,9 @@ def _explore(shop: Workshop, first: Reduction) -> Generator[Reduction, None, str
             if target.signature.kind == "environment":
                 return f"the machine could not build the rest ({target.signature.message[:200]})"
             done = Reduction(shop, Failing(whole, target, seen), f"failure-{len(known) + 1}")
-            if earlier := _known_as(target, known):  # the same bug in another place
-                again.append(earlier)
+            latest = _known_as(target, known) or done
+            if latest is not done:  # the same bug in another place
+                recurrences[latest] += 1
                 done.locate()
                 continue
         except OutOfTime:

@@ -115,13 +115,12 @@ class Reduction:
                 session.best.nodes > WORTH_DOUBTING and not session.fails_reliably(RELIABILITY_SAMPLES)
             ):
                 continue
+            everything = [*self.polish, *STRUCTURE]
             if session.best.nodes > NEARLY_DONE:
                 session.search(STRUCTURE, repeat=True)
-                session.search([*self.polish, *STRUCTURE], repeat=True)
             else:  # names go last, so that they are numbered for the nodes that stay
-                session.search(
-                    sorted([*self.polish, *STRUCTURE], key=lambda entry: entry.hides == "names"), repeat=True
-                )
+                everything.sort(key=lambda entry: entry.hides == "names")
+            session.search(everything, repeat=True)
             if session.still_hangs() and session.fails_reliably(RELIABILITY_SAMPLES):
                 return
 

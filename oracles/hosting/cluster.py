@@ -176,7 +176,7 @@ class ClusterPool(Pool):
     """Retires the slot of a lost worker, so that a shrunken cluster still finishes."""
 
     def __init__(self, cluster: Cluster, size: int) -> None:
-        super().__init__([WorkerSlot(cluster) for _ in range(size)], True, cluster.client.close)
+        super().__init__([WorkerSlot(cluster) for _ in range(size)], remote=True, on_close=cluster.client.close)
         self.live = size
         self.counting = threading.Lock()
 

@@ -68,8 +68,6 @@ class Placement:
             from oracles.hosting.cluster import cluster_pool
 
             return cluster_pool(self.scheduler, setup, self.jobs)
-        if not self.devices:
-            return Pool([Link(setup) for _ in range(self.jobs or 1)], bool(setup.python))
-        turns = (self.devices[index % len(self.devices)] for index in range(self.jobs or len(self.devices)))
-        links = [Link(replace(setup, env={**setup.env, "CUDA_VISIBLE_DEVICES": gpu})) for gpu in turns]
-        return Pool(links, bool(setup.python))
+        setups = [replace(setup, env={**setup.env, "CUDA_VISIBLE_DEVICES": gpu}) for gpu in self.devices] or [setup]
+        links = [Link(setups[index % len(setups)]) for index in range(self.jobs or len(setups))]
+        return Pool(links, remote=bool(setup.python))

@@ -221,7 +221,8 @@ def find_failures(lines: Iterable[str]) -> list[Signature]:
             else:
                 failure = replace(failure, cause=cause)
         if failure.kind == "parser-error":
-            plugin = "".join(d.MISSING_PLUGIN.findall(record.text)[:1])
+            missing = d.MISSING_PLUGIN.search(record.text)
+            plugin = missing[1] if missing else ""
             failure, around = replace(failure, nodes=distinct([*around, *failure.nodes]), plugin=plugin), []
         if rank == Rank.FOLLOW_ON and "Invalid Node" in failure.message and found[Rank.CERTAIN]:
             root = found[Rank.CERTAIN][-1]  # raised by the builder while the parser was at this node
