@@ -1,19 +1,17 @@
 """Undo what editors, terminals and forums do to text."""
 
-import codecs
+import html
 import io
+import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO
 
 LONGEST_LINE = 16384
-BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+SAMPLE = 1 << 18  # the bytes by which a stream's encoding is told
+# Those of Linux, PowerShell, and Western and Chinese Windows. Among few, even a short text is told right.
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030"]
 TYPOGRAPHY = str.maketrans(
     {
         **dict.fromkeys("“”„«»″", '"'),
@@ -28,38 +26,46 @@ TYPOGRAPHY = str.maketrans(
 COLOUR = re.compile(
     r"(?:\x1b|\^\[|\\033|\\x1b|\ufffd|␛)\[[0-9;?]{0,24}[A-Za-z]|\[[0-9;]{1,12}m(?![\w\]])|\[[0-9;]{1,12}m(?=[A-Z\[])"
 )
-ENTITIES = {"&gt;": ">", "&lt;": "<", "&quot;": '"', "&amp;": "&", "&#39;": "'"}
-ENTITY = re.compile("|".join(ENTITIES))
+# Only with its semicolon: HTML would also read the `&not` of `a &&not_b`, and the `&para` of `&params`.
+ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|\w{2,8});")
 
 
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+def _encoding(data: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    without_colours = data.replace(b"\x1b", b" ")  # it takes escape characters for a sign of a wrong encoding
+    best = from_bytes(without_colours, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+    return best.encoding if best and best.encoding != "ascii" else "utf_8"  # more text may follow an ASCII start
 
 
-codecs.register_error("reduce-windows", _as_windows_text)
+def read_text(path: str | os.PathLike[str]) -> str:
+    """The text of a small file in any usual encoding, with Unix line ends. Raises OSError."""
+    data = Path(path).read_bytes()
+    return io.TextIOWrapper(io.BytesIO(data), _encoding(data), errors="replace").read().removeprefix("\ufeff")
 
 
 def read_lines(stream: IO[bytes]) -> Iterator[str]:
     """The lines of a file in any usual encoding. Of an overlong line only the start is kept."""
-    buffered = io.BufferedReader(stream)  # type: ignore[type-var]
-    start = buffered.peek(512)[:512]
-    encoding = next((name for bom, name in BOMS if start.startswith(bom)), "utf-8")
-    if encoding == "utf-8" and start.count(0) > len(start) // 3:
-        encoding = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    text = io.TextIOWrapper(buffered, encoding, errors="reduce-windows")
+    buffered = io.BufferedReader(stream, SAMPLE)  # type: ignore[type-var]
+    text = io.TextIOWrapper(buffered, _encoding(buffered.peek(SAMPLE)), errors="replace")
     starts_line = True
     while piece := text.readline(LONGEST_LINE):
         if starts_line:
-            yield piece.rstrip("\n")
+            yield piece.rstrip("\n").removeprefix("\ufeff")
         starts_line = piece.endswith("\n")
+
+
+def _character(entity: re.Match[str]) -> str:
+    """What an entity stands for. Of `&params;` html.unescape would rewrite just the start."""
+    meant = html.unescape(entity[0])
+    return meant if len(meant) == 1 else entity[0]
 
 
 def plain(text: str) -> str:
     """Text as the program printed it, without colours or typography."""
     text = COLOUR.sub("", text)
     if "&" in text:
-        text = ENTITY.sub(lambda found: ENTITIES[found[0]], text)
+        text = ENTITY.sub(_character, text)
     if text.isascii():
         return text.replace("\0", "")
     text = text.translate(TYPOGRAPHY)
