@@ -1,0 +1,84 @@
+"""Apply a rule, and compare the result with the original."""
+
+import os
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from reducer.graph import order
+from reducer.rewrites.apply import apply, replacement, sites
+from reducer.rewrites.rule import Guarantee
+from reducer.rewrites.survey import Survey, operator_of
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime
+
+
+def parse(text, opset=17):
+    """A model from the ONNX text of a graph."""
+    return onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1, "local": 1]>\n{text}'
+    )
+
+
+def single(operator, feed, constants=None, *, inputs=None, outputs=1, opset=17, dynamic=False, **attributes):
+    """A model of one node. It reads `inputs`, or else `feed` and then `constants`, in their order."""
+    constants = constants or {}
+    domain, _, op_type = operator.rpartition(".")
+    names = [f"y{at}" for at in range(outputs)]
+    node = helper.make_node(op_type, inputs or [*feed, *constants], names, domain=domain, **attributes)
+    ports = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), [None] * array.ndim if dynamic else array.shape)
+        for name, array in feed.items()
+    ]  # fmt: skip
+    stored = [numpy_helper.from_array(np.asarray(array), name) for name, array in constants.items()]
+    graph = helper.make_graph([node], "g", ports, [onnx.ValueInfoProto(name=name) for name in names], stored)
+    imports = [helper.make_opsetid("", opset), *([helper.make_opsetid(domain, 1)] if domain else [])]
+    return helper.make_model(graph, opset_imports=imports, ir_version=10)
+
+
+def run(model, feed, reference=False):
+    if reference:
+        return ReferenceEvaluator(model).run(None, feed)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
+
+
+def rewritten(rule, model, surroundings=None):
+    """The model with the rule applied at all its sites, of which there must be some."""
+    before = model.SerializeToString()
+    survey = Survey(model, surroundings)
+    keys = sites(rule, survey)
+    if not keys:  # show why
+        for key, node in survey.nodes.items():
+            if operator_of(node) in rule.operators:
+                replacement(rule, survey, key)
+    assert keys
+    result = apply(rule, survey, keys).model
+    assert model.SerializeToString() == before
+    assert order.is_tidy(result)
+    onnx.shape_inference.infer_shapes(result, check_type=True, strict_mode=True)
+    return result
+
+
+def declines(rule, model, surroundings=None):
+    return not sites(rule, Survey(model, surroundings))
+
+
+def assert_same(rule, model, *feeds, reference=False, tolerance=1e-5, surroundings=None):
+    """Compare on each feed, exactly if the rule says so. `reference` runs the original in onnx.reference."""
+    result = rewritten(rule, model, surroundings)
+    assert feeds
+    for feed in feeds:
+        for got, want in zip(run(result, feed), run(model, feed, reference), strict=True):
+            assert (got.dtype, got.shape) == (want.dtype, want.shape)
+            if rule.guarantee is Guarantee.EXACT or want.dtype.kind != "f":
+                np.testing.assert_array_equal(got, want)
+            else:
+                largest = np.abs(want[np.isfinite(want)]).max(initial=0)
+                np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * largest)
+    return result

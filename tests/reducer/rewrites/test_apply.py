@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from reducer.graph import walk
+from reducer.rewrites.apply import apply, sites
+from reducer.rewrites.rule import Declined
+from reducer.rewrites.selection import HARDMAX
+from reducer.rewrites.survey import Survey
+from tests.reducer.rewrites.support import assert_same, parse, single
+
+X = np.array([[1, 3, 3], [2, 0, -np.inf]], np.float32)
+NESTED = """
+g (float[n, 3] x, bool c, float[1] unread) => (float[n, 3] y) {
+    a = Hardmax(x)
+    y = If(c) <then_branch = t () => (float[n, 3] b) { b = Hardmax<axis=0>(a) },
+               else_branch = e () => (float[n, 3] d) { d = local.pick(x) }>
+}
+<domain: "local", opset_import: ["": 17]>
+pick (p) => (r) { q = Hardmax(p)  r = Neg(q) }
+"""
+
+
+def test_sites_are_found_in_bodies_and_functions():
+    survey = Survey(parse(NESTED))
+    assert [survey.caller(key) for key in sites(HARDMAX, survey)] == ["a", "b", "d"]
+    feeds = [{"x": X, "c": np.array(c), "unread": X[0, :1]} for c in (True, False)]
+    result = assert_same(HARDMAX, parse(NESTED), *feeds)
+    assert "Hardmax" not in {node.op_type for node in walk.all_nodes(result)}
+    assert [entry.domain for entry in result.opset_import] == [""]
+
+
+def test_a_subset_is_applied_and_its_nodes_are_told():
+    result = apply(HARDMAX, Survey(parse(NESTED)), ["b"])
+    then_branch = result.model.graph.node[1].attribute[0].g
+    assert result.model.graph.node[0].op_type == "Hardmax"
+    assert result.made == {"b": tuple(node.output[0] for node in then_branch.node)}
+    assert result.model == apply(HARDMAX, Survey(parse(NESTED)), ["b"]).model
+    with pytest.raises(Declined):
+        apply(HARDMAX, Survey(parse(NESTED)), ["y"])
+
+
+@pytest.mark.parametrize(("opset", "after"), [(8, 11), (11, 11), (13, 13), (21, 21)])
+def test_the_opset_is_raised_only_if_it_must_be(opset, after):
+    model = single("Hardmax", {"x": X}, opset=opset, dynamic=True, axis=0)
+    assert walk.opset(assert_same(HARDMAX, model, {"x": X})) == after
