@@ -49,3 +49,4 @@ class Rule:
     advice: str = ""  # what to change in the exporting code
     cost: str = ""  # what the replacement costs at run time
     hints: tuple[str, ...] = ()  # lower-case words of an error that make the rule likelier
+    last_resort: bool = False  # it fits nearly any node, so it is tried late, and only near the failure

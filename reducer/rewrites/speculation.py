@@ -1,0 +1,130 @@
+"""Run a body whose result may not be wanted, and choose among results afterwards.
+
+A branch that is not taken, or a turn after a loop's end, need not be valid. So its indices and divisors are
+made harmless, and what cannot be made so is declined.
+"""
+
+from collections.abc import Callable, Sequence
+
+from onnx import GraphProto, helper
+
+from reducer.graph import walk
+from reducer.rewrites.builder import Builder
+from reducer.rewrites.flow import flow_of, size_operands
+from reducer.rewrites.rule import require
+from reducer.rewrites.site import Site, Value
+
+# Given a node's key and its operands in the copy, a result to use in its place, or None.
+Replace = Callable[[str, list[Value]], Value | None]
+
+ENDLESS = 2**31 - 1
+INDEXED = ("Gather", "GatherElements", "ScatterElements")
+# They fail on some values of this input, and no guard is written for them.
+UNGUARDED = {"GatherND": 1, "ScatterND": 1, "Compress": 1, "SequenceAt": 1, "MaxUnpool": 1, "OptionalGetElement": 0}
+
+
+class Body:
+    """A body to copy any number of times. Its constants are written once."""
+
+    def __init__(self, op: Builder, graph: GraphProto) -> None:
+        require(not graph.sparse_initializer, "the body has sparse weights")
+        self.op, self.graph = op, graph
+        constants = [helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in graph.initializer]
+        constants += [node for node in graph.node if node.op_type == "Constant"]
+        self._constants = op.paste(constants, {})
+        self.nodes = [node for node in graph.node if node.op_type != "Constant"]
+
+    def run(self, inputs: Sequence[Value] = (), wanted: bool = True, replace: Replace | None = None) -> list[Value]:
+        """Unless the result is surely `wanted`, the copy is guarded."""
+        bound = self._constants | {port.name: value for port, value in zip(self.graph.input, inputs)}
+        for node in self.nodes:
+            operands = [bound.get(name) or self.op.value(name) for name in node.input]
+            result = replace(node.output[0], operands) if replace else None
+            if result is None and not wanted:
+                result = self._guarded(Site(node, self.op), operands)
+            if result is None:
+                made = self.op.paste([node], {name: bound[name] for name in walk.reads(node) if name in bound})
+                bound.update((name, made[name]) for name in node.output if name)
+            else:
+                bound[node.output[0]] = result
+        return [bound.get(port.name) or self.op.value(port.name) for port in self.graph.output]
+
+    def _guarded(self, site: Site, operands: list[Value]) -> Value | None:
+        """The node's result, if it needs a guard."""
+        op = self.op
+        for body in walk.bodies(site.node):
+            for _, inner in walk.sites(body):
+                require(not _needs_guard(Site(inner, op)), f"a nested {inner.op_type} may fail when it is not wanted")
+        if not _needs_guard(site):
+            return None
+        require(site.operator in (*INDEXED, "Div", "Mod"), f"{site.operator} may fail when its result is not wanted")
+        first, second, *others = operands
+        if site.operator in INDEXED:
+            size = op.cast(op.Squeeze(op.size(first, site.attribute("axis")), [0]), site.input(1).type)
+            harmless = op.Max(op.Min(second, size - 1), -size)
+        else:
+            harmless = op.Where(op.Equal(second, 0), 1, second)
+        return op.copy(site, [first, harmless, *others])[0]
+
+
+def _needs_guard(site: Site) -> bool:
+    node, flow = site.node, flow_of(site.op.survey)
+    if site.operator in INDEXED:
+        return site.input(1).constant is None
+    if site.operator in ("Div", "Mod"):
+        return not site.input(1).is_float and site.input(1).constant is None
+    if site.operator == "Loop":  # it might never end
+        count = site.optional(0)
+        if count is None or count.name not in flow.sizes:
+            return True
+        return count.constant is not None and count.array.item() >= ENDLESS
+    if site.operator in UNGUARDED:
+        return site.input(UNGUARDED[site.operator]).constant is None
+    # A Slice takes any bounds.
+    deciding = [node.input[at] for at in size_operands(node) if site.operator != "Slice"]
+    return any(name in flow.data and name not in flow.sizes for name in deciding)
+
+
+def differing_axes(a: Value, b: Value) -> list[int]:
+    """The axes along which two tensors of the model are not known to have one size."""
+    if a.dims is not None and b.dims is not None:
+        require(a.rank == b.rank, "the ranks differ")
+        open_axes = [axis for axis in range(a.rank) if not size_name(a, axis) == size_name(b, axis) != ""]
+        if not open_axes:
+            return []
+    else:
+        open_axes = None
+    first, second = a.observed, b.observed
+    if first is None or second is None:
+        require(open_axes is not None, "a rank is not known")
+        return open_axes or []
+    require(len(first.min_shape) == len(second.min_shape), "the ranks differ")
+    spans = [list(zip(seen.min_shape, seen.max_shape)) for seen in (first, second)]
+    return [axis for axis in open_axes or range(len(spans[0])) if spans[0][axis] != spans[1][axis]]
+
+
+def size_name(value: Value, axis: int) -> str:
+    """A fixed size or a symbol; empty if it has neither."""
+    if value.kind is None or value.dims is None:
+        return ""
+    dim = value.kind.tensor_type.shape.dim[axis]
+    return dim.dim_param if value.dims[axis] is None else str(dim.dim_value)
+
+
+def scalar(op: Builder, value: Value) -> Value:
+    """Conditions and trip counts may be vectors of one element."""
+    return value if value.dims == () else op.Reshape(value, [])
+
+
+def choose(op: Builder, condition: Value, a: Value, b: Value, axes: Sequence[int]) -> Value:
+    """`a` if the scalar condition holds, and else `b`. Their sizes may differ along `axes`."""
+    if not axes:
+        if a.kind is not None and a.kind.tensor_type.elem_type and a.dtype.kind == "b":
+            return op.Or(op.And(condition, a), op.And(op.Not(condition), b))
+        return op.Where(condition, a, b)
+    if len(axes) > 1:
+        flat = choose(op, condition, op.Reshape(a, [-1]), op.Reshape(b, [-1]), [0])
+        return op.Reshape(flat, op.Where(condition, op.Shape(a), op.Shape(b)), allowzero=1)
+    first, second = (op.Gather(op.Shape(one), [axes[0]]) for one in (a, b))
+    start, end = op.Where(condition, [0], first), op.Where(condition, first, first + second)
+    return op.Slice(op.Concat(a, b, axis=axes[0]), start, end, [axes[0]])
