@@ -1,32 +1,10 @@
-"""The grammar of TensorRT's logs, from release 5 to 11 and RTX, as tables."""
+"""How TensorRT words a failure, from release 5 to 11 and RTX, as tables."""
 
 import re
 from dataclasses import dataclass
 
 SOURCE = r"[\w.+-]{1,80}\.(?:cpp|cc|cu|cuh|hpp|h|c)"
 FILE = rf"(?<![\w.+-])(?P<file>{SOURCE})"
-
-# What loggers put before a message: times, tags, levels and error numbers, in any order.
-PREFIX = re.compile(
-    r"""(?:\s*(?:
-        \[(?!\d{1,2}\]\s|ONNXRuntimeError|[\w.]{1,80}\.(?:cpp|cu|h|hpp):)[^\[\]]{0,160}\]:?
-      | [>|*]\s | ^[EWIV]\] | [EWIVF]:(?![\\/]) | [EWIF]\d{4}\s[\d:.]+\s+\d+\s[\w.]+:\d+\]
-      | \d[\d:./,TZ+-]{4,32}(?=\s) | \d{1,2}: | -\s
-      | Error\[\d+\]: | (?:TRT|TensorRT|root|(?-i:[A-Z]+_(?:ERROR|ARGUMENT|STATE|CONFIG|ALLOCATION|EXECUTION)));?:
-      | (?:(?:INTERNAL\ )?ERROR|WARNING|INFO|VERBOSE|DEBUG|FATAL|CRITICAL)(?::|(?=\t|\s-\s))
-    )){0,12}\s*""",
-    re.VERBOSE | re.IGNORECASE,
-)
-LEVEL = re.compile(r"(?i:error|fatal|critical|warn|info|verbose|debug)|(?<![\w-])[EFWIVX!](?=[\]:]|\d{4}\s)")
-LEVELS = {"e": "error", "f": "error", "c": "error", "!": "error", "w": "warning"}
-FROM_TENSORRT = re.compile(r"TRT|TensorRT|Error\[\d+\]|\[\d{4}-[\d: -]+ERROR\]|\b\d{1,2}: ?$", re.IGNORECASE)
-
-# A line with none of this cannot start a failure. Most of a verbose log ends here.
-WORTH_READING = re.compile(
-    r"rror|RROR|ail|ssert|xception|CHECK|bort|ault|dumped|terminate|Killed|memory|\[[EF!]\]|E:|E\]|E\d{4} "
-    r"|FATAL|parsing node|In node|name:|Skipping|Could not|Cannot|Unable|upported|No space|段错误|已放弃"
-    r"|Unnamed Layer|what\(\)|Illegal|SIG|free|malloc\(|corrupt"
-)
 
 # "[file.cpp::function::12] Error Code 2: Internal Error (" or "IBuilder::method: Error Code 4: ... ("
 CODED = re.compile(
@@ -42,6 +20,10 @@ MYELIN_SOURCE = re.compile(rf"\[{FILE}:(?:(?P<line>\d+): ?[^\]]{{0,80}}|[^\]:]{{
 LEADING_SOURCE = re.compile(rf"^\S{{0,300}}?{FILE}:(?P<line>\d+):?\s")
 SHAPE_INFERENCE = re.compile(r"(Error during shape inference of)\s(?:.*?= (\w+)\()?(?:.*?(Error is:.*?)(?:; \[|$))?")
 PARSER_SOURCE = re.compile(rf"(?:{FILE})?:(?P<line>\d+) In function (?P<function>[\w:<>()]*[\w>)]):?\s*")
+# A line that ends so goes on in the next.
+OPEN_ENDING = re.compile(
+    r"(?:In function \S+:|implementation for node|Error is:|due to (?:exception|Myelin error):?(?: \[[^\]]*\])?)$"
+)
 
 
 @dataclass(frozen=True)
@@ -74,9 +56,10 @@ DIALECTS = _dialects(
     ("parser-error", r"^\[\d{1,2}\] (?:Assertion failed: ?)?(?P<detail>.+)"),
     (
         "parser-error",
-        r"In node -?\d+ (?:with name:.*? and operator: \S* )?\((?P<function>[\w:<>()]*)\): [A-Z_]+: "
-        r"(?:Assertion failed: ?)?(?P<detail>.+)",
+        r"In [nN]ode -?\d+ ?(?:with name:.*? and operator: \S* )?\((?P<function>[\w:<>()]*)\): [A-Z_]+: ?"
+        r"(?:Assertion failed:? ?)?(?P<detail>.+)",
     ),
+    ("parser-error", r"(?P<detail>No importer registered for op: \w+)$"),
     # Myelin
     (
         "assertion",
@@ -100,49 +83,36 @@ DIALECTS = _dialects(
     ("builder-error", r"^(?P<detail>\(Unnamed Layer\* \d+\) \[\w+\]: .+)"),
     ("builder-error", r"(?P<detail>[Cc]ould not find any implementation for node.*)"),
     ("builder-error", r"\[ONNXRuntimeError\] : \d+ : (?P<detail>.*)"),
+    ("builder-error", r"\[Error thrown at \S+\] (?P<detail>.*)"),
 )
-
-# How shells report a fatal signal, in English and in Chinese.
-SHELL_SIGNALS = (
-    (
-        "SIGSEGV",
-        re.compile(
-            r"(?:^|\d\s+|: )(?:[Ss]egmentation fault|段错误)|signal 11: SIGSEGV|Windows fatal exception: access"
-        ),
-    ),
-    ("SIGABRT", re.compile(r"(?:^|\d\s+|: )(?:Abort(?:ed)?|已放弃)\s*(?:$|[(（]|\s\s)")),
-    ("SIGBUS", re.compile(r"(?:^|\d\s+|: )Bus error")),
-    ("SIGFPE", re.compile(r"(?:^|\d\s+|: )Floating point exception")),
-    ("SIGILL", re.compile(r"(?:^|\d\s+|: )Illegal instruction")),
+# The errors of these wrappers only pass on what TensorRT has said before.
+WRAPPER = re.compile(r"\[ONNXRuntimeError\]|\[Error thrown at ")
+# Words that only TensorRT's errors have. People often paste such a message without its level.
+UNMARKED_ERROR = re.compile(
+    r"\bI[A-Z]\w+Layer\b.* (?:must|cannot|requires|not)\b|Error Code:? \d+:|no optimization profile has been defined"
+    r"|(?:in|but|for) profile \d+\b|Network must have at least one output|Unsupported ONNX data type"
 )
+PARSER_FILE = re.compile(r"onnx|Importer", re.IGNORECASE)
 
-# Faults of the machine, by what they have in common across releases.
-ENVIRONMENT = tuple(
-    (name, re.compile(pattern, re.IGNORECASE))
-    for name, pattern in (
-        (
-            "memory",
-            r"out of memory|OutOfMemory|Cuda Error in \S*: 2\b|ALLOC_FAILED|cudaErrorMemoryAllocation|^MemoryError"
-            r"|Cannot allocate memory|GPU memory .{0,40}could not be allocated|^Killed\s*$|\d Killed\b",
-        ),
-        (
-            "driver",
-            r"cuda initialization failure|driver version is insufficient|no CUDA-capable device|fallen off the bus"
-            r"|GPU is lost|busy or unavailable|uncorrectable ECC|unsupported display driver|driver/library version"
-            r"|forward compatibility was attempted|cudaError(?:NoDevice|DevicesUnavailable)",
-        ),
-        (
-            "library",
-            r"unable to (?:load|open) library|cannot open shared object file|could not load library"
-            r"|DLL load failed|^ModuleNotFoundError: No module named|is required but could not be imported",
-        ),
-        ("kernels", r"createCaskKernelLibrary"),
-        ("gpu", r"unsupported SM|SM \S+ is not supported by this|no kernel image is available"),
-        ("disk", r"No space left on device|Disk quota exceeded"),
+# Comparisons by Polygraphy and trtexec, as (kind, what is wrong, pattern).
+WRONG_RESULTS = tuple(
+    (kind, what, re.compile(pattern))
+    for kind, what, pattern in (
+        ("mismatch", "shapes", r"(?:Will not|Cannot) compare outputs of different shapes"),
+        ("mismatch", "values", r"Difference exceeds (?:\w+ )?tolerance|Accuracy validation FAILED|FAILED \| Output: "),
+        ("mismatch", "values", r"FAILED \| .{0,80}Mismatched outputs"),
+        ("non-finite", "NaN", r"NaN Detected \||Encountered one or more NaNs"),
+        ("non-finite", "Inf", r"Inf Detected \||Encountered one or more non-finite values"),
     )
 )
+# Sources and calls that belong to a running engine.
+WHILE_RUNNING = re.compile(
+    r"[eE]xecutionContext(?:\.cpp|::)|\b(?:enqueue|execute)(?:V\d|Internal)\b|engine\.cpp::(?:enqueue|execute)"
+    r"|engine\.cpp \(\d+\) - .{0,30} in \S*(?:enqueue|execute)|::(?:setBindingDimensions|resolveSlots)|during inference|Inference set up failed"
+    r"|execute_async\w*\(\). failed|Invalid Context|failed to set shape to"
+)
 
-# Lines that follow from an earlier failure, or frame it. They are the root only when nothing else is.
+# Lines that follow from an earlier failure. They are the root only when nothing else is.
 FOLLOW_ON = re.compile(
     r"""Assertion\ [`']?\(?\w*(?:engine|plan|ModelStream)\w*
           (?:\.get\(\))?(?:\ !=\ (?:nullptr|NULL))?\)?'?\ failed
@@ -152,14 +122,41 @@ FOLLOW_ON = re.compile(
       | (?:fail(?:ed|ure)|unable|could\ not)\ (?:to\ |while\ )?(?:create|build|pars)\w*
           \ (?:the\ |an?\ |cuda\ |TensorRT\ )*(?:engine|onnx|model|network|object)
       | Invalid\ (?:Engine|Node\ -) | must\ have\ at\ least\ one\ output | catchCudaError | EP_FAIL
-      | Could\ not\ register\ plugin\ creator | Plugin\ creator\ already\ registered
-      | Deserialize\ engine\ failed | Network\ And\ Config\ setup\ failed
+      | Network\ And\ Config\ setup\ failed | ^std::exception$ | occur\ while\ parsing | pars\w+\ (?:\.?onnx\ )(?:file\ )?failed
+      | Error\ occurred\ during\ inference | Inference\ set\ up\ failed | Invalid\ Context | execute_async\w*\(\).\ failed
+      | Destroying\ an?\ \w+\ object\ before | Failed\ to\ get\ cuda\ engine | Building\ TensorRT\ engine\ failed
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+# Errors that programs log on their way to a good engine.
+HARMLESS = re.compile(
+    r"Could not register plugin creator|Plugin creator already registered|Deserialize engine failed|catchCudaError",
+    re.IGNORECASE,
+)
+# Errors after which the build goes on: a tactic that is left out, or a setting that is refused.
+SKIPPED_TACTIC = re.compile(r"Skipping tactic|insufficient to use tactic|Try decreasing the workspace size")
+REFUSED_SETTING = re.compile(r"[bB]uilder(?:Config)?(?:\.cpp)?::(?:\w+::){0,4}set[A-Z]\w*")
+# What stands around a failure and says nothing of it.
 FRAMING = re.compile(
     r"While parsing node|--- (?:Begin|End) node|^(?:\S+:\d+: )?(?:input|output|name|op_type): \"|^&&&&"
+    r"|^FAILED \| (?:Runtime|Iteration|Output Validation|Errors detected)|^Accuracy Summary|^Note: |^=+ CAPTURED"
 )
+# What other libraries say as they start, and Python's warnings. TensorFlow's bridge to TensorRT is not among them.
+OTHER_LIBRARY = re.compile(
+    r"\b[EWI] (?:external/|tensorflow/(?!compiler/tf2tensorrt/(?:utils/trt_logger|convert)))\S+:\d+\]"
+    r"|^\S.{0,400}?:\d+: \w*Warning: |Unable to register cu\w+ factory|^warn(?:ings\.warn)?\(|ld\.so: object"
+)
+
+# Lines that tell where the run is.
+IN_PARSER = re.compile(
+    r"While parsing node|Invalid Node -|In node -?\d+ |(?i:(?:to|while) pars\w+ (?:the )?(?:onnx|uff)|pars\w+ model)"
+)
+PARSED_OPERATOR = re.compile(r"While parsing node number \d+ \[([\w.:]+)")
+INVALID_NODE = re.compile(r"Invalid Node - ?\S*$")  # the reason is on the next line
+CALIBRATION_STARTS = re.compile(r"^Starting Calibration")
+INFERENCE_STARTS = re.compile(r"^Starting inference$")
+INFERENCE_ENDS = re.compile(r"Error occurred during inference|Inference set up failed|execute_async\w*\(\). failed")
+BUILD_STARTS = re.compile(r"Trying to create engine from model|^&&&& RUNNING")
 
 # Failures that say little by themselves, and the earlier lines that can say more.
 SYMPTOM = re.compile(r"could not find any implementation|No Myelin Error exists|Plugin not found", re.IGNORECASE)
@@ -169,25 +166,6 @@ CAUSE = re.compile(
     rf"|^(?P<check>{SOURCE}:\d+: DCHECK.*)"
 )
 
-# Where a message, or the lines around it, name nodes.
-NODE_NAMES = tuple(
-    map(
-        re.compile,
-        (
-            r"with name: (\S+) and operator",
-            r"Invalid Node - (\S+)",
-            r"^(?:Node name: |name: \")([^\s\"]+)",
-            r"\bI[A-Z]\w+Layer ([^\s`:]\S*?):",
-            r"[fF]ormats for (\S+?)\.?$",
-            r"(?<!\S)(\S+?) ?(?:has no runners|requires bool I/O)",
-            r"node\. Name:'([^']+)'",
-        ),
-    )
-)
-# Only an error object names the operator itself. The log names the If, Loop or function around it.
-MISSING_PLUGIN = re.compile(r" and operator: (\S{1,200}) .{0,200}Plugin not found")
-FUSED_NODES = re.compile(r"implementation for node\s+(.*?)(?:\.?$|, try )")
-UNNAMED_LAYER = re.compile(r"\(Unnamed Layer\* ?\d+\)(?: \[[\w ]+\])?\S*")
 RELEASE = re.compile(
     r"\[TensorRT(?:-RTX)? v(\d{4,6})\]"
     r"|TensorRT(?:-RTX)? [vV]ersion\**:?\**\s*:?\s*(\d+\.\d[\d.]*)|\bTRT ?(\d+\.\d[\d.]*)"

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from oracles.logs.dialects import FUSED_NODES, SHAPE_INFERENCE, UNNAMED_LAYER
+from oracles.logs.dialects import SHAPE_INFERENCE
+from oracles.logs.names import FUSED_NODES, UNNAMED_LAYER
 
 WORD = re.compile(r"[A-Za-z][A-Za-z'-]*|(?i:u?int|float|fp|bf)\d{1,2}")
 SEPARATORS = re.compile(r"[\s,;()=\"`{}]+")
@@ -36,7 +37,7 @@ def words(text: str, names: Collection[str] = ()) -> list[str]:
 class Signature:
     """A failure. `id` compares it across releases and reports; `same_as` within one run."""
 
-    kind: str  # assertion, builder-error, parser-error, crash, hang or environment
+    kind: str  # assertion, builder-error, parser-error, crash, hang, mismatch, non-finite or environment
     message: str
     nodes: tuple[str, ...] = ()
     file: str = ""
@@ -49,6 +50,13 @@ class Signature:
     cut: bool = False  # TensorRT cut the message short
     sites: tuple[str, ...] = ()  # library offsets of a crash
     plugin: str = ""  # the operator for which the parser found no plugin
+    relayed: bool = False  # a parser error that the builder raised, as the parser added a layer
+    survived: bool = False  # the build went on after it
+
+    @property
+    def _own_kind(self) -> str:
+        """A paste may hold the builder's line without the parser's lines around it. It is the same failure."""
+        return "builder-error" if self.relayed else self.kind
 
     @property
     def id(self) -> str:
@@ -58,11 +66,11 @@ class Signature:
         if len(terms) < 2 and self.kind != "environment":  # the expression alone says too little
             parts += [self.file.split(".")[0] if self.expression else ""]
             parts += [] if terms and self.detail != OVERFLOW else words(NAME_SLOTS.sub(" ", self.detail.strip()))
-        if self.kind == "parser-error" and self.expression:
+        if self._own_kind == "parser-error" and self.expression:
             parts.append(self.function)
         if "plugin" not in self.cause:  # that line only names the plugin, and is not always printed
             parts += words(self.cause)
-        return hashlib.sha256(" ".join([self.kind, *parts]).encode(errors="replace")).hexdigest()[:12]
+        return hashlib.sha256(" ".join([self._own_kind, *parts]).encode(errors="replace")).hexdigest()[:12]
 
     @property
     def location(self) -> str:
@@ -70,7 +78,7 @@ class Signature:
 
     def same_as(self, other: "Signature", names: Collection[str] = ()) -> bool:
         """Whether one builder showed the same failure twice. `names` are those of both models."""
-        if (self.kind, self.location, self.expression) != (other.kind, other.location, other.expression):
+        if (self._own_kind, self.location, self.expression) != (other._own_kind, other.location, other.expression):
             return False
         if (self.stage and other.stage and self.stage != other.stage) or self.from_another_importer(other):
             return False
@@ -88,7 +96,8 @@ class Signature:
     def from_another_importer(self, other: "Signature") -> bool:
         """The parser's error objects have no source line, and many operators share a condition."""
         pairs = (self.function, other.function), (self.plugin, other.plugin)
-        return self.kind == other.kind == "parser-error" and any(all(pair) and pair[0] != pair[1] for pair in pairs)
+        differ = any(mine and theirs and mine != theirs for mine, theirs in pairs)
+        return differ and self._own_kind == other._own_kind == "parser-error"
 
     def shown(self, names: Collection[str] = ()) -> list[str]:
         """The words that were printed whole."""

@@ -1,0 +1,66 @@
+"""What the lines before a failure say of it: the node, the plugin, the cause, and how far the run had got."""
+
+from dataclasses import replace
+
+from oracles.logs import dialects, names
+from oracles.logs.messages import unwrap
+from oracles.logs.records import Record
+from oracles.logs.signature import Signature, distinct
+
+MOST_PLUGINS = 256
+NESTING_OPERATORS = ("If", "Loop", "Scan")
+
+
+class Context:
+    def __init__(self) -> None:
+        self.cause = ""  # why a tactic was skipped, or the plugin that the registry lacks
+        self.nodes: list[str] = []  # of the node that the parser complains of
+        self.operator = ""  # of that node, or of the If, Loop or function around it
+        self.sought: list[str] = []  # plugins that the parser looked for, and has not found
+        self.phase = ""  # "calibration" or "inference", where the log says so
+
+    def note_progress(self, record: Record) -> None:
+        text = record.text
+        if dialects.BUILD_STARTS.search(text):
+            self.phase = ""
+        elif dialects.CALIBRATION_STARTS.search(text):
+            self.phase = "calibration"
+        elif dialects.INFERENCE_STARTS.search(text):
+            self.phase = "inference"
+        elif sought := names.PLUGIN_SOUGHT.search(text):
+            self.sought = list(distinct([*self.sought, sought[1]]))[:MOST_PLUGINS]
+        elif created := names.PLUGIN_FOUND.search(text):
+            self.sought = [name for name in self.sought if name != created[1]]
+
+    def note_node(self, record: Record) -> None:
+        if "While parsing node" in record.text:
+            parsed = dialects.PARSED_OPERATOR.search(record.text)
+            self.nodes, self.operator = [], parsed[1] if parsed else ""
+        self.nodes = self.nodes or names.nodes_in(record.text)  # later names are those of the node's attributes
+
+    def note_cause(self, record: Record) -> bool:
+        """Whether the record is only a cause: a complaint that the failure itself will follow."""
+        hint = dialects.CAUSE.search(record.text)
+        if not hint:
+            return False
+        if hint["plugin"] or not self.cause:
+            self.cause = unwrap(hint["tactic"] or hint["plugin"] or hint["check"] or "").text
+        return hint["tactic"] is None
+
+    def likely_plugin(self) -> str:
+        """The plugin that is missing, for a log in which the failure itself does not name it."""
+        if self.sought and self.operator not in self.sought:
+            return self.sought[0]
+        if self.operator and self.operator not in NESTING_OPERATORS:
+            return self.operator
+        return names.missing_plugin(self.cause)
+
+    def completed(self, failure: Signature, record: Record) -> Signature:
+        if dialects.SYMPTOM.search(failure.message):
+            failure = replace(failure, cause=self.cause)
+        if failure.kind == "parser-error":
+            failure = replace(failure, nodes=distinct([*self.nodes, *failure.nodes]))
+            self.nodes = []
+        # Calibration runs the network too, as a part of the build.
+        running = self.phase == "inference" or (not self.phase and dialects.WHILE_RUNNING.search(record.text))
+        return replace(failure, stage="run") if running else failure
