@@ -35,17 +35,21 @@ ROLES = _roles(
         noBuilderCache noCompilationCache errorOnTimingCacheMiss profilingVerbosity nvtxMode allowWeightStreaming
         runtimePlatform tilingOptimizationLevel l2LimitForTiling device safe restricted consistency maxBatch
         monitorMemory distributiveIndependence decomposableAttentions enablePluginOverride adjustForDLA
-        reportCapabilityDLA uint8AsymmetricQuantizationDLA computeCapabilities useGpu cpuOnly setBuildRoute""",
-    LOADS="plugins staticPlugins dynamicPlugins setPluginsToSerialize safetyPlugins leanDLLPath",
-    READS="calib",
+        reportCapabilityDLA uint8AsymmetricQuantizationDLA computeCapabilities useGpu cpuOnly setBuildRoute
+        nativeInstanceNorm ni strictTypes tuneBuildRoutes tuningSearch tuningTimeOut""",
+    # The last logs in to another machine, which a pasted log must no more decide than the code that is loaded.
+    LOADS="plugins staticPlugins dynamicPlugins setPluginsToSerialize safetyPlugins leanDLLPath remoteAutoTuningConfig",
+    READS="calib tuneBuildRouteFile",
     WRITES="""saveEngine timingCacheFile exportTimes exportOutput exportProfile exportLayerInfo runtimeCacheFile
-        tuningCacheFile tuningResultFile saveDebugTensors tempdir""",
+        tuningCacheFile tuningResultFile saveDebugTensors tempdir serialized""",
     NEUTRAL="""verbose buildOnly skipInference batch iterations warmUp duration sleepTime idleTime streams infStreams
         exposeDMA noDataTransfers includeDataTransfers useManagedMemory useSpinWait noSpinWait threads useCudaGraph
         noCudaGraph timeDeserialize timeRefit separateProfileRun avgRuns percentile dumpRefit dumpOutput dumpProfile
         dumpLayerInfo dumpRawBindingsToFile dumpOptimizationProfile loadInputs persistentCacheRatio useProfile
         allocationStrategy weightStreamingBudget useRuntime ignoreParsedPluginLibs tempfileControls asyncFileReader
-        saveAllDebugTensors loadRefOutputs refPair atol rtol accuracyAlgorithm accuracyThreshold""",
+        saveAllDebugTensors loadRefOutputs refPair atol rtol accuracyAlgorithm accuracyThreshold refitFromOnnx
+        dumpKernelText saveAllEngines dryRun continue helpBuildRoute getPlanVersionOnly std specializeStrategyDS
+        rtxCudaGraphStrategy""",
     FOREIGN="deploy model uff uffInput uffNHWC output loadEngine",
 )
 

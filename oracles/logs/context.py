@@ -17,6 +17,7 @@ class Context:
         self.nodes: list[str] = []  # of the node that the parser complains of
         self.operator = ""  # of that node, or of the If, Loop or function around it
         self.sought: list[str] = []  # plugins that the parser looked for, and has not found
+        self.blamed: set[str] = set()  # those of them that a failure already stands for
         self.phase = ""  # "calibration" or "inference", where the log says so
 
     def note_progress(self, record: Record) -> None:
@@ -49,16 +50,21 @@ class Context:
 
     def likely_plugin(self) -> str:
         """The plugin that is missing, for a log in which the failure itself does not name it."""
-        if self.sought and self.operator not in self.sought:
-            return self.sought[0]
+        if self.operator in self.sought:
+            self.blamed.add(self.operator)
+            return self.operator
+        if self.sought:  # the parser names the If, Loop or function around the node
+            name = next((name for name in self.sought if name not in self.blamed), self.sought[0])
+            self.blamed.add(name)
+            return name
         if self.operator and self.operator not in NESTING_OPERATORS:
             return self.operator
         return names.missing_plugin(self.cause)
 
-    def completed(self, failure: Signature, record: Record) -> Signature:
+    def completed(self, failure: Signature, record: Record, in_parser: bool) -> Signature:
         if dialects.SYMPTOM.search(failure.message):
             failure = replace(failure, cause=self.cause)
-        if failure.kind == "parser-error":
+        if in_parser or failure.kind == "parser-error":
             failure = replace(failure, nodes=distinct([*self.nodes, *failure.nodes]))
             self.nodes = []
         # Calibration runs the network too, as a part of the build.

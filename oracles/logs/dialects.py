@@ -108,7 +108,8 @@ WRONG_RESULTS = tuple(
 # Sources and calls that belong to a running engine.
 WHILE_RUNNING = re.compile(
     r"[eE]xecutionContext(?:\.cpp|::)|\b(?:enqueue|execute)(?:V\d|Internal)\b|engine\.cpp::(?:enqueue|execute)"
-    r"|engine\.cpp \(\d+\) - .{0,30} in \S*(?:enqueue|execute)|::(?:setBindingDimensions|resolveSlots)|during inference|Inference set up failed"
+    r"|engine\.cpp \(\d+\) - .{0,30} in \S*(?:enqueue|execute)"
+    r"|::(?:setBindingDimensions|resolveSlots)|during inference|Inference set up failed"
     r"|execute_async\w*\(\). failed|Invalid Context|failed to set shape to"
 )
 
@@ -122,8 +123,10 @@ FOLLOW_ON = re.compile(
       | (?:fail(?:ed|ure)|unable|could\ not)\ (?:to\ |while\ )?(?:create|build|pars)\w*
           \ (?:the\ |an?\ |cuda\ |TensorRT\ )*(?:engine|onnx|model|network|object)
       | Invalid\ (?:Engine|Node\ -) | must\ have\ at\ least\ one\ output | catchCudaError | EP_FAIL
-      | Network\ And\ Config\ setup\ failed | ^std::exception$ | occur\ while\ parsing | pars\w+\ (?:\.?onnx\ )(?:file\ )?failed
-      | Error\ occurred\ during\ inference | Inference\ set\ up\ failed | Invalid\ Context | execute_async\w*\(\).\ failed
+      | Network\ And\ Config\ setup\ failed | ^std::exception$
+      | occur\ while\ parsing | pars\w+\ \.?onnx\ (?:file\ )?failed
+      | Error\ occurred\ during\ inference | Inference\ set\ up\ failed | Invalid\ Context
+      | execute_async\w*\(\).\ failed
       | Destroying\ an?\ \w+\ object\ before | Failed\ to\ get\ cuda\ engine | Building\ TensorRT\ engine\ failed
     """,
     re.VERBOSE | re.IGNORECASE,

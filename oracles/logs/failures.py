@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from oracles.logs import dialects
 from oracles.logs.context import Context
 from oracles.logs.messages import Rank, failure_in
+from oracles.logs.names import nodes_in
 from oracles.logs.records import Level, Record, records
 from oracles.logs.signature import Signature, distinct
 from oracles.logs.system import TACTIC_MEMORY
@@ -187,6 +188,7 @@ def find_failures(lines: Iterable[str]) -> list[Signature]:
         in_parser = _is_parsers_reason(record, previous)
         if in_parser and not findings.certain:
             record = replace(record, level=Level.ERROR, from_tensorrt=True)
+            context.nodes = context.nodes or nodes_in(previous.text if previous else "")
         previous = record
         only_a_cause = context.note_cause(record)
         stated = failure_in(record)
@@ -194,7 +196,7 @@ def find_failures(lines: Iterable[str]) -> list[Signature]:
             context.note_node(record)
             continue
         failure, rank = stated
-        finding = Finding(context.completed(failure, record), record, in_parser=in_parser)
+        finding = Finding(context.completed(failure, record, in_parser), record, in_parser=in_parser)
         if "Plugin not found" in failure.message and not failure.plugin:
             finding.likely_plugin = context.likely_plugin()
         if only_a_cause:

@@ -1,4 +1,4 @@
-"""Find the trtexec command, and the release, in pasted text. Nothing in it is ever run."""
+"""Find the trtexec or Polygraphy command, and the release, in pasted text. Nothing in it is ever run."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,63 +7,102 @@ from itertools import chain
 
 from oracles.errors import UsageError
 from oracles.flags import ROLES, Role, known_flags
+from oracles.logs import arguments, polygraphy
 from oracles.logs.dialects import RELEASE
-from oracles.logs.text import plain
-from oracles.profile import read_profile, without_brackets
+from oracles.logs.text import plain, without_markup
+from oracles.profile import read_profile
 from oracles.request import Flag
 
-START = re.compile(r"(?<![\w.-])(?:trtexec|tensorrt_rtx)(?:\.exe)?[\"']?(?=\s+[\\^`]?\s*(?:--\w|$))")
+PROGRAMS = ("trtexec", "tensorrt_rtx", "polygraphy")
+START = re.compile(
+    r"""(?<![\w.-])(?P<program>trtexec|tensorrt_rtx|polygraphy)(?:\.exe)?
+    (?= ["']?\s+[\\^`]?\s*(?:--\w|$) | ["']?\s+(?:run|convert)\s | ["']\)?,\s*["'] )""",
+    re.VERBOSE,
+)
+BANNER = re.compile(r"&&&& (RUNNING|PASSED|FAILED)|(RUNNING|PASSED|FAILED) \| .*Command:")
 CONTINUED = re.compile(r"\s[\\^`]\s*$|\\\s*$")
-WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|<[\w .-]+>|[^\s<>|;&])+|\S""")
+QUOTED = re.compile(r"^[> ]*(?=--)")  # by Markdown, or by the shell's second prompt
 UNFILLED = re.compile(r"<[\w .-]+>|\{\w*\}|\$[\w{(]+|%\w+%")
+SHORTENED = re.compile(r"(?<![./\\])\.\.\.(?![/\\])")
 LONGEST_COMMAND = 1 << 16
+# Which command of a post is the one that failed, likeliest first, as (tool, how it is shown).
+PREFERENCE = (
+    ("trtexec", "FAILED"),
+    ("trtexec", "RUNNING"),
+    ("polygraphy", "FAILED"),
+    ("trtexec", "typed"),
+    ("polygraphy", "RUNNING"),
+    ("polygraphy", "typed"),
+    ("trtexec", "mentioned"),  # without a model, as in "run trtexec --verbose"
+)
 
 
 @dataclass(frozen=True)
 class PastedCommand:
     model: str
     flags: tuple[Flag, ...]
+    left_out: tuple[str, ...] = ()  # Polygraphy's flags that change the build, and have no equivalent
 
     def __str__(self) -> str:
-        return " ".join(["trtexec", *([f"--onnx={self.model}"] if self.model else []), *map(str, self.flags)])
+        command = " ".join(["trtexec", *([f"--onnx={self.model}"] if self.model else []), *map(str, self.flags)])
+        return f"{command} (without Polygraphy's {', '.join(self.left_out)})" if self.left_out else command
 
 
-def _commands(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each command as (the text before it, its arguments), with continued lines joined."""
-    before, text = "", None
-    for line in chain(lines, ["."]):
-        if text is None and "trtexec" not in line and "tensorrt_rtx" not in line:
+@dataclass(frozen=True)
+class _Mention:
+    tool: str
+    shown: str
+    words: list[str]
+
+
+def _mention(start: re.Match[str], text: str) -> _Mention | None:
+    before = start.string[: start.start()]
+    if text.lstrip("'\")").startswith(",") and not arguments.PYTHON_LIST.match(text):
+        return None  # source code that computes its arguments
+    words = arguments.split(before, text)
+    tool = "polygraphy" if start["program"] == "polygraphy" else "trtexec"
+    if not words or (tool == "polygraphy" and not polygraphy.builds_an_engine(arguments.without_full_stop(words))):
+        return None
+    if tool == "trtexec" and not words[0].startswith("--"):
+        return None
+    if banner := BANNER.search(before):
+        return _Mention(tool, banner[1] or banner[2], words)
+    has_model = tool == "polygraphy" or any(word.startswith("--onnx") for word in words)
+    return _Mention(tool, "typed" if has_model else "mentioned", words)
+
+
+def _goes_on(text: str, line: str) -> bool:
+    end = text.rstrip()
+    open_quote = (text[1:].count('"') % 2 and not end.endswith('"')) or end.endswith('="')
+    return bool(CONTINUED.search(text) or open_quote or re.match(r"(?:>|\s)*--\w", line))
+
+
+def _mentions(lines: Iterable[str]) -> Iterator[_Mention]:
+    """Each command, with continued lines joined."""
+    start, text = None, ""
+    for raw in chain(lines, [None]):
+        if start is None and not (raw and any(program in raw for program in PROGRAMS)):
             continue
-        line = plain(line)
-        if text is not None:
-            open_quote = (text.count('"') % 2 and not text.rstrip().endswith('"')) or text.rstrip().endswith('="')
-            goes_on = CONTINUED.search(text) or open_quote or re.match(r"\s*--\w", line)
-            if goes_on and len(text) < LONGEST_COMMAND and line != ".":
-                text = text if not line.strip() else f"{CONTINUED.sub('', text)} {line.removeprefix('> ')}"
+        line = without_markup(plain(raw or ""))
+        if start is not None:
+            if raw is not None and len(text) < LONGEST_COMMAND and _goes_on(text, line):
+                if line.strip():
+                    text = f"{CONTINUED.sub('', text)} {QUOTED.sub('', line)}"
                 continue
-            yield before, text
-            text = None
-        if found := START.search(line):
-            before, text = line[: found.start()], line[found.end() :]
+            if mention := _mention(start, CONTINUED.sub("", text)):
+                yield mention
+        if start := START.search(line):
+            text = line[start.end() :]
 
 
-def _words(text: str) -> list[str]:
-    """Split as a shell would, except that a backslash is part of a Windows path."""
-    text = re.split(r"(?<=\S)`", text)[0]  # the end of a code span
-    words = []
-    for word in WORD.findall(without_brackets(re.sub(r"(?<=\s)\\(?=--|>|\s|$)", "", text))):
-        if word[0] in "<>|;&#" or word in ("1", "2"):  # a redirection, a pipe or a comment
-            break
-        words.append(re.sub(r"""(?<=[,="])\s+""", "", word).replace('"', "").strip("`"))
-    return [word if re.search(r"[=,]'[^']*':", word) else word.replace("'", "") for word in words if word]
-
-
-def parse_command(text: str) -> PastedCommand:
-    words = _words(text)
-    for index in reversed(range(1, len(words))):  # a banner loses the quotes around a path with spaces
-        if not words[index].startswith("-") and "=" in words[index - 1] and re.search(r"[/\\.:]", words[index]):
-            words[index - 1 : index + 1] = [f"{words[index - 1]} {words[index]}"]
-    if any(re.search(r"(?<![./\\])\.\.\.(?![/\\])", word) for word in words):
+def _parsed(mention: _Mention) -> PastedCommand:
+    left_out: tuple[str, ...] = ()
+    if mention.tool == "polygraphy":
+        translation = polygraphy.as_trtexec(arguments.without_full_stop(mention.words))
+        words, left_out = list(translation.words), translation.left_out
+    else:
+        words = arguments.trtexec_flags(mention.words)
+    if any(SHORTENED.search(word) for word in (mention.words if mention.tool == "polygraphy" else words)):
         raise UsageError("the pasted command is shortened with '...'; paste it whole")
     model, flags = "", []
     for flag in known_flags(words):
@@ -76,22 +115,20 @@ def parse_command(text: str) -> PastedCommand:
         else:
             flags.append(flag)
     read_profile(flags)
-    return PastedCommand(model, tuple(flags))
+    return PastedCommand(model, tuple(flags), left_out)
 
 
 def find_command(lines: Iterable[str]) -> PastedCommand | None:
-    """The run that failed, by trtexec's own banner if there is one; else the first command."""
-    found: dict[str, str] = {}
-    for before, text in _commands(lines):
-        if not text.strip(" \\^`"):
-            continue
-        if "&&&& PASSED" in before:
-            found.pop("RUNNING", None)
-            found.pop("typed", None)
+    """The run that failed, by the tool's own banner if there is one; else the first command. As trtexec's flags."""
+    found: dict[tuple[str, str], _Mention] = {}
+    for mention in _mentions(lines):
+        if mention.shown == "PASSED":
+            found.pop((mention.tool, "RUNNING"), None)
+            found.pop((mention.tool, "typed"), None)
         else:
-            found.setdefault(next((word for word in ("FAILED", "RUNNING") if f"&&&& {word}" in before), "typed"), text)
-    best = next((found[kind] for kind in ("FAILED", "RUNNING", "typed") if kind in found), None)
-    return None if best is None else parse_command(best)
+            found.setdefault((mention.tool, mention.shown), mention)
+    best = next((found[key] for key in PREFERENCE if key in found), None)
+    return None if best is None else _parsed(best)
 
 
 def release_of(lines: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from oracles.logs import dialects
-from oracles.logs.text import LONGEST_LINE, plain
+from oracles.logs.text import LONGEST_LINE, plain, without_markup
 from oracles.logs.tracebacks import unquoted_lines
 
 LONGEST_MESSAGE = 4096
@@ -43,9 +43,11 @@ PREFIX = re.compile(
       | [>|*]\s | ^[EWIV]\] | [EWIVF]:(?![\\/]) | [EWIF]\d{4}\s[\d:.]+\s+\d+\s[\w.]+:\d+\]
       | \d[\d:./,TZ+-]{4,32}(?=\s) | \d{1,2}: | -\s
       | ^(?!FAILED|PASSED)[\w.-]{1,80}\s+\|\s                                   # docker compose
-      | Error\[\d+\]: | (?:TRT|TRTNet|TensorRT|root);?: | (?-i:[A-Z]+_(?:ERROR|ARGUMENT|STATE|CONFIG|ALLOCATION|EXECUTION));?:
+      | Error\[\d+\]: | (?:TRT|TRTNet|TensorRT|root);?:
+      | (?-i:[A-Z]+_(?:ERROR|ARGUMENT|STATE|CONFIG|ALLOCATION|EXECUTION));?:
       | (?:(?:INTERNAL\ )?ERROR|WARNING|INFO|VERBOSE|DEBUG|FATAL|CRITICAL)(?::|(?=\t|\s-\s|\s\s))
-      | [\w.]{1,80}(?=\s-\s(?:ERROR|WARNING|INFO|DEBUG)\s) | torch_tensorrt(?=\ \[) | logging\.py:\d+   # Python's logging
+      | [\w.]{1,80}(?=\s-\s(?:ERROR|WARNING|INFO|DEBUG)\s)                  # Python's logging
+      | torch_tensorrt(?=\ \[) | logging\.py:\d+
     )){0,12}\s*""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -59,22 +61,12 @@ FROM_TENSORRT = re.compile(
 # Where a logger's own line starts, whatever a container, a job runner, a progress bar or a sentence put before it.
 STAMP = r"\[\d\d/\d\d/\d{4}-\d\d:\d\d:\d\d\]"
 LOGGER_START = re.compile(
-    rf"{STAMP}|\[[EFWIV!]\] |\[(?:TRT|TensorRT|TensorRT-LLM|[EW]:onnxruntime)\b|\b(?:ERROR|WARNING)(?::|  +)(?= ?\[|torch_)"
+    rf"{STAMP}|\[[EFWIV!]\] |\[(?:TRT|TensorRT|TensorRT-LLM|[EW]:onnxruntime)\b"
+    r"|\b(?:ERROR|WARNING)(?::|  +)(?= ?\[|torch_)"
 )
 RUN_TOGETHER = re.compile(rf"(?<=[^\]\s:])\s*(?={STAMP})")
+MESSAGE_START = re.compile(r"\[[EFWIV\d]\] |Error Code")
 SOURCE_COLUMN = re.compile(rf"\t{dialects.SOURCE}:\d+\s*$")
-OPENING_MARKUP = re.compile(r"^\s*(?:(?:\*\*+|`+|#{1,6} |<(?:pre|code|p|b|strong)>)\s*)+")
-CLOSING_MARKUP = re.compile(r"(?:\*\*|```|</(?:pre|code|p|b|strong)>|<br ?/?>|\\n\",?)$")
-MARKDOWN_ESCAPE = re.compile(r"\\([\[\]_*<>&])")
-
-
-def _without_markup(line: str) -> str:
-    if "\\]" in line:
-        line = MARKDOWN_ESCAPE.sub(r"\1", line)
-    line = OPENING_MARKUP.sub("", line).rstrip()
-    for _ in range(3):
-        line = CLOSING_MARKUP.sub("", line)
-    return line
 
 
 def _record(number: int, line: str) -> Record:
@@ -109,12 +101,11 @@ class _Margin:
 
 def _parts(line: str) -> list[str]:
     """The logger's lines in one line of a paste, which may have lost its line ends."""
-    line = _without_markup(plain(line[:LONGEST_LINE]))
-    first = re.search(STAMP, line)
-    if not first:
-        return [line[:LONGEST_MESSAGE]]
-    head, *others = RUN_TOGETHER.split(line[first.start() :])
-    return [part[:LONGEST_MESSAGE] for part in (line[: first.start()] + head, *others)]
+    line = without_markup(plain(line[:LONGEST_LINE]))
+    first, *others = RUN_TOGETHER.split(line)
+    if others and not MESSAGE_START.search(first):  # a margin, then
+        first, others = line[: line.index(others[0])] + others[0], others[1:]
+    return [part[:LONGEST_MESSAGE] for part in (first, *others)]
 
 
 def _goes_on(text: str, following: str) -> bool:

@@ -28,6 +28,9 @@ COLOUR = re.compile(
 )
 # Only with its semicolon: HTML would also read the `&not` of `a &&not_b`, and the `&para` of `&params`.
 ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|\w{2,8});")
+OPENING_MARKUP = re.compile(r"^\s*(?:(?:\*\*+|`+|#{1,6} |<(?:pre|code|p|b|strong)>)\s*)+")
+CLOSING_MARKUP = re.compile(r"(?:\*\*|```|</(?:pre|code|p|b|strong)>|<br ?/?>|\\n\",?)$")
+MARKDOWN_ESCAPE = re.compile(r"\\([\[\]_*<>&])")
 
 
 def _encoding(data: bytes) -> str:
@@ -71,6 +74,16 @@ def plain(text: str) -> str:
     text = text.translate(TYPOGRAPHY)
     text = re.sub(r"(?<![\w/.])…(?=[/\\])", "..", text).replace("…", "...")
     return re.sub(r"[—–]", "-", re.sub(r"(?<![\w-])-?[—–]-?(?=[A-Za-z]|\s)", "--", text))
+
+
+def without_markup(line: str) -> str:
+    """A line less the Markdown or HTML around it, and less the end of a string in a saved notebook."""
+    if "\\]" in line:
+        line = MARKDOWN_ESCAPE.sub(r"\1", line)
+    line = OPENING_MARKUP.sub("", line).rstrip()
+    for _ in range(3):
+        line = CLOSING_MARKUP.sub("", line)
+    return line
 
 
 def squeezed(text: str) -> str:

@@ -133,6 +133,95 @@ def test_a_cut_message_is_compared_by_what_both_show():
     assert not cut.same_as(myelin("w0", "Types must agree"))
 
 
+ASSERTION = "[E] Error[2]: [g.cpp::find::35] Error Code 2: Internal Error (Assertion at >= 0 failed. no such symbol)\n"
+NO_MEMORY = "[E] 2: [virtualMemoryBuffer.cpp::grow::1] Error Code 2: OutOfMemory (no further information)\n"
+SKIP = "[W] Skipping tactic 8 due to insufficient memory on requested size of 99\n"
+REFUSED = "[E] IBuilderConfig::setFlag: Error Code 3: API Usage Error (Parameter check failed, condition: a != b)\n"
+STALE = "[E] 1: [r.cpp::plan::3] Error Code 1: Serialization (Serialization assertion tag == kTAG failed.)\n"
+GAVE_UP = "[E] Engine could not be created from network\n"
+SURVIVABLE = {
+    "memory for one tactic": (NO_MEMORY + SKIP) * 200,
+    "too little memory": "[E] [TRT] Device memory is insufficient to use tactic.\n",
+    "a warning": "[W] [TRT] Requested amount of GPU memory (99 bytes) could not be allocated.\n",
+    "a refused setting": REFUSED,
+    "an old engine": STALE + "INFO: Trying to create engine from model files\n",
+}
+
+
+@pytest.mark.parametrize("ending", [ASSERTION, "Segmentation fault\n"])
+@pytest.mark.parametrize("before", SURVIVABLE)
+def test_an_error_that_the_build_survived_is_not_the_root(before, ending):
+    root, *others = find_failures((SURVIVABLE[before] + ending).splitlines())
+    assert root == signature(ending) and not root.survived
+    assert others and all(one.survived for one in others)
+
+
+@pytest.mark.parametrize("before", [NO_MEMORY, STALE, "Could not open file labels.txt\n"])
+def test_a_builder_that_got_as_far_as_an_assertion_survived_what_came_before(before):
+    assert signature(before + ASSERTION) == signature(ASSERTION)
+
+
+@pytest.mark.parametrize("error", [NO_MEMORY, NO_MEMORY + SKIP, REFUSED])
+def test_it_is_the_root_when_the_build_gives_up_for_no_other_reason(error):
+    found = signature(error + GAVE_UP + "Segmentation fault")
+    assert found.id == signature(error).id and not found.survived
+
+
+def test_an_engine_that_ran_survived_the_errors_of_its_build():
+    differs = "[E] FAILED | Output: 'y' | Difference exceeds tolerance"
+    assert signature(ASSERTION + differs).kind == "mismatch"
+    assert signature(ASSERTION + GAVE_UP + "With another release:\n" + differs).kind == "assertion"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        '[E] Error[4]: {}\n[E] [TRT] ModelImporter.cpp:7: While parsing node number 3 [If -> "y"]:',
+        "[E] Error[4]: {}\n[E] Failed to parse onnx file",
+        "In node 3 (parseGraph): INVALID_NODE: Invalid Node - pick\n{}",
+        "Invalid Node - pick\n{}",
+    ],
+)
+def test_an_error_that_the_parser_passes_on_is_a_parser_error_with_the_same_id(log):
+    text = "pick: both branches need one rank"
+    found, alone = signature(log.format(text)), signature(f"[E] Error[4]: {text}")
+    assert (found.kind, found.message, alone.kind) == ("parser-error", text, "builder-error")
+    assert found.id == alone.id and found.same_as(alone)
+    assert found.nodes == (("pick",) if "Invalid" in log else ())
+
+
+@pytest.mark.parametrize(
+    ("log", "released"),
+    [
+        (
+            "[E] Error[2]: [g.cpp::find::35] Error Code 2: Internal Error (Assertion at >= 0 failed. no such symbol)",
+            "020e3f1de67c",
+        ),
+        ("[E] [TRT] ../builder/plan.cpp (77) - Assertion Error in pack: 0 (ok &&not_empty(&params))", "e6de115b39fe"),
+        ("Internal Error: MyelinCheckException: ir.cpp:5: CHECK(false) failed. Odd strides", "c45b1e093b1e"),
+        (
+            "[E] IBuilder::build: Error Code 4: API Usage Error (/a/Add: ranks differ. In f at /_src/a.cpp:3)",
+            "223d084ea98d",
+        ),
+        ("[E] ITensor::getDimensions: Error Code 4: Shape Error (odd axis)\n[6] Invalid Node - add", "82e12b4482b3"),
+        ("ERROR: ops.cpp:8 In function importPad:\n[8] Assertion failed: pads.is_weights()", "d4bcf8a54a1f"),
+        (
+            'In node 0 with name: a and operator: Foo (check): INVALID_NODE: creator && "Plugin not found"',
+            "2c47a08e05b4",
+        ),
+        (
+            "[W] Skipping tactic 0x1 due to exception no kernel fits\n[E] Could not find any implementation for node a.",
+            "756871dc4914",
+        ),
+        ("[E] IExecutionContext::enqueueV3: Error Code 1: Cask (Cask convolution execution)", "dcf8a227b8e7"),
+        ("Segmentation fault (core dumped)", "81240bb8ebf7"),
+        ("[E] 2: [mem.cpp::grow::1] Error Code 2: OutOfMemory (no details)", "ba9fca8dea59"),
+    ],
+)
+def test_released_ids_stay(log, released):
+    assert signature(log).id == released
+
+
 def test_a_long_log_is_read_in_bounded_memory():
     chatter = b"[V] [TRT] Tactic: 0x1 Time: 0.1\n" * 200_000 + b"y" * 8_000_000 + b"\n"
     errors = b"".join(b"[E] [TRT] error number %d\n" % number for number in range(3000))

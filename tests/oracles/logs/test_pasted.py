@@ -26,11 +26,51 @@ def command(text):
         'C:\\me>"C:\\Program Files\\trtexec.exe" --onnx="a.onnx" ^\n --int8 --optShapes=x:1x8 > log.txt',
         "trtexec –onnx=“a.onnx” —int8 --optShapes=x:[1, 8]",
         "Run `trtexec --onnx=a.onnx --int8 --optShapes=x:1×8` and it fails.",
+        "It breaks with trtexec --onnx=a.onnx --int8 --optShapes=x:1x8 on 10.3, but not with --fp16.",
+        "I ran trtexec --onnx=a.onnx --int8 --optShapes=x:1x8.",
+        "I ran (trtexec --onnx=a.onnx --int8 --optShapes=x:1x8)",
+        "运行 trtexec --onnx=a.onnx --int8 --optShapes=x:1x8，然后报错",
+        "**trtexec --onnx = a.onnx --int8 --optShapes=x:1x8**",
+        "> trtexec --onnx=a.onnx \\\n> --int8 \\\n> --optShapes=x:1x8 \\\n> build.log",
+        "Command '['/bin/trtexec', '--onnx=a.onnx', '--int8', '--optShapes=x:1x8']' returned non-zero exit status 1.",
+        "Command 'trtexec --onnx=a.onnx --int8 --optShapes=x:1x8' died with 2 errors",
+        "run(['trtexec', '--onnx=' + path])\nTry trtexec --verbose.\ntrtexec --onnx=a.onnx --int8 --optShapes=x:1x8",
+        "polygraphy run a.onnx --trt --onnxrt --tf32 --int8 --atol 1e-3 --trt-opt-shapes 'x:[1, 8]'",
+        "[I] RUNNING | Command: /bin/polygraphy convert a.onnx --int8 --tf32 -o a.engine --trt-opt-shapes x:[1,8]",
         "trtexec --onnx=b.onnx\n&&&& PASSED TensorRT.trtexec # trtexec --onnx=b.onnx\ntrtexec --onnx=a.onnx --int8 --optShapes=x:1x8",
     ],
 )
 def test_pastes_of_one_command(text):
     assert str(command(text)) == "trtexec --onnx=a.onnx --int8 --optShapes=x:1x8"
+
+
+def test_quotes_that_are_escaped_for_the_shell():
+    assert str(command(r"trtexec --onnx=a.onnx --shapes=\'in:0\':2x8").flags[0]) == "--shapes='in:0':2x8"
+
+
+@pytest.mark.parametrize(
+    ("given", "flags"),
+    [
+        ("--fp16 --pool-limit workspace:2G", "--fp16 --memPoolSize=workspace:2048 --noTF32"),
+        ("--tf32 --workspace 1572864 --use-dla", "--memPoolSize=workspace:1.5 --useDLACore=0"),
+        ("--tf32 --layer-precisions a:float32 b:float16", "--layerPrecisions=a:fp32,b:fp16"),
+        ("--tf32 --plugins a.so b.so", "--plugins=a.so --plugins=b.so"),
+        ("--tf32 --input-shapes x:[2,3] y:[-1,3] z:[]", "--shapes=x:2x3,z:scalar"),
+        ("--tf32 --trt-outputs mark all --fp16", "--fp16 (without Polygraphy's --trt-outputs)"),
+    ],
+)
+def test_a_polygraphy_command_comes_out_as_trtexecs_flags(given, flags):
+    assert str(command(f"polygraphy run a.onnx --trt {given}")) == f"trtexec --onnx=a.onnx {flags}"
+
+
+@pytest.mark.parametrize("text", ["polygraphy run <model.onnx> --onnxrt", "polygraphy convert a.onnx -o b.onnx"])
+def test_a_polygraphy_command_that_builds_nothing_is_passed_over(text):
+    assert command(text) is None
+
+
+@pytest.mark.parametrize("flag", ["--ni", "--refitFromOnnx", "--tuneBuildRoutes=a", "--specializeStrategyDS=eager"])
+def test_flags_of_one_release_alone(flag):
+    assert str(command(f"tensorrt_rtx --onnx=a.onnx {flag}").flags[0]) == flag
 
 
 def test_a_windows_path_with_spaces_in_a_banner():
@@ -45,6 +85,8 @@ def test_a_windows_path_with_spaces_in_a_banner():
     [
         ("--onnx=a.onnx … --fp16", "shortened"),
         ("--device=$GPU", "placeholder"),
+        ("--precisionConstraints obey --fp16", "is written --precisionConstraints=obey"),
+        ("--workspace 4096", "is written --workspace=4096"),
         ("--fp61", "unknown flag"),
         ("--uff=a", "only ONNX"),
     ],
