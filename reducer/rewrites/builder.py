@@ -5,15 +5,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import onnx
 from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
 from reducer.graph import infer, walk, weights
 from reducer.graph.names import rename_tensors
 from reducer.rewrites import opsets
+from reducer.rewrites.constants import Array, compute
+from reducer.rewrites.inference import node_types
 from reducer.rewrites.rule import Declined
 from reducer.rewrites.site import Site, Value
-from reducer.rewrites.survey import Array, Survey
+from reducer.rewrites.survey import Survey
 
 
 class Builder:
@@ -31,6 +32,8 @@ class Builder:
         self._count = 0
         self._types: dict[str, TypeProto] = {}
         self._literals: dict[str, NodeProto] = {}
+        self._makers: dict[str, NodeProto] = {}
+        self._computed: dict[str, Array | None] = {}
 
     def __getattr__(self, operator: str) -> Callable[..., Any]:
         if not operator[0].isupper():
@@ -80,7 +83,7 @@ class Builder:
             inputs.pop()
         attributes = {name: value for name, value in attributes.items() if value is not None}
         if other := opsets.substitute(self, operator, inputs, attributes):
-            return other
+            return other if outputs is None else [other]
         inputs, attributes = opsets.adapt(operator, inputs, attributes, self.opset)
         names = [self.fresh() for _ in range(outputs or 1)]
         self.add(helper.make_node(operator, _names(inputs), names, **attributes))
@@ -106,24 +109,28 @@ class Builder:
         self.nodes.append(node)
         if node.op_type == "Constant":
             self._literals[node.output[0]] = node
+        elif len(node.output) == 1:
+            self._makers[node.output[0]] = node
         schema = opsets.schema_at(node.op_type, self.opset) if node.domain in ("", "ai.onnx") else None
-        known = {name: kind for name in walk.reads(node) if (kind := self.type_of(name)) is not None}
-        if schema is None or not all(name in known for name in node.input if name):
-            return
-        data = {name: numpy_helper.from_array(array) for name in node.input if (array := self._small(name)) is not None}
-        imports = [helper.make_opsetid("", self.opset)]
         try:
-            found = onnx.shape_inference.infer_node_outputs(schema, node, known, data, opset_imports=imports)
+            if schema is not None:
+                self._types.update(node_types(node, schema, self.opset, self.type_of, self.constant_of))
         except infer.REJECTIONS as error:
             raise Declined(f"{node.op_type}: {error}") from error
-        self._types.update((name, kind) for name, kind in found.items() if kind.WhichOneof("value"))
 
-    def _small(self, name: str) -> Array | None:
-        """A constant that could decide a shape."""
-        dims = self.value(name).dims if name else None
-        if dims is None or len(dims) > 1 or (dims and (dims[0] is None or dims[0] > 64)):
-            return None
-        return self.constant_of(name)
+    def folded(self, value: Value) -> Value:
+        """A constant in place of a new tensor, if that follows cheaply from constants and fixed sizes."""
+        array = self._evaluate(value.name) if value.name in self._makers else None
+        return value if array is None else self.constant(array)
+
+    def _evaluate(self, name: str) -> Array | None:
+        if name not in self._makers:
+            return self.constant_of(name)
+        if name not in self._computed:
+            self._computed[name] = compute(
+                self._makers[name], self.opset, self._evaluate, lambda one: self.value(one).dims
+            )
+        return self._computed[name]
 
     def declare(self, value: Value, element_type: int, dims: Sequence[int | None] | None) -> Value:
         """State the type of a new tensor where ONNX's inference loses it."""
@@ -184,6 +191,23 @@ class Builder:
         if value.dims is not None and value.dims[axis] is not None:
             return self.constant([value.dims[axis]])
         return self.Gather(self.Shape(value), [axis])
+
+    def positions(self, value: Value, axis: int) -> Value:
+        """0, 1, 2 and so on along one axis of a tensor, shaped to broadcast against it."""
+        axis %= value.rank
+        counted = self.Range(0, self.folded(self.Squeeze(self.size(value, axis), [0])), 1)
+        trailing = list(range(1, value.rank - axis))
+        return self.Unsqueeze(counted, trailing) if trailing else counted
+
+    def reshape(self, value: Value, shape: Value) -> Value:
+        """Reshape, where a size of 0 means 0. Before opset 14, this holds only where the input has it too."""
+        return self.Reshape(value, shape, allowzero=1 if self.opset >= 14 else None)
+
+    def select(self, condition: Value, yes: Value, no: Value) -> Value:
+        """Where, also for booleans, which onnxruntime's lacks."""
+        if yes.type == TensorProto.BOOL:
+            return self.Or(self.And(condition, yes), self.And(self.Not(condition), no))
+        return self.Where(condition, yes, no)
 
     def sizes(self, *parts: Value | int) -> Value:
         """A shape, from numbers and int64 vectors."""

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from onnx import numpy_helper
 
 from reducer.rewrites.builder import Builder
+from reducer.rewrites.constants import CHEAP
 from reducer.rewrites.rule import Declined, Guarantee, Rule, require
 from reducer.rewrites.site import Site, Value
-from reducer.rewrites.survey import CHEAP
 
 POWERS: dict[float, Callable[[Builder, Value], Value]] = {
     0.5: lambda op, x: op.Sqrt(x),

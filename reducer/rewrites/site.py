@@ -8,8 +8,10 @@ import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, TypeProto, helper
 
 from reducer.graph import walk
+from reducer.rewrites.constants import Array
+from reducer.rewrites.inference import dims_of
 from reducer.rewrites.rule import Declined
-from reducer.rewrites.survey import Array, Observed, dims_of, key_of, operator_of
+from reducer.rewrites.survey import Observed, key_of, operator_of
 
 if TYPE_CHECKING:
     from reducer.rewrites.builder import Builder

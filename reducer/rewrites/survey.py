@@ -1,6 +1,5 @@
 """What rules may know about a model, worked out once and only when asked for."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,22 +8,14 @@ from typing import Any
 
 import numpy as np
 import onnx.inliner
-from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
 from reducer.graph import infer, walk, weights
 from reducer.graph.names import tensor_names
+from reducer.rewrites import inference
+from reducer.rewrites.constants import Array, Dims, compute
+from reducer.rewrites.inference import dims_of
 
-Array = NDArray[Any]
-
-# Constant expressions are evaluated if they have only these operators, on small operands.
-CHEAP = frozenset({
-    "Abs", "Add", "And", "Cast", "Ceil", "Concat", "ConstantOfShape", "Div", "Equal", "Expand", "Floor", "Gather",
-    "Greater", "Identity", "Less", "Max", "Min", "Mul", "Neg", "Not", "Or", "Range", "Reciprocal", "ReduceProd",
-    "Reshape", "Slice", "Sqrt", "Squeeze", "Sub", "Transpose", "Unsqueeze", "Where",
-})  # fmt: skip
-GROWING = ("ConstantOfShape", "Expand", "Range")
-CHEAP_ELEMENTS = 1 << 16
 CHEAP_DEPTH = 50
 DEFAULT_OPSET = 17  # for a model that has no standard operator yet
 CONSTANT_TYPES = {"value_int": np.int64, "value_ints": np.int64, "value_float": np.float32, "value_floats": np.float32}
@@ -56,13 +47,6 @@ def key_of(node: NodeProto) -> str:
 
 def operator_of(node: NodeProto) -> str:
     return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
-
-
-def dims_of(kind: TypeProto | None) -> tuple[int | None, ...] | None:
-    if kind is None or not kind.tensor_type.HasField("shape"):
-        return None
-    dims = kind.tensor_type.shape.dim
-    return tuple(dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in dims)
 
 
 class Survey:
@@ -97,7 +81,15 @@ class Survey:
 
     @cached_property
     def types(self) -> dict[str, TypeProto]:
-        return infer.types_of(infer.inferred(self.model))
+        found = infer.types_of(infer.inferred(self.model))
+        inference.complete(found, self.model, self._stored)
+        return found
+
+    def _stored(self, name: str) -> Array | None:
+        if name in self.initializers:
+            return self.array(self.initializers[name])
+        node = self.makers.get(name)
+        return self.literal(node) if node is not None and operator_of(node) == "Constant" else None
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -145,18 +137,33 @@ class Survey:
 
     def constant(self, name: str, depth: int = 0) -> Array | None:
         """The value of a weight or of a cheap constant expression. Weights are read anew each time."""
-        if name in self.initializers:
-            return self.array(self.initializers[name])
         node = self.makers.get(name)
-        if node is None or depth > CHEAP_DEPTH:
+        if node is None or operator_of(node) == "Constant":
+            return self._stored(name)
+        if depth > CHEAP_DEPTH:
             return None
-        if operator_of(node) == "Constant":
-            return self.literal(node)
         if operator_of(node) == "Identity":
             return self.constant(node.input[0], depth + 1)
         if name not in self._computed:
-            self._computed[name] = self._compute(node, depth)
+            self._computed[name] = self._compute(node, depth + 1)
         return self._computed[name]
+
+    def _compute(self, node: NodeProto, depth: int) -> Array | None:
+        """A fixed size that is picked out of a partly dynamic shape is a constant too."""
+        source = self.makers.get(node.input[0]) if node.op_type in ("Gather", "Slice") else None
+        known = {}
+        if source is not None and operator_of(source) == "Shape" and not source.attribute:
+            dims = self._dims(source.input[0])
+            known = {} if dims is None else {node.input[0]: np.array([-1 if n is None else n for n in dims], np.int64)}
+
+        def value_of(name: str) -> Array | None:
+            return known[name] if name in known else self.constant(name, depth)
+
+        value = compute(node, self.opset, value_of, self._dims)
+        return None if known and value is not None and (value < 0).any() else value
+
+    def _dims(self, name: str) -> Dims | None:
+        return dims_of(self.types.get(name))
 
     def literal(self, node: NodeProto) -> Array | None:
         """The value of a Constant node."""
@@ -166,38 +173,6 @@ class Survey:
             if attribute.name in CONSTANT_TYPES:
                 return np.array(helper.get_attribute_value(attribute), CONSTANT_TYPES[attribute.name])
         return None
-
-    def _compute(self, node: NodeProto, depth: int) -> Array | None:
-        if operator_of(node) == "Shape":
-            bounds = {attribute.name: attribute.i for attribute in node.attribute}
-            dims = dims_of(self.types.get(node.input[0]))
-            wanted = None if dims is None else dims[bounds.get("start") : bounds.get("end")]
-            return None if wanted is None or None in wanted else np.array(wanted, np.int64)
-        if operator_of(node) not in CHEAP:
-            return None
-        if node.op_type in GROWING and not self._is_small(node.output[0], unknown=False):
-            return None
-        operands = {}
-        for name in filter(None, node.input):
-            value = self.constant(name, depth + 1) if self._is_small(name, unknown=True) else None
-            if value is None:
-                return None
-            operands[name] = value
-        from onnx.reference import ReferenceEvaluator  # slow to import
-
-        inputs, outputs = [[onnx.ValueInfoProto(name=name) for name in names] for names in (operands, node.output)]
-        graph = helper.make_graph([node], "constant", inputs, outputs)
-        try:
-            evaluator = ReferenceEvaluator(graph, opsets={"": self.opset})
-            return np.asarray(evaluator.run(None, operands)[0])  # type: ignore[index]
-        except Exception:  # the evaluator raises whatever numpy does
-            return None
-
-    def _is_small(self, name: str, unknown: bool) -> bool:
-        dims = dims_of(self.types.get(name))
-        if dims is None or None in dims:
-            return unknown
-        return math.prod(dim or 0 for dim in dims) <= CHEAP_ELEMENTS
 
     def raised(self, opset: int) -> "Survey | None":
         """The same model at a later opset, or None if ONNX cannot convert it."""

@@ -7,13 +7,16 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from reducer.graph import order
+from reducer.graph import order, walk
 from reducer.rewrites.apply import apply, replacement, sites
 from reducer.rewrites.rule import Guarantee
 from reducer.rewrites.survey import Survey, operator_of
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
+
+NEWEST_OPSET = 24  # later ones go to onnx.reference
+INFINITIES = (np.inf, -np.inf)
 
 
 def parse(text, opset=17):
@@ -39,8 +42,17 @@ def single(operator, feed, constants=None, *, inputs=None, outputs=1, opset=17, 
     return helper.make_model(graph, opset_imports=imports, ir_version=10)
 
 
+def draw(rng, *shape, dtype=np.float32, specials=()):
+    """Few distinct values, so that there are ties, with `specials` among them."""
+    return rng.choice([-2, -1, 0, 1, 2, 3, *specials], shape).astype(dtype)
+
+
+def noise(rng, *shape, dtype=np.float32):
+    return rng.standard_normal(shape).astype(dtype)
+
+
 def run(model, feed, reference=False):
-    if reference:
+    if reference or walk.opset(model) > NEWEST_OPSET:
         return ReferenceEvaluator(model).run(None, feed)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -1,0 +1,161 @@
+"""The fused normalizations, activations and products that onnxruntime's optimizer writes."""
+
+import math
+
+import numpy as np
+from onnx import TensorProto
+
+from reducer.rewrites.builder import Builder
+from reducer.rewrites.constants import Array
+from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.site import Site, Value
+
+FLOAT, INT32 = TensorProto.FLOAT, TensorProto.INT32
+UNFUSED = "Give TensorRT the model from before onnxruntime's optimizer. TensorRT does its own fusing."
+HINTS = ("plugin", "com.microsoft")
+
+
+def microsoft(*names: str) -> tuple[str, ...]:
+    return tuple(f"com.microsoft.{name}" for name in names)
+
+
+def _plus(x: Value, other: Value | None) -> Value:
+    return x + other if other else x
+
+
+def _normalize(
+    op: Builder, x: Value, gain: Value, shift: Value | None, epsilon: float, *, centre: bool, axis: int = -1
+) -> list[Value | None]:
+    """The result, the mean and the inverse deviation. Half precision would overflow in the squares."""
+    axes = [-1] if axis == -1 else list(range(axis % x.rank, x.rank))
+    wide = x if x.type == TensorProto.DOUBLE else op.cast(x, FLOAT)
+    mean = op.ReduceMean(wide, axes) if centre else None
+    wide = wide - mean if mean else wide
+    deviation = op.Sqrt(op.ReduceMean(wide * wide, axes) + epsilon)
+    return [_plus(op.cast(wide / deviation, gain.type) * gain, shift), mean, op.Reciprocal(deviation)]
+
+
+def normalization(op: Builder, site: Site) -> list[Value | None]:
+    x, centre = site.input(0), "Simplified" not in site.operator
+    if "Skip" not in site.operator:
+        shift, epsilon, axis = site.optional(2), site.attribute("epsilon", 1e-5), site.attribute("axis", -1)
+        result, mean, inverse = _normalize(op, x, site.input(1), shift, epsilon, centre=centre, axis=axis)
+        return [result, mean, inverse] if centre else [result, inverse]
+    shift, bias = (site.optional(3), site.optional(4)) if centre else (None, site.optional(3))
+    total = _plus(x + site.input(1), bias)
+    result = _normalize(op, total, site.input(2), shift, site.attribute("epsilon", 1e-12), centre=centre)[0]
+    return [result, None, None, total]
+
+
+def is_fused_normalization(site: Site) -> bool:
+    """onnxruntime wrote LayerNormalization into the standard domain before ONNX had it."""
+    return site.operator != "LayerNormalization" or site.opset < 17
+
+
+def embedding(op: Builder, site: Site) -> list[Value | None]:
+    ids, segments, mask = site.input(0), site.optional(1), site.optional(7)
+    places = site.optional(8) or op.positions(ids, 1)
+    total = op.Gather(site.input(2), ids) + op.Gather(site.input(3), places)
+    if segments:
+        total = total + op.Gather(site.input(4), segments)
+    result = _normalize(op, total, site.input(5), site.input(6), site.attribute("epsilon", 1e-12), centre=True)[0]
+    if mask is None:
+        return [result, op.Expand(op.constant(0, INT32), op.size(ids, 0)), total]
+    return [result, op.ReduceSum(op.cast(op.Equal(mask, 1), INT32), [1], keepdims=0), total]
+
+
+def gelu(op: Builder, site: Site) -> Value:
+    x = _plus(site.input(0), site.optional(1))
+    if site.node.op_type == "QuickGelu":
+        return x * op.Sigmoid(x * site.attribute("alpha", 1.702))
+    if site.node.op_type == "FastGelu":
+        return x * 0.5 * (op.Tanh(x * (x * x * 0.044715 + 1) * math.sqrt(2 / math.pi)) + 1)
+    return x * 0.5 * (op.Erf(x / math.sqrt(2)) + 1)
+
+
+def fused_matmul(op: Builder, site: Site) -> Value:
+    operands = []
+    for value, side in ((site.input(0), "A"), (site.input(1), "B")):
+        order = list(range(value.rank))
+        if site.attribute(f"transBatch{side}") and value.rank > 2:
+            order = [*order[1:-1], 0, order[-1]]
+        if site.attribute(f"trans{side}"):
+            order[-2:] = reversed(order[-2:])
+        operands.append(value if order == sorted(order) else op.Transpose(value, perm=order))
+    product, alpha = op.MatMul(*operands), site.attribute("alpha", 1.0)
+    return product if alpha == 1 else product * alpha
+
+
+def _unpack(packed: Array, rows: int, bits: int) -> Array:
+    """Each byte holds several numbers, the first in its lowest bits."""
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    return ((packed.reshape(rows, -1, 1) >> shifts) & ((1 << bits) - 1)).reshape(rows, -1)
+
+
+def matmul_n_bits(op: Builder, site: Site) -> Value:
+    a, zeros = site.input(0), site.optional(3)
+    depth, width, block = (site.attribute(name) for name in ("K", "N", "block_size"))
+    bits = site.attribute("bits", 4)
+    require(bits in (2, 4, 8) and depth and width and block, "the numbers do not fill whole bytes")
+    require(not site.attribute("weight_prepacked"), "the weights have a layout of one device's own")
+    groups = site.input(4).array[:depth] if site.optional(4) else np.arange(depth) // block
+    weights = _unpack(site.input(1).array, width, bits)[:, :depth].astype(np.float32)
+    if zeros is None:
+        weights -= 1 << (bits - 1)
+    else:
+        weights -= (zeros.array.reshape(width, -1) if zeros.is_float else _unpack(zeros.array, width, bits))[:, groups]
+    weights *= site.input(2).array.reshape(width, -1)[:, groups]
+    return _plus(op.MatMul(a, op.constant(weights.T, a.type)), site.optional(5))
+
+
+NORMALIZATION = Rule(
+    "fused-normalization",
+    "writes onnxruntime's fused normalization in standard operators",
+    Guarantee.ROUNDING,
+    (
+        "LayerNormalization",
+        "SimplifiedLayerNormalization",
+        *microsoft("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"),
+    ),
+    normalization,
+    is_fused_normalization,
+    advice=UNFUSED,
+    hints=HINTS,
+)
+EMBEDDING = Rule(
+    "fused-embedding",
+    "writes onnxruntime's EmbedLayerNormalization in standard operators",
+    Guarantee.ROUNDING,
+    microsoft("EmbedLayerNormalization"),
+    embedding,
+    advice=UNFUSED,
+    hints=HINTS,
+)
+GELU = Rule(
+    "fused-gelu",
+    "writes onnxruntime's Gelu in standard operators",
+    Guarantee.ROUNDING,
+    microsoft("Gelu", "BiasGelu", "FastGelu", "QuickGelu"),
+    gelu,
+    advice=UNFUSED,
+    hints=HINTS,
+)
+FUSED_MATMUL = Rule(
+    "fused-matmul",
+    "writes onnxruntime's FusedMatMul as Transpose, MatMul and Mul",
+    Guarantee.ROUNDING,
+    microsoft("FusedMatMul", "TransposeMatMul"),
+    fused_matmul,
+    advice=UNFUSED,
+    hints=HINTS,
+)
+MATMUL_N_BITS = Rule(
+    "matmul-n-bits",
+    "unpacks the weights of MatMulNBits for a plain MatMul",
+    Guarantee.ROUNDING,
+    microsoft("MatMulNBits"),
+    matmul_n_bits,
+    advice="Export in float16, or quantize the weights to the QDQ format.",
+    cost="The weights take 16 or 32 bits each.",
+    hints=(*HINTS, "nbits"),
+)

@@ -1,0 +1,40 @@
+"""RNN, GRU and LSTM."""
+
+import numpy as np
+
+from reducer.rewrites.builder import Builder
+from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.site import Site, Value
+
+FRIENDLY = 16
+WEIGHTS, RECURRENCE, BIAS, PEEPHOLES = 1, 2, 3, 7
+STATES = (5, 6)
+
+
+def pad_hidden(op: Builder, site: Site) -> list[Value]:
+    """The new units have zero weights, so none of the old ones reads them."""
+    hidden = site.input(RECURRENCE).size(2)
+    extra = -hidden % FRIENDLY
+    require(extra, f"the size is a multiple of {FRIENDLY}")
+    inputs = site.inputs
+    for at, value in enumerate(inputs):
+        if value and at in STATES:
+            inputs[at] = op.Pad(value, [0, 0, 0, 0, 0, extra])
+        elif value and at in (WEIGHTS, RECURRENCE, BIAS, PEEPHOLES):
+            directions, _, *columns = value.array.shape
+            gates = value.array.reshape(directions, -1, hidden, *columns)
+            margins = [(0, 0), (0, 0), (0, extra), (0, extra if at == RECURRENCE else 0)]
+            padded = np.pad(gates, margins[: gates.ndim])
+            inputs[at] = op.constant(padded.reshape(directions, -1, *padded.shape[3:]))
+    outputs = op.copy(site, inputs, hidden_size=hidden + extra)
+    return [op.Slice(output, [0], [hidden], [-1]) if output.name else output for output in outputs]
+
+
+PAD_HIDDEN = Rule(
+    "pad-hidden-size",
+    f"pads a recurrent layer with idle units to a multiple of {FRIENDLY}",
+    Guarantee.ROUNDING,
+    ("RNN", "GRU", "LSTM"),
+    pad_hidden,
+    advice=f"Choose a hidden size that is a multiple of {FRIENDLY}.",
+)

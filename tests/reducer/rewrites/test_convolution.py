@@ -1,0 +1,14 @@
+import pytest
+
+from reducer.rewrites.convolution import UNDILATE
+from tests.reducer.rewrites.support import assert_same, declines, noise, single
+
+
+@pytest.mark.parametrize("operator", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize("stored", [True, False])
+@pytest.mark.parametrize("settings", [{"strides": [2, 1]}, {"pads": [1, 0, 2, 1], "kernel_shape": [2, 3]}])
+def test_dilation(rng, operator, stored, settings):
+    feed, weights = {"x": noise(rng, 1, 4, 9, 8)}, {"w": noise(rng, 4, 2, 2, 3), "b": noise(rng, 4)}
+    feed, weights = (feed, weights) if stored else (feed | weights, {})
+    assert_same(UNDILATE, single(operator, feed, weights, group=2, dilations=[3, 2], **settings), feed)
+    assert declines(UNDILATE, single(operator, feed, weights, group=2, **settings))
