@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from oracles.logs import dialects, names
 from oracles.logs.messages import unwrap
-from oracles.logs.records import Record
+from oracles.logs.records import Level, Record
 from oracles.logs.signature import Signature, distinct
 
 MOST_PLUGINS = 256
@@ -19,9 +19,13 @@ class Context:
         self.sought: list[str] = []  # plugins that the parser looked for, and has not found
         self.blamed: set[str] = set()  # those of them that a failure already stands for
         self.phase = ""  # "calibration" or "inference", where the log says so
+        self.line_before = ""  # of the current record, if it was worth reading
+        self.current: Record | None = None
 
-    def note_progress(self, record: Record) -> None:
-        text = record.text
+    def advance(self, record: Record) -> None:
+        adjacent = self.current is not None and record.number <= self.current.number + 1
+        self.line_before = self.current.text if self.current and adjacent else ""
+        self.current, text = record, record.text
         if dialects.BUILD_STARTS.search(text):
             self.phase = ""
         elif dialects.CALIBRATION_STARTS.search(text):
@@ -32,6 +36,12 @@ class Context:
             self.sought = list(distinct([*self.sought, sought[1]]))[:MOST_PLUGINS]
         elif created := names.PLUGIN_FOUND.search(text):
             self.sought = [name for name in self.sought if name != created[1]]
+
+    def is_parsers_reason(self, record: Record) -> bool:
+        """The parser passes on the builder's error in the line after `Invalid Node`, without a level."""
+        if record.level is not Level.NONE or record.text.startswith(("Traceback", "During ")):
+            return False
+        return bool(dialects.INVALID_NODE.search(self.line_before))
 
     def note_node(self, record: Record) -> None:
         if "While parsing node" in record.text:
@@ -64,8 +74,12 @@ class Context:
     def completed(self, failure: Signature, record: Record, in_parser: bool) -> Signature:
         if dialects.SYMPTOM.search(failure.message):
             failure = replace(failure, cause=self.cause)
+        unplaced_assertion = failure.message.startswith("Assertion failed:") and not failure.file
+        if unplaced_assertion and "while parsing node" in self.line_before.lower():
+            failure = replace(failure, kind="parser-error")
         if in_parser or failure.kind == "parser-error":
-            failure = replace(failure, nodes=distinct([*self.nodes, *failure.nodes]))
+            invalid = names.nodes_in(self.line_before) if in_parser else []
+            failure = replace(failure, nodes=distinct([*self.nodes, *invalid, *failure.nodes]))
             self.nodes = []
         # Calibration runs the network too, as a part of the build.
         running = self.phase == "inference" or (not self.phase and dialects.WHILE_RUNNING.search(record.text))

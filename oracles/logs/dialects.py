@@ -22,7 +22,8 @@ SHAPE_INFERENCE = re.compile(r"(Error during shape inference of)\s(?:.*?= (\w+)\
 PARSER_SOURCE = re.compile(rf"(?:{FILE})?:(?P<line>\d+) In function (?P<function>[\w:<>()]*[\w>)]):?\s*")
 # A line that ends so goes on in the next.
 OPEN_ENDING = re.compile(
-    r"(?:In function \S+:|implementation for node|Error is:|due to (?:exception|Myelin error):?(?: \[[^\]]*\])?)$"
+    r"(?:In function \S+:|implementation for node|Error is:|Error Code:? \d+:"
+    r"|due to (?:exception|Myelin error):?(?: \[[^\]]*\])?)$"
 )
 
 
@@ -59,6 +60,7 @@ DIALECTS = _dialects(
         r"In [nN]ode -?\d+ ?(?:with name:.*? and operator: \S* )?\((?P<function>[\w:<>()]*)\): [A-Z_]+: ?"
         r"(?:Assertion failed:? ?)?(?P<detail>.+)",
     ),
+    ("parser-error", r"^(?:Description of the error|Error \d+): Assertion failed: (?P<detail>.+)"),
     ("parser-error", r"(?P<detail>No importer registered for op: \w+)$"),
     # Myelin
     (
@@ -91,6 +93,7 @@ WRAPPER = re.compile(r"\[ONNXRuntimeError\]|\[Error thrown at ")
 UNMARKED_ERROR = re.compile(
     r"\bI[A-Z]\w+Layer\b.* (?:must|cannot|requires|not)\b|Error Code:? \d+:|no optimization profile has been defined"
     r"|(?:in|but|for) profile \d+\b|Network must have at least one output|Unsupported ONNX data type"
+    r"|^\w+\(\d+\): error: "  # of the compiler for generated kernels
 )
 PARSER_FILE = re.compile(r"onnx|Importer", re.IGNORECASE)
 
@@ -123,7 +126,7 @@ FOLLOW_ON = re.compile(
       | (?:fail(?:ed|ure)|unable|could\ not)\ (?:to\ |while\ )?(?:create|build|pars)\w*
           \ (?:the\ |an?\ |cuda\ |TensorRT\ )*(?:engine|onnx|model|network|object)
       | Invalid\ (?:Engine|Node\ -) | must\ have\ at\ least\ one\ output | catchCudaError | EP_FAIL
-      | Network\ And\ Config\ setup\ failed | ^std::exception$
+      | Network\ And\ Config\ setup\ failed | ^(?:std::|Unknown\ )exception$
       | occur\ while\ parsing | pars\w+\ \.?onnx\ (?:file\ )?failed
       | Error\ occurred\ during\ inference | Inference\ set\ up\ failed | Invalid\ Context
       | execute_async\w*\(\).\ failed
@@ -141,7 +144,8 @@ SKIPPED_TACTIC = re.compile(r"Skipping tactic|insufficient to use tactic|Try dec
 REFUSED_SETTING = re.compile(r"[bB]uilder(?:Config)?(?:\.cpp)?::(?:\w+::){0,4}set[A-Z]\w*")
 # What stands around a failure and says nothing of it.
 FRAMING = re.compile(
-    r"While parsing node|--- (?:Begin|End) node|^(?:\S+:\d+: )?(?:input|output|name|op_type): \"|^&&&&"
+    r"While parsing node(?!.* In function )|--- (?:Begin|End) node"
+    r"|^(?:\S+:\d+: )?(?:input|output|name|op_type): \"|^&&&&"
     r"|^FAILED \| (?:Runtime|Iteration|Output Validation|Errors detected)|^Accuracy Summary|^Note: |^=+ CAPTURED"
 )
 # What other libraries say as they start, and Python's warnings. TensorFlow's bridge to TensorRT is not among them.
@@ -152,13 +156,18 @@ OTHER_LIBRARY = re.compile(
 
 # Lines that tell where the run is.
 IN_PARSER = re.compile(
-    r"While parsing node|Invalid Node -|In node -?\d+ |(?i:(?:to|while) pars\w+ (?:the )?(?:onnx|uff)|pars\w+ model)"
+    r"while parsing node|Invalid Node -|In node -?\d+ |(?:to|while) pars\w+ (?:the )?(?:onnx|uff)|pars\w+ model failed",
+    re.IGNORECASE,
 )
+OLDER_PARSER = re.compile(r"^(?:Uff|Caffe)Parser: ")
 PARSED_OPERATOR = re.compile(r"While parsing node number \d+ \[([\w.:]+)")
 INVALID_NODE = re.compile(r"Invalid Node - ?\S*$")  # the reason is on the next line
 CALIBRATION_STARTS = re.compile(r"^Starting Calibration")
 INFERENCE_STARTS = re.compile(r"^Starting inference$")
-INFERENCE_ENDS = re.compile(r"Error occurred during inference|Inference set up failed|execute_async\w*\(\). failed")
+INFERENCE_ENDS = re.compile(
+    r"Error occurred during inference|Inference set up failed|execute_async\w*\(\). failed|FAILED_EXECUTION:"
+    r"|returned while running \S+ node|execution context enqueue failed"
+)
 BUILD_STARTS = re.compile(r"Trying to create engine from model|^&&&& RUNNING")
 
 # Failures that say little by themselves, and the earlier lines that can say more.

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from oracles.logs import dialects
 from oracles.logs.context import Context
 from oracles.logs.messages import Rank, failure_in
-from oracles.logs.names import nodes_in
 from oracles.logs.records import Level, Record, records
 from oracles.logs.signature import Signature, distinct
 from oracles.logs.system import TACTIC_MEMORY
@@ -132,13 +131,13 @@ class _Findings:
         return telling or found[Rank.FOLLOW_ON] or found[Rank.HARMLESS]
 
 
-def _reconsider(findings: _Findings, record: Record) -> None:
+def _reconsider(findings: _Findings, record: Record, context: Context) -> None:
     """Apply what a line tells of the errors before it, whether or not it is one itself."""
     text = record.text
     if dialects.IN_PARSER.search(text):
         for finding in findings.near(record):
             finding.in_parser = True
-    if dialects.INFERENCE_ENDS.search(text):
+    if dialects.INFERENCE_ENDS.search(record.prefix + text) and context.phase != "calibration":
         for finding in findings.near(record):
             finding.failure = replace(finding.failure, stage="run")
     if dialects.SKIPPED_TACTIC.search(text):
@@ -169,34 +168,25 @@ def _add(findings: _Findings, finding: Finding, rank: Rank) -> None:
     findings.add(finding, rank)
 
 
-def _is_parsers_reason(record: Record, previous: Record | None) -> bool:
-    """The parser passes on the builder's error in the line after `Invalid Node`, without a level."""
-    if previous is None or record.number > previous.number + 1 or record.level is not Level.NONE:
-        return False
-    return bool(dialects.INVALID_NODE.search(previous.text)) and not record.text.startswith(("Traceback", "During "))
-
-
 def find_failures(lines: Iterable[str]) -> list[Signature]:
     """Every distinct failure, root first. Follow-on errors are listed only when there is nothing else."""
     findings, context = _Findings(), Context()
-    previous: Record | None = None
     for record in records(lines):
-        context.note_progress(record)
-        _reconsider(findings, record)
+        context.advance(record)
+        _reconsider(findings, record, context)
         if record.level is Level.CHATTER:
             continue
-        in_parser = _is_parsers_reason(record, previous)
+        in_parser = context.is_parsers_reason(record)
         if in_parser and not findings.certain:
             record = replace(record, level=Level.ERROR, from_tensorrt=True)
-            context.nodes = context.nodes or nodes_in(previous.text if previous else "")
-        previous = record
         only_a_cause = context.note_cause(record)
         stated = failure_in(record)
         if stated is None:
             context.note_node(record)
             continue
         failure, rank = stated
-        finding = Finding(context.completed(failure, record, in_parser), record, in_parser=in_parser)
+        finding = Finding(context.completed(failure, record, in_parser), record)
+        finding.in_parser = in_parser or bool(dialects.OLDER_PARSER.match(record.text))
         if "Plugin not found" in failure.message and not failure.plugin:
             finding.likely_plugin = context.likely_plugin()
         if only_a_cause:

@@ -129,10 +129,17 @@ def _rank_of_machine_fault(record: Record, message: Message, fault: str) -> Rank
         return Rank.CERTAIN if fault == "driver" else Rank.WARNING
     if "FileNotFoundError" in message.text:  # often the engine that an earlier failure left unwritten
         return Rank.FOREIGN
-    stated = re.match(r"Killed|Cuda failure|Could not|[\w.]+Error|.*error while loading", message.text)
+    stated = re.match(r"Killed|Cuda failure|Could not|EP Error|[\w.]+Error|.*error while loading", message.text)
     if stated or record.level is Level.ERROR or dialects.CODED.search(record.text) or _in_dialect(message):
         return Rank.CERTAIN
     return Rank.WARNING  # perhaps a person's own words
+
+
+def _is_an_error(record: Record) -> bool:
+    """By its level or, since many loggers print none, by its words."""
+    if record.level is Level.ERROR or (record.from_tensorrt and dialects.FOLLOW_ON.search(record.text)):
+        return True
+    return bool(dialects.CODED.search(record.text) or dialects.UNMARKED_ERROR.search(record.text))
 
 
 def _stated(record: Record) -> tuple[Signature, Rank] | None:
@@ -150,9 +157,7 @@ def _stated(record: Record) -> tuple[Signature, Rank] | None:
         return failure, Rank.FOREIGN if dialects.WRAPPER.search(message.text) else Rank.CERTAIN
     if record.level is Level.WARNING:
         return None
-    if record.level is Level.ERROR or dialects.CODED.search(record.text) or dialects.UNMARKED_ERROR.search(record.text):
-        return _in_free_words(record, message)
-    return None
+    return _in_free_words(record, message) if _is_an_error(record) else None
 
 
 def _lowered(rank: Rank, failure: Signature, text: str) -> Rank:

@@ -25,6 +25,7 @@ class Record:
     level: Level
     from_tensorrt: bool
     text: str
+    prefix: str
 
 
 # A line with none of this cannot start a failure, nor tell how far the run got. Most of a verbose log ends here.
@@ -32,7 +33,7 @@ WORTH_READING = re.compile(
     r"rror|RROR|ail|AIL|ssert|xception|CHECK|bort|ault|dumped|terminate|Killed|memory|\[[EF!]\]|E:|E\]|E\\\]|E\d{4} "
     r"|FATAL|CRITICAL|BUG|parsing node|In [nN]ode|Invalid|name:|Skipping|not |nnot|Unable|upported|No space|No such"
     r"|Unnamed Layer|Layer[ :]|what\(\)|Illegal|SIG|ignal|free|malloc\(|corrupt|exit|0x[cC]0|322122|-10737|Detected"
-    r"|ismatch|tolerance|plugin|profile|Starting|Trying|In function|violation|err\]"
+    r"|ismatch|tolerance|plugin|profile|Starting|Trying|In function|violation|err\]|install"
 )
 
 # What loggers put before a message: times, tags, levels and error numbers, in any order.
@@ -51,8 +52,9 @@ PREFIX = re.compile(
     )){0,12}\s*""",
     re.VERBOSE | re.IGNORECASE,
 )
-LEVEL_MARK = re.compile(
-    r"(?i:error|fatal|critical|warn|info|verbose|debug|\berr\b|\bbug\b)|(?<![\w-])[EFWIVX!](?=[\]:]|\d{4}\s)"
+LEVEL_MARK = re.compile(  # a whole word, and not the Info of GetProviderInfo
+    r"(?:(?<![A-Za-z])|(?<=\bk))(?i:error|err|fatal|critical|bug|warn(?:ing)?|info|verbose|debug)(?![A-Za-z_])"
+    r"|(?<![\w-])[EFWIVX!](?=[\]:]|\d{4}\s)"
 )
 LEVELS = {**dict.fromkeys("efcb!", Level.ERROR), "w": Level.WARNING}  # by the mark's first letter
 FROM_TENSORRT = re.compile(
@@ -65,7 +67,7 @@ LOGGER_START = re.compile(
     r"|\b(?:ERROR|WARNING)(?::|  +)(?= ?\[|torch_)"
 )
 RUN_TOGETHER = re.compile(rf"(?<=[^\]\s:])\s*(?={STAMP})")
-MESSAGE_START = re.compile(r"\[[EFWIV\d]\] |Error Code")
+MESSAGE_START = re.compile(r"\[[EFWIV]\] |^\s*\[\d\] |Error Code|what\(\):")
 SOURCE_COLUMN = re.compile(rf"\t{dialects.SOURCE}:\d+\s*$")
 
 
@@ -77,7 +79,7 @@ def _record(number: int, line: str) -> Record:
     text = SOURCE_COLUMN.sub("", line[prefix.end() :]).strip()
     if text.count("`") % 2:  # the end of a code span
         text = text.removesuffix("`")
-    return Record(number, level, bool(FROM_TENSORRT.search(prefix[0])), text)
+    return Record(number, level, bool(FROM_TENSORRT.search(prefix[0])), text, prefix[0])
 
 
 class _Margin:
@@ -91,7 +93,7 @@ class _Margin:
         if record.level is not Level.NONE:
             return record
         start = LOGGER_START.search(line, 0, 400)
-        if start and start.start() and not dialects.CODED.search(line, 0, start.start()):
+        if start and start.start() and not MESSAGE_START.search(line, 0, start.start()):
             self.pattern = re.sub(r"\d+", r"\\d+", re.escape(line[: start.start()].rstrip()))
             return _record(number, line[start.start() :])
         if self.pattern and (margin := re.match(self.pattern, line)):

@@ -22,7 +22,9 @@ ENVIRONMENT = tuple(
             "library",
             r"unable to (?:load|open) library|cannot open shared object file|could not load (?:plugin )?library"
             r"|DLL load failed|^ModuleNotFoundError: No module named|is required but could not be imported"
-            r"|LoadLibrary failed|Could not (?:find:|locate) \S+\.dll|undefined symbol: ",
+            r"|LoadLibrary failed|Could not (?:find:|locate) \S+\.dll|undefined symbol: "
+            r"|could not open shared library|Please install TensorRT libraries|Failed to load library"
+            r"|myelinVersionMismatch|compiled with an unsupported toolchain",
         ),
         ("kernels", r"createCaskKernelLibrary"),
         (
@@ -35,7 +37,7 @@ ENVIRONMENT = tuple(
             r"Serialization assertion|Serialization Error in (?:verifyHeader|deserialize)|(?:Magic|Version) tag does"
             r"|engine plan file is (?:not compatible|generated on an incompatible)|Engine deserialization failed"
             r"|(?:(?:could not|cannot|failed to|unable to) )deserialize|Deserialize (?:the cuda )?engine failed"
-            r"|deserializeCudaEngine(?::|::\d+\]) Error Code|::deserializeCudaEngine::\d+, condition",
+            r"|::deserializeCudaEngine(?:: |::\d+)",
         ),
         (
             "file",
