@@ -95,6 +95,7 @@ UNMARKED_ERROR = re.compile(
     r"|(?:in|but|for) profile \d+\b|Network must have at least one output|Unsupported ONNX data type"
     r"|^\w+\(\d+\): error: "  # of the compiler for generated kernels
 )
+RAISED_FOR_TENSORRT = re.compile(r"[\w.]*(?:Error|Exception): .*(?:TensorRT|TRT)")
 PARSER_FILE = re.compile(r"onnx|Importer", re.IGNORECASE)
 
 # Comparisons by Polygraphy and trtexec, as (kind, what is wrong, pattern).
@@ -130,7 +131,8 @@ FOLLOW_ON = re.compile(
       | occur\ while\ parsing | pars\w+\ \.?onnx\ (?:file\ )?failed
       | Error\ occurred\ during\ inference | Inference\ set\ up\ failed | Invalid\ Context
       | execute_async\w*\(\).\ failed
-      | Destroying\ an?\ \w+\ object\ before | Failed\ to\ get\ cuda\ engine | Building\ TensorRT\ engine\ failed
+      | Destroying\ an?\ \w+\ object\ before | Failed\ to\ get\ cuda\ engine
+      | Build(?:ing)?\ TensorRT\ (?:cuda\ )?engine\ failed
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -140,8 +142,9 @@ HARMLESS = re.compile(
     re.IGNORECASE,
 )
 # Errors after which the build goes on: a tactic that is left out, or a setting that is refused.
-SKIPPED_TACTIC = re.compile(r"Skipping tactic|insufficient to use tactic|Try decreasing the workspace size")
-REFUSED_SETTING = re.compile(r"[bB]uilder(?:Config)?(?:\.cpp)?::(?:\w+::){0,4}set[A-Z]\w*")
+TACTIC_TOO_LARGE = "Device memory is insufficient to use tactic"
+SKIPPED_TACTIC = re.compile(rf"Skipping tactic|{TACTIC_TOO_LARGE}|Try decreasing the workspace size")
+REFUSED_SETTING = re.compile(r"[bB]uilder(?:Config)?(?:\.cpp)?::(?:\w+::){0,4}[gs]et[A-Z]\w*")
 # What stands around a failure and says nothing of it.
 FRAMING = re.compile(
     r"While parsing node(?!.* In function )|--- (?:Begin|End) node"

@@ -112,7 +112,8 @@ class _Findings:
         """An assertion or a lack of memory that cost a tactic says more than that no tactic was left."""
         doubtful = [(one, rank) for rank in (Rank.SURVIVED, Rank.WARNING) for one in self.ranked[rank]]
         for finding, rank in sorted(doubtful, key=lambda pair: pair[0].record.number):
-            if finding.failure.kind == "assertion" or _lacks_memory(finding):
+            ran_out = _lacks_memory(finding) and dialects.TACTIC_TOO_LARGE not in finding.failure.message
+            if finding.failure.kind == "assertion" or ran_out:
                 self.ranked[rank].remove(finding)
                 return finding.failure
         return None
@@ -127,6 +128,8 @@ class _Findings:
         if self.lone_cause:
             at = next((index for index, one in enumerate(certain) if one.expression.startswith("SIG")), len(certain))
             certain.insert(at, self.lone_cause.result(Rank.CERTAIN))
+        if aborts:  # the program's own assert, which is why it aborted
+            aborts[:0] = [one for one in found[Rank.FOLLOW_ON] if one.kind == "crash"]
         telling = certain + found[Rank.SURVIVED] + found[Rank.FOREIGN] + aborts + found[Rank.WARNING]
         return telling or found[Rank.FOLLOW_ON] or found[Rank.HARMLESS]
 
@@ -165,6 +168,8 @@ def _add(findings: _Findings, finding: Finding, rank: Rank) -> None:
             finding.fatal = True
     elif failure.kind == "assertion" and rank is Rank.CERTAIN:
         findings.went_on(lambda one: _cannot_precede_an_assertion(one) and not one.fatal)
+    if failure.kind == "builder-error" and rank is Rank.CERTAIN and finding.record.from_tensorrt:
+        findings.went_on(lambda one: one.failure.expression == "file" and not one.fatal)
     findings.add(finding, rank)
 
 

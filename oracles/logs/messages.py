@@ -127,8 +127,8 @@ def _in_free_words(record: Record, message: Message) -> tuple[Signature, Rank]:
 def _rank_of_machine_fault(record: Record, message: Message, fault: str) -> Rank:
     if record.level is Level.WARNING:
         return Rank.CERTAIN if fault == "driver" else Rank.WARNING
-    if "FileNotFoundError" in message.text:  # often the engine that an earlier failure left unwritten
-        return Rank.FOREIGN
+    if fault == "file" and re.search(r"No such file|FileNotFoundError", message.text) and not record.from_tensorrt:
+        return Rank.FOREIGN  # often the engine that an earlier failure left unwritten
     stated = re.match(r"Killed|Cuda failure|Could not|EP Error|[\w.]+Error|.*error while loading", message.text)
     if stated or record.level is Level.ERROR or dialects.CODED.search(record.text) or _in_dialect(message):
         return Rank.CERTAIN
@@ -137,7 +137,8 @@ def _rank_of_machine_fault(record: Record, message: Message, fault: str) -> Rank
 
 def _is_an_error(record: Record) -> bool:
     """By its level or, since many loggers print none, by its words."""
-    if record.level is Level.ERROR or (record.from_tensorrt and dialects.FOLLOW_ON.search(record.text)):
+    about_tensorrt = record.from_tensorrt or dialects.RAISED_FOR_TENSORRT.match(record.text)
+    if record.level is Level.ERROR or (about_tensorrt and dialects.FOLLOW_ON.search(record.text)):
         return True
     return bool(dialects.CODED.search(record.text) or dialects.UNMARKED_ERROR.search(record.text))
 
@@ -147,6 +148,8 @@ def _stated(record: Record) -> tuple[Signature, Rank] | None:
     for kind, what, pattern in dialects.WRONG_RESULTS:
         if pattern.search(message.text):
             return replace(_signature(kind, message, what), stage="run"), Rank.CERTAIN
+    if record.level is Level.ERROR and dialects.TACTIC_TOO_LARGE in message.text:
+        return _signature("environment", message, "memory"), Rank.SURVIVED
     if fault := machine_fault(record.text):
         return _signature("environment", message, fault), _rank_of_machine_fault(record, message, fault)
     if record.level is Level.WARNING and "CHECK" not in message.text:
@@ -155,7 +158,7 @@ def _stated(record: Record) -> tuple[Signature, Rank] | None:
         return _signature("crash", message, signal), Rank.CERTAIN
     if failure := _in_dialect(message):
         return failure, Rank.FOREIGN if dialects.WRAPPER.search(message.text) else Rank.CERTAIN
-    if record.level is Level.WARNING:
+    if record.level is Level.WARNING or not any(map(str.isalpha, message.text)):
         return None
     return _in_free_words(record, message) if _is_an_error(record) else None
 

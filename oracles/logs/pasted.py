@@ -16,7 +16,7 @@ from oracles.request import Flag
 PROGRAMS = ("trtexec", "tensorrt_rtx", "polygraphy")
 START = re.compile(
     r"""(?<![\w.-])(?P<program>trtexec|tensorrt_rtx|polygraphy)(?:\.exe)?
-    (?= ["']?\s+[\\^`]?\s*(?:--\w|$) | ["']?\s+(?:run|convert)\s | ["']\)?,\s*["'] )""",
+    (?= ["']?\s+[\\^`]?\s*(?:--\w|$) | $ | ["']?\s+(?:run|convert)\s | ["']\)?,\s*["'] )""",
     re.VERBOSE,
 )
 BANNER = re.compile(r"&&&& (RUNNING|PASSED|FAILED)|(RUNNING|PASSED|FAILED) \| .*Command:")
@@ -53,6 +53,12 @@ class _Mention:
     tool: str
     shown: str
     words: list[str]
+
+    @property
+    def file_name(self) -> str:
+        """Of the model; empty where a variable or a placeholder hides it."""
+        path = next((word for word in self.words if word.endswith(".onnx") and not UNFILLED.search(word)), "")
+        return re.split(r"[/\\=]", path)[-1]
 
 
 def _mention(start: re.Match[str], text: str) -> _Mention | None:
@@ -124,7 +130,9 @@ def find_command(lines: Iterable[str]) -> PastedCommand | None:
     for mention in _mentions(lines):
         if mention.shown == "PASSED":
             found.pop((mention.tool, "RUNNING"), None)
-            found.pop((mention.tool, "typed"), None)
+            typed = found.get((mention.tool, "typed"))
+            if typed and typed.file_name in ("", mention.file_name):
+                del found[mention.tool, "typed"]
         else:
             found.setdefault((mention.tool, mention.shown), mention)
     best = next((found[key] for key in PREFERENCE if key in found), None)

@@ -42,9 +42,10 @@ PREFIX = re.compile(
         \[(?!\d{1,2}\]\s|ONNXRuntimeError|Error\ thrown|[\w.]{1,80}\.(?:cpp|cu|h|hpp):(?!\d+\]\ TRTNet))
             [^\[\]]{0,160}\]:?
       | [>|*]\s | ^[EWIV]\] | [EWIVF]:(?![\\/]) | [EWIF]\d{4}\s[\d:.]+\s+\d+\s[\w.]+:\d+\]
+      | [EWIF]\ tensorflow/compiler/tf2tensorrt/\S+:\d+\]
       | \d[\d:./,TZ+-]{4,32}(?=\s) | \d{1,2}: | -\s
       | ^(?!FAILED|PASSED)[\w.-]{1,80}\s+\|\s                                   # docker compose
-      | Error\[\d+\]: | (?:TRT|TRTNet|TensorRT|root);?:
+      | Error\[\d+\]: | (?:TRT|TRTNet|TensorRT|root);?: | DefaultLogger\b | \S{1,120}\.cc\(\d+\)::\w+\t
       | (?-i:[A-Z]+_(?:ERROR|ARGUMENT|STATE|CONFIG|ALLOCATION|EXECUTION));?:
       | (?:(?:INTERNAL\ )?ERROR|WARNING|INFO|VERBOSE|DEBUG|FATAL|CRITICAL)(?::|(?=\t|\s-\s|\s\s))
       | [\w.]{1,80}(?=\s-\s(?:ERROR|WARNING|INFO|DEBUG)\s)                  # Python's logging
@@ -54,9 +55,10 @@ PREFIX = re.compile(
 )
 LEVEL_MARK = re.compile(  # a whole word, and not the Info of GetProviderInfo
     r"(?:(?<![A-Za-z])|(?<=\bk))(?i:error|err|fatal|critical|bug|warn(?:ing)?|info|verbose|debug)(?![A-Za-z_])"
-    r"|(?<![\w-])[EFWIVX!](?=[\]:]|\d{4}\s)"
+    r"|(?<![\w-])[EFWIVX!](?=[\]:]|\d{4}\s| tensorflow/)"
 )
 LEVELS = {**dict.fromkeys("efcb!", Level.ERROR), "w": Level.WARNING}  # by the mark's first letter
+ERROR_NAME = re.compile(r"(?:INVALID|FAILED)_[A-Z]+;?:")
 FROM_TENSORRT = re.compile(
     r"TRT|TensorRT|NVINFER|Error\[\d+\]|\[\d{4}-[\d: -]+(?:ERROR|BUG)\]|\b\d{1,2}: ?$", re.IGNORECASE
 )
@@ -76,6 +78,8 @@ def _record(number: int, line: str) -> Record:
     assert prefix
     marks = LEVEL_MARK.findall(prefix[0])
     level = LEVELS.get(marks[-1][0].lower(), Level.CHATTER) if marks else Level.NONE
+    if level is Level.NONE and ERROR_NAME.search(prefix[0]):
+        level = Level.ERROR
     text = SOURCE_COLUMN.sub("", line[prefix.end() :]).strip()
     if text.count("`") % 2:  # the end of a code span
         text = text.removesuffix("`")
@@ -124,6 +128,8 @@ def _goes_on(text: str, following: str) -> bool:
         return following.startswith("what()")
     if "Assertion failed" in text and re.fullmatch(rf"\S*{dialects.SOURCE}:\d+", following):
         return True
+    if re.search(r'^\[\d+\] .* && "[^"]+$', text):  # the parser's reason, wrapped by a terminal
+        return following.count('"') == 1
     if "Error during shape inference of" in text and "Error is:" not in text:
         return True
     return bool(dialects.OPEN_ENDING.search(text))

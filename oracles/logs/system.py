@@ -31,18 +31,19 @@ ENVIRONMENT = tuple(
             "gpu",
             r"unsupported SM|SM \S+ is not supported by this|no kernel image is available|SM version not supported",
         ),
-        ("disk", r"No space left on device|Disk quota exceeded"),
+        ("disk", r"No space left on device|Disk quota exceeded|Saving engine to file failed"),
         (
             "engine",
             r"Serialization assertion|Serialization Error in (?:verifyHeader|deserialize)|(?:Magic|Version) tag does"
             r"|engine plan file is (?:not compatible|generated on an incompatible)|Engine deserialization failed"
             r"|(?:(?:could not|cannot|failed to|unable to) )deserialize|Deserialize (?:the cuda )?engine failed"
-            r"|::deserializeCudaEngine(?:: |::\d+)",
+            r"|::deserializeCudaEngine(?:: |::\d+)|Engine::deserialize\b",
         ),
         (
             "file",
             r"(?:Could not|Cannot|Failed to|Error) open(?:ing)? (?:engine |onnx |model )?file(?!.*cache)"
-            r"|Input file cannot be found|FileNotFoundError: |NO_SUCHFILE"
+            r"|Input file cannot be found|FileNotFoundError: |NO_SUCHFILE|failed to stat file"
+            r"|^(?!.*cache).*No such file or directory"
             r"|\.(?:onnx|engine|plan|trt)\W{0,2} (?:does not exist|(?:was |is )?not found)",
         ),
     )
