@@ -159,10 +159,10 @@ OTHER_LIBRARY = re.compile(
 
 # Lines that tell where the run is.
 IN_PARSER = re.compile(
-    r"while parsing node|Invalid Node -|In node -?\d+ |(?:to|while) pars\w+ (?:the )?(?:onnx|uff)|pars\w+ model failed",
+    r"while parsing node|Invalid Node -|In node -?\d+ |(?:to|while) pars\w+ (?:the )?(?:onnx|uff)|pars\w+ model failed"
+    r"|^(?:Uff|Caffe)Parser: ",
     re.IGNORECASE,
 )
-OLDER_PARSER = re.compile(r"^(?:Uff|Caffe)Parser: ")
 PARSED_OPERATOR = re.compile(r"While parsing node number \d+ \[([\w.:]+)")
 INVALID_NODE = re.compile(r"Invalid Node - ?\S*$")  # the reason is on the next line
 CALIBRATION_STARTS = re.compile(r"^Starting Calibration")

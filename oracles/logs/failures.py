@@ -191,7 +191,7 @@ def find_failures(lines: Iterable[str]) -> list[Signature]:
             continue
         failure, rank = stated
         finding = Finding(context.completed(failure, record, in_parser), record)
-        finding.in_parser = in_parser or bool(dialects.OLDER_PARSER.match(record.text))
+        finding.in_parser = in_parser or bool(dialects.IN_PARSER.search(record.text))
         if "Plugin not found" in failure.message and not failure.plugin:
             finding.likely_plugin = context.likely_plugin()
         if only_a_cause:
