@@ -22,7 +22,7 @@ SHAPE_INFERENCE = re.compile(r"(Error during shape inference of)\s(?:.*?= (\w+)\
 PARSER_SOURCE = re.compile(rf"(?:{FILE})?:(?P<line>\d+) In function (?P<function>[\w:<>()]*[\w>)]):?\s*")
 # A line that ends so goes on in the next.
 OPEN_ENDING = re.compile(
-    r"(?:In function \S+:|implementation for node|Error is:|Error Code:? \d+:"
+    r"(?:In function \S+:|implementation for node|Error is:|Error Code:? \d+:|^I\w+::\w+:"
     r"|due to (?:exception|Myelin error):?(?: \[[^\]]*\])?)$"
 )
 
@@ -51,7 +51,8 @@ DIALECTS = _dialects(
     ("crash", r"terminate called (?P<detail>.*)"),
     (
         "crash",
-        r"^(?P<detail>(?:(?:free|malloc|munmap_chunk)\(\): |double free or corruption|corrupted (?:size|double)).*)",
+        r"^(?:Error in \S+ )?(?P<detail>(?:(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): "
+        r"|double free or corruption|corrupted (?:size|double)|stack smashing detected|buffer overflow detected).*)",
     ),
     # The ONNX parser: its log, then its error objects
     ("parser-error", r"^\[\d{1,2}\] (?:Assertion failed: ?)?(?P<detail>.+)"),
@@ -93,18 +94,19 @@ WRAPPER = re.compile(r"\[ONNXRuntimeError\]|\[Error thrown at ")
 UNMARKED_ERROR = re.compile(
     r"\bI[A-Z]\w+Layer\b.* (?:must|cannot|requires|not)\b|Error Code:? \d+:|no optimization profile has been defined"
     r"|(?:in|but|for) profile \d+\b|Network must have at least one output|Unsupported ONNX data type"
-    r"|^\w+\(\d+\): error: "  # of the compiler for generated kernels
+    r"|optimization profile is missing|^\w+\(\d+\): error: "  # of the compiler for generated kernels
 )
 RAISED_FOR_TENSORRT = re.compile(r"[\w.]*(?:Error|Exception): .*(?:TensorRT|TRT)")
 PARSER_FILE = re.compile(r"onnx|Importer", re.IGNORECASE)
 
+MISMATCH_SUMMARY = r"FAILED \| .{0,80}Mismatched outputs|^Accuracy Summary \| .* Passed: (\d+)/(?!\1\b)"
 # Comparisons by Polygraphy and trtexec, as (kind, what is wrong, pattern).
 WRONG_RESULTS = tuple(
     (kind, what, re.compile(pattern))
     for kind, what, pattern in (
         ("mismatch", "shapes", r"(?:Will not|Cannot) compare outputs of different shapes"),
         ("mismatch", "values", r"Difference exceeds (?:\w+ )?tolerance|Accuracy validation FAILED|FAILED \| Output: "),
-        ("mismatch", "values", r"FAILED \| .{0,80}Mismatched outputs"),
+        ("mismatch", "values", MISMATCH_SUMMARY),
         ("non-finite", "NaN", r"NaN Detected \||Encountered one or more NaNs"),
         ("non-finite", "Inf", r"Inf Detected \||Encountered one or more non-finite values"),
     )
@@ -149,7 +151,7 @@ REFUSED_SETTING = re.compile(r"[bB]uilder(?:Config)?(?:\.cpp)?::(?:\w+::){0,4}[g
 FRAMING = re.compile(
     r"While parsing node(?!.* In function )|--- (?:Begin|End) node"
     r"|^(?:\S+:\d+: )?(?:input|output|name|op_type): \"|^&&&&"
-    r"|^FAILED \| (?:Runtime|Iteration|Output Validation|Errors detected)|^Accuracy Summary|^Note: |^=+ CAPTURED"
+    r"|^FAILED \| (?:Runtime|Iteration|Output Validation|Errors detected)|^Note: |^=+ CAPTURED"
 )
 # What other libraries say as they start, and Python's warnings. TensorFlow's bridge to TensorRT is not among them.
 OTHER_LIBRARY = re.compile(

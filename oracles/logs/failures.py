@@ -4,6 +4,7 @@
 Here later lines have their say: they show that the build survived an error, or gave up after it.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -41,7 +42,7 @@ def _echoes(first: Finding, second: Finding) -> bool:
         return False
     if earlier.kind == later.kind == "environment":
         return earlier.message == later.message
-    if earlier.kind == later.kind == "mismatch" and "Mismatched outputs" in later.message:
+    if earlier.kind == later.kind == "mismatch" and re.search(dialects.MISMATCH_SUMMARY, later.message):
         return True
     if earlier.from_another_importer(later):
         return False

@@ -16,7 +16,8 @@ ENVIRONMENT = tuple(
             "driver",
             r"cuda initialization failure|driver version is insufficient|no CUDA-capable device|fallen off the bus"
             r"|GPU is lost|busy or unavailable|uncorrectable ECC|unsupported display driver|driver/library version"
-            r"|forward compatibility was attempted|cudaError(?:NoDevice|DevicesUnavailable)|invalid device ordinal",
+            r"|forward compatibility was attempted|cudaError(?:NoDevice|DevicesUnavailable)|invalid device ordinal"
+            r"|pybind11::init\(\):? factory function returned nullptr",
         ),
         (
             "library",
@@ -64,11 +65,14 @@ SIGNALS = (
 def _death(name: str, number: int, words: str, codes: tuple[int, ...]) -> re.Pattern[str]:
     forms = [
         rf"(?:^|\d\s+|: )(?:{words})",  # a shell, or Python's fault handler
-        rf"(?:signal(?: \d+:)? |Signals\.|\*\*\* |\(){name}\b",  # gdb, subprocess, glog
+        rf"(?:{words})\s*\(core dumped\)",  # within a sentence
+        rf"(?:signal(?: \d+:)? |Signals\.|\(){name}\b|^{name} \(@",  # gdb, subprocess, glog
         rf"Caught signal {number}\b|Signal \({number}\) received",
         rf"exit (?:code|status):? (?:-{number}|{128 + number})\b",
         *(rf"\b(?i:{code:#x})\b|\b{code}\b|{code - (1 << 32)}\b" for code in codes),
     ]
+    if name == "SIGABRT":
+        forms.append(r"^#\d+ .* (?:__GI_)?abort \(\)")  # a frame in gdb's backtrace
     return re.compile("|".join(forms))
 
 
