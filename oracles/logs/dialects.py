@@ -83,7 +83,9 @@ DIALECTS = _dialects(
     ("assertion", r"Assertion (?P<expression>.+?) failed\b\.?(?P<detail>.*)"),
     ("assertion", r"(?P<detail>Symbolic relation .* is always false.*)"),
     # Errors that are printed without a level
-    ("builder-error", r"^(?P<detail>\(Unnamed Layer\* \d+\) \[\w+\]: .+)"),
+    ("assertion", rf"(?P<expression>#assertion) ?\S*?{FILE},(?P<line>\d+)"),  # the plugins' macro
+    ("builder-error", r"^(?P<detail>Exception caught in \w+\(\): .*)"),  # in a calibrator or plugin written in Python
+    ("builder-error", r"^(?P<detail>\(Unnamed Layer\* \d+\) \[[\w ]+\]: .+)"),
     ("builder-error", r"(?P<detail>[Cc]ould not find any implementation for node.*)"),
     ("builder-error", r"\[ONNXRuntimeError\] : \d+ : (?P<detail>.*)"),
     ("builder-error", r"\[Error thrown at \S+\] (?P<detail>.*)"),
@@ -94,7 +96,8 @@ WRAPPER = re.compile(r"\[ONNXRuntimeError\]|\[Error thrown at ")
 UNMARKED_ERROR = re.compile(
     r"\bI[A-Z]\w+Layer\b.* (?:must|cannot|requires|not)\b|Error Code:? \d+:|no optimization profile has been defined"
     r"|(?:in|but|for) profile \d+\b|Network must have at least one output|Unsupported ONNX data type"
-    r"|optimization profile is missing|^\w+\(\d+\): error: "  # of the compiler for generated kernels
+    r"|optimization profile is missing|\b(?:Myelin|Cuda|Cudnn|Cublas|Cask|TRTInternal) Error in \S+: -?\d"
+    r"|^\w+\(\d+\): error: "  # of the compiler for generated kernels
 )
 RAISED_FOR_TENSORRT = re.compile(r"[\w.]*(?:Error|Exception): .*(?:TensorRT|TRT)")
 PARSER_FILE = re.compile(r"onnx|Importer", re.IGNORECASE)
@@ -129,7 +132,7 @@ FOLLOW_ON = re.compile(
       | (?:fail(?:ed|ure)|unable|could\ not)\ (?:to\ |while\ )?(?:create|build|pars)\w*
           \ (?:the\ |an?\ |cuda\ |TensorRT\ )*(?:engine|onnx|model|network|object)
       | Invalid\ (?:Engine|Node\ -) | must\ have\ at\ least\ one\ output | catchCudaError | EP_FAIL
-      | Network\ And\ Config\ setup\ failed | ^(?:std::|Unknown\ )exception$
+      | Call\ id:\ \d+\ failed | Network\ And\ Config\ setup\ failed | ^(?:std::|Unknown\ )exception$
       | occur\ while\ parsing | pars\w+\ \.?onnx\ (?:file\ )?failed
       | Error\ occurred\ during\ inference | Inference\ set\ up\ failed | Invalid\ Context
       | execute_async\w*\(\).\ failed

@@ -27,7 +27,7 @@ ENVIRONMENT = tuple(
             r"|could not open shared library|Please install TensorRT libraries|Failed to load library"
             r"|myelinVersionMismatch|compiled with an unsupported toolchain",
         ),
-        ("kernels", r"createCaskKernelLibrary"),
+        ("kernels", r"createCaskKernelLibrary|validateCaskKLibSize"),
         (
             "gpu",
             r"unsupported SM|SM \S+ is not supported by this|no kernel image is available|SM version not supported",
