@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, helper
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, TypeProto, helper
 
 from reducer.graph import infer, walk
+from reducer.rewrites.arithmetic import log_softmax
 from reducer.rewrites.builder import Builder
 from reducer.rewrites.rule import ANY_OPERATOR, Declined, Guarantee, Rule, require
 from reducer.rewrites.site import Site, Value
@@ -75,6 +76,8 @@ def _write(op: Builder, nodes: Iterable[NodeProto], scope: Scope, is_newer: bool
             inner = scope | {tensor.name: op.constant(op.survey.array(tensor)) for tensor in branch.initializer}
             _write(op, branch.node, inner, is_newer)
             scope.update(zip(node.output, [inner[port.name] for port in branch.output]))
+        elif node.op_type == "LogSoftmax" and first and first.dims and first.type != TensorProto.DOUBLE:
+            scope[node.output[0]] = log_softmax(op, first, Site(node, op).attribute("axis"))
         elif node.op_type == "Range":  # some bodies give it vectors, which only lenient runtimes take
             scope[node.output[0]] = op.Range(
                 *(op.folded(op.Reshape(one, [])) if one and one.dims else one for one in inputs)

@@ -57,7 +57,17 @@ def _reduce(op: Builder, data: Value, indices: Value, updates: Value, axis: int,
         count = op.ReduceSum(op.cast(shared, data.type), [axis + 1], keepdims=0) + 1
         mean = results / count
         results = mean if data.is_float else mean - op.cast(op.Greater(mean * count, results), data.type)
-    return op.ScatterElements(data, indices, results, axis=axis)
+    return _scatter(op, data, indices, results, axis)
+
+
+def _scatter(op: Builder, data: Value, indices: Value, updates: Value, axis: int) -> Value:
+    """TensorRT's parser refuses more updates along the axis than there are elements."""
+    size = op.size(data, axis)
+    extra = op.folded(op.Max(op.size(updates, axis) - size, 0))
+    if extra.constant == 0:
+        return op.ScatterElements(data, indices, updates, axis=axis)
+    longer = op.Pad(data, op.sizes(*[0] * (data.rank + axis), extra, *[0] * (data.rank - axis - 1)))
+    return op.Slice(op.ScatterElements(longer, indices, updates, axis=axis), [0], size, [axis])
 
 
 def tensor_scatter(op: Builder, site: Site) -> Value:

@@ -3,7 +3,7 @@ import pytest
 
 from reducer.graph import walk
 from reducer.rewrites.definitions import DEFINITION
-from tests.reducer.rewrites.support import INFINITIES, assert_same, declines, draw, noise, single
+from tests.reducer.rewrites.support import INFINITIES, assert_same, declines, draw, noise, rewritten, run, single
 
 
 def operators(model):
@@ -50,3 +50,9 @@ def test_branches_on_constants_are_decided(rng, size):
 
 def test_random_draws_are_left_alone():
     assert declines(DEFINITION, single("Bernoulli", {"x": np.ones(3, np.float32)}))
+
+
+def test_a_small_loss_is_not_rounded_to_zero():
+    feed = {"x": np.array([[20, 0]], np.float32), "labels": np.array([0])}
+    model = rewritten(DEFINITION, single("SoftmaxCrossEntropyLoss", feed))
+    np.testing.assert_allclose(run(model, feed)[0], np.exp(-20), rtol=1e-5)
