@@ -6,8 +6,8 @@ from pathlib import Path
 
 from oracles.errors import UsageError
 from oracles.flags import ROLES, Role, named_items, value_of
-from oracles.profile import at_point, parse_shapes, shape_text
 from oracles.request import Flag, Port, Request
+from oracles.shapes import parse_shapes, shape_text
 
 CALIBRATION_FILE = "calibration.cache"
 PLAIN_SCALE = "3c000000"  # 1/128
@@ -21,9 +21,12 @@ FORMAT_TYPES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "float
 def read_calibration(flag: Flag) -> Flag:
     """A calibration cache is a header line, then `tensor: scale` lines."""
     try:
-        header, *lines = Path(value_of(flag)).read_text("utf-8-sig").splitlines()
+        text = Path(value_of(flag)).read_text("utf-8-sig")
     except (OSError, ValueError) as error:
         raise UsageError(f"{flag.name}: cannot read the calibration cache {value_of(flag)}: {error}") from None
+    if not text.strip():
+        raise UsageError(f"{flag.name}: the calibration cache {value_of(flag)} is empty; calibrate again")
+    header, *lines = text.strip().splitlines()
     if not header.startswith("TRT-"):
         raise UsageError(f"{flag.name}: {value_of(flag)} is not a calibration cache, which starts with TRT-")
     entries = tuple((name, scale.strip()) for name, _, scale in (line.rpartition(":") for line in lines) if name)
@@ -75,9 +78,10 @@ def _default_format(port: Port) -> str:
 
 def _shapes_within_profile(flag: Flag, request: Request) -> list[tuple[str, str]]:
     """The user's shape where the candidate's profile still covers it, and else its opt shape."""
-    given, spans = dict(flag.entries), {**request.shapes, **request.shape_values}
+    profile = request.builder_profiles[0]
+    given, spans = dict(flag.entries), {**profile.shapes, **profile.values}
     entries = []
-    for name, usual in at_point(request, "opt").items():
+    for name, usual in profile.at("opt").items():
         shape = parse_shapes(Flag(flag.name, (f"x:{given[name]}",)))["x"] if name in given else usual
         fits = len(shape) == len(usual) and all(a <= b <= c for a, b, c in zip(spans[name].min, shape, spans[name].max))
         entries.append((name, shape_text(shape if fits else usual)))

@@ -1,5 +1,9 @@
 """The ways a run ends without a result, each with its exit status."""
 
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ReduceError(Exception):
     """Base of every error that is raised on purpose. Its message is meant for the user."""
@@ -27,3 +31,14 @@ class MachineError(ReduceError):
 
 class Cancelled(Exception):
     """A job was abandoned, and its process killed, before it ended."""
+
+
+@contextmanager
+def faults_of_the_disk() -> Iterator[None]:
+    """A full or failing disk is the machine's fault."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ENOMEM, errno.EROFS):
+            raise
+        raise MachineError(f"{error.strerror}; what was written last is intact, and the same command resumes") from None

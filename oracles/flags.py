@@ -76,6 +76,11 @@ def known_flags(words: Iterable[str]) -> list[Flag]:
     return flags
 
 
+def build_flags(flags: Iterable[Flag]) -> list[Flag]:
+    """Those that change a build."""
+    return [flag for flag in flags if ROLES.get(flag.name) in (Role.BUILD, Role.LOADS, Role.READS)]
+
+
 def value_of(flag: Flag) -> str:
     if not flag.values or not flag.values[0]:
         raise UsageError(f"{flag.name} needs a value, written as {flag.name}=VALUE")

@@ -1,22 +1,47 @@
-"""What an oracle saw: facts only. The verdict is in `target`."""
+"""What a backend saw: facts only. A target gives the verdict."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
+
+from oracles.landmarks import Landmark
+
+OUTCOME = ("status", "output", "seconds", "fault")
 
 
 @dataclass(frozen=True)
 class Observation:
-    status: int | None  # the exit status; negative for a signal; None when the time ran out
+    status: int | None  # the exit status; negative for a signal; None when the process was ended from outside
     output: str = ""
     seconds: float = 0.0
     fault: str = ""  # what went wrong with the machine, if anything
-    notes: Mapping[str, Any] = field(default_factory=dict)  # what the job reported: stage, crash site, ...
+    stage: str = ""  # where the worker's own code was: setup, parse, build, load or run
+    exception: str = ""  # what that code raised
+    sites: tuple[str, ...] = ()  # library offsets of a crash
+    overflow: bool = False  # the crash was a stack overflow
+    reached: tuple[Landmark, ...] | None = None  # None when nobody watched
+    stopped_early: bool = False  # it reached a landmark at which it was to stop
+    shape_inputs: tuple[str, ...] | None = None  # the inputs that the builder took for shape tensors
+    tensors: Mapping[str, tuple[str, list[int]]] = field(default_factory=dict)  # type and shape, as parsed
 
     @property
     def timed_out(self) -> bool:
-        return self.status is None and not self.fault
+        return self.status is None and not self.fault and not self.stopped_early
 
-    @property
-    def stage(self) -> str:
-        return str(self.notes.get("stage", ""))
+    def to_record(self) -> dict[str, Any]:
+        """As the worker reports it and the journal holds it: how the process ended, and all else under `notes`."""
+        blank = Observation(None)
+        noted = [one.name for one in fields(self) if one.name not in OUTCOME]
+        notes = {name: getattr(self, name) for name in noted if getattr(self, name) != getattr(blank, name)}
+        return {**{name: getattr(self, name) for name in OUTCOME}, "notes": notes}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Observation":
+        known = {one.name for one in fields(cls)}
+        given = {**record.get("notes", {}), **record}
+        facts: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in given.items() if name in known
+        }
+        if "reached" in facts:
+            facts["reached"] = tuple(map(Landmark, facts["reached"]))
+        return cls(**facts)

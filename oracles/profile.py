@@ -1,78 +1,39 @@
-"""The optimization profile as the user wrote it, and as trtexec wants it written."""
+"""An optimization profile: the sizes for which an engine is built."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from oracles.errors import UsageError
-from oracles.flags import named_items
-from oracles.request import POINTS, Flag, Range, Request
-
-Shapes = dict[str, tuple[int, ...]]
+POINTS = ("min", "opt", "max")
 
 
-def _dimensions(flag: str, name: str, text: str) -> tuple[int, ...]:
-    if text == "scalar":
-        return ()
-    if not re.fullmatch(r"-?[0-9]{1,18}(x-?[0-9]{1,18})*", text):
-        raise UsageError(f"{flag}: {name}:{text} is not a shape; write it like {name}:1x3x224x224")
-    return tuple(map(int, text.split("x")))
+class Range(NamedTuple):
+    """The dimensions of an input, or its values, at each point of a profile."""
+
+    min: tuple[Any, ...]
+    opt: tuple[Any, ...]
+    max: tuple[Any, ...]
 
 
-def without_brackets(text: str) -> str:
-    """Polygraphy's `x:[1,80,1]` as `x:1x80x1`."""
-    return re.sub(
-        r":\s*\[([-\d, ]*)\]",
-        lambda found: ":" + ("x".join(re.findall(r"-?\d+", found[1])) or "scalar"),
-        text,
-    )
+@dataclass(frozen=True)
+class Profile:
+    shapes: Mapping[str, Range] = field(default_factory=dict)  # of each dynamic input
+    values: Mapping[str, Range] = field(default_factory=dict)  # of small inputs, flattened, where known
+
+    def at(self, point: str) -> dict[str, tuple[Any, ...]]:
+        """What a shape flag lists for this point: shapes and values alike."""
+        return {name: getattr(span, point) for name, span in {**self.shapes, **self.values}.items()}
+
+    def to_json(self) -> dict[str, Any]:
+        return {"shapes": _as_json(self.shapes), "shape_values": _as_json(self.values)}
 
 
-def parse_shapes(flag: Flag) -> Shapes:
-    items = named_items(Flag(flag.name, tuple(map(without_brackets, flag.values))))
-    return {name: _dimensions(flag.name, name, text) for name, text in items}
+def profiles_as_json(profiles: tuple[Profile, ...]) -> dict[str, Any]:
+    """`shapes` and `shape_values` of the first profile and, when there are several, `profiles` with all of them."""
+    if len(profiles) == 1:
+        return profiles[0].to_json()
+    return {**profiles[0].to_json(), "profiles": [profile.to_json() for profile in profiles]}
 
 
-def complete(given: Mapping[str, Shapes]) -> dict[str, Range]:
-    """Fill in the points that were left out, as trtexec does."""
-    profile = {}
-    for name in dict.fromkeys(name for shapes in given.values() for name in shapes):
-        at = {point: shapes[name] for point, shapes in given.items() if name in shapes}
-        middle = next(at[point] for point in ("opt", "max", "min") if point in at)
-        span = Range(at.get("min", middle), middle, at.get("max", middle))
-        shown = ", ".join(f"{point} {shape_text(shape)}" for point, shape in zip(POINTS, span))
-        if len({len(shape) for shape in span}) > 1:
-            raise UsageError(f"the shapes of {name} differ in rank: {shown}")
-        if any(not low <= mid <= high for low, mid, high in zip(*span)):
-            raise UsageError(f"the shapes of {name} must grow from min to opt to max: {shown}")
-        profile[name] = span
-    return profile
-
-
-def read_profile(flags: Iterable[Flag]) -> dict[str, Range]:
-    given: dict[str, Shapes] = {}
-    profiles = 0
-    for flag in flags:
-        profiles += flag.name == "--profile"
-        if profiles > 1:
-            raise UsageError("a second --profile is not supported; keep the one profile that fails")
-        if found := re.fullmatch(r"--(min|opt|max)Shapes|--shapes", flag.name):
-            given.setdefault(found[1] or "run", {}).update(parse_shapes(flag))
-    running = given.pop("run", {})
-    return complete(given or {"opt": running})
-
-
-def shape_text(shape: Iterable[int]) -> str:
-    return "x".join(map(str, shape)) or "scalar"
-
-
-def shapes_text(shapes: Mapping[str, tuple[int, ...]]) -> str:
-    return ",".join(f"{name}:{shape_text(shape)}" for name, shape in shapes.items())
-
-
-def at_point(request: Request, point: str) -> Shapes:
-    """What a shape flag lists: the shape of each dynamic input, the values of each shape-tensor input."""
-    return {name: getattr(span, point) for name, span in {**request.shapes, **request.shape_values}.items()}
-
-
-def profile_flags(request: Request) -> list[str]:
-    return [f"--{point}Shapes={shapes_text(shapes)}" for point in POINTS if (shapes := at_point(request, point))]
+def _as_json(ranges: Mapping[str, Range]) -> dict[str, dict[str, list[Any]]]:
+    return {name: dict(zip(POINTS, map(list, span))) for name, span in ranges.items()}

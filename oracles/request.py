@@ -1,23 +1,12 @@
-"""What an oracle is asked to build. Plain data, so that it can cross a pipe or a network."""
+"""What a backend is asked to build. Plain data, so that it can cross a pipe or a network."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
 
-POINTS = ("min", "opt", "max")
-
-
-class Range(NamedTuple):
-    """The dimensions of an input, or its values, at each point of the profile."""
-
-    min: tuple[Any, ...]
-    opt: tuple[Any, ...]
-    max: tuple[Any, ...]
-
-
-def ranges_as_json(ranges: Mapping[str, Range]) -> dict[str, dict[str, list[Any]]]:
-    return {name: dict(zip(POINTS, map(list, span))) for name, span in ranges.items()}
+from oracles.landmarks import Landmark
+from oracles.profile import Profile, Range
 
 
 @dataclass(frozen=True)
@@ -42,16 +31,12 @@ class Port:
     dims: tuple[int, ...] = ()  # -1 where dynamic
     container: str = ""  # "sequence" or "optional"
 
-
-def shape_values(inputs: Iterable[Port], values: Mapping[str, Range], names: Collection[str]) -> dict[str, Range]:
-    """What a profile holds for these shape-tensor inputs: their values, or ones where no integers are known."""
-    return {
-        port.name: values[port.name]
-        if port.name in values and port.dtype.startswith("int")
-        else Range(*[(1,) * max(1, math.prod(port.dims))] * 3)
-        for port in inputs
-        if port.name in names
-    }
+    def shape_values(self, profile: Profile) -> Range:
+        """Its values as a shape tensor: those of the profile, or ones where no integers are known."""
+        if self.name in profile.values and self.dtype.startswith("int"):
+            return profile.values[self.name]
+        ones = (1,) * max(1, math.prod(self.dims))
+        return Range(ones, ones, ones)
 
 
 @dataclass(frozen=True)
@@ -63,20 +48,41 @@ class Weights:
 
 
 @dataclass(frozen=True)
+class Shortcuts:
+    """Ways to make a build cheaper. A build that takes one never shows that the model builds."""
+
+    stop_at: tuple[Landmark, ...] = ()  # end the build at the first of these that it reaches
+    lowest_level: bool = False  # optimization level 0
+    timing_cache: bool = False  # share one with the other builds of this worker
+
+    def __bool__(self) -> bool:
+        return bool(self.stop_at or self.lowest_level or self.timing_cache)
+
+
+@dataclass(frozen=True)
 class Request:
     model: bytes
     weights: Weights = Weights()
     inputs: tuple[Port, ...] = ()
     outputs: tuple[Port, ...] = ()
-    shapes: Mapping[str, Range] = field(default_factory=dict)  # of each dynamic input
-    values: Mapping[str, Range] = field(default_factory=dict)  # of small inputs, flattened
+    profiles: tuple[Profile, ...] = (Profile(),)
     shape_inputs: frozenset[str] = frozenset()  # inputs whose values decide a size
     flags: tuple[Flag, ...] = ()
     timeout: float | None = None
     original: bool = False  # the user's own model, to be built just as they asked
-    describe: bool = False  # report the type of each tensor that the builder parsed
+    describe: bool = False  # only report the type of each tensor that the builder parsed
     verbose: bool = False
+    build_only: bool = False  # a tool that would go on to run the engine need not
+    shortcuts: Shortcuts = Shortcuts()
 
     @property
-    def shape_values(self) -> dict[str, Range]:
-        return shape_values(self.inputs, self.values, self.shape_inputs)
+    def builder_profiles(self) -> tuple[Profile, ...]:
+        return builder_profiles(self.profiles, self.inputs, self.shape_inputs)
+
+
+def builder_profiles(
+    profiles: tuple[Profile, ...], inputs: tuple[Port, ...], shape_inputs: Collection[str]
+) -> tuple[Profile, ...]:
+    """The profiles as a builder takes them: with values for every shape-tensor input, and for no other."""
+    sizing = [port for port in inputs if port.name in shape_inputs]
+    return tuple(Profile(one.shapes, {port.name: port.shape_values(one) for port in sizing}) for one in profiles)

@@ -1,23 +1,19 @@
-"""The library's two functions."""
+"""The library's main function."""
 
-import io
 import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from oracles.function import Check
-from oracles.logs.failures import find_failures
-from oracles.logs.signature import Signature
-from oracles.logs.text import read_lines
-from reducer.invocation import log_lines
+from oracles.backends.function import Check
+from reducer.pipeline import run_pipeline
+from reducer.report.debug import Debugging
 from reducer.report.display import Display
 from reducer.report.notebook import Notebook, in_notebook
 from reducer.report.terminal import Terminal
 from reducer.result import Result
-from reducer.run import run
-from reducer.settings import Settings, split_words
+from reducer.settings import Settings, one_or_more, split_devices, split_words
 
 PathLike = str | os.PathLike[str]
 
@@ -38,20 +34,21 @@ def reduce(
     python: str | None = None,
     output: PathLike | None = None,
     jobs: int | None = None,
-    devices: Sequence[int | str] = (),
+    devices: str | int | Sequence[int | str] = (),
     scheduler: str | None = None,
     timeout: float | None = None,
     budget: float | None = None,
     max_memory: int | None = None,
     repeat: int | None = None,
     model_as: str | None = None,
-    with_files: Sequence[str] = (),
+    with_files: PathLike | Sequence[PathLike] = (),
     keep_io: bool = False,
     keep_names: bool = False,
     keep_weights: bool = False,
     all_failures: bool = False,
-    also_on: Sequence[str] = (),
+    also_on: PathLike | Sequence[PathLike] = (),
     progress: bool | None = None,
+    debug: bool = False,
 ) -> Result:
     """Shrink a failing model to the smallest one with the same failure.
 
@@ -82,28 +79,25 @@ def reduce(
         python=python,
         output=None if output is None else Path(output),
         jobs=jobs,
-        devices=tuple(map(str, devices)),
+        devices=split_devices(devices),
         scheduler=scheduler,
         timeout=timeout,
         budget=budget,
         max_memory=max_memory,
         repeat=repeat,
         model_as=model_as,
-        with_files=tuple(with_files),
+        with_files=one_or_more(with_files),
         keep_io=keep_io,
         keep_names=keep_names,
         keep_weights=keep_weights,
         all_failures=all_failures,
-        also_on=(also_on,) if isinstance(also_on, str) else tuple(also_on),
+        also_on=one_or_more(also_on),
     )
-    display = Notebook() if progress is not False and in_notebook() else Terminal() if progress else Display()
-    return run(model, settings, display, started)
+    display = _display(progress)
+    return run_pipeline(model, settings, Debugging(display) if debug else display, started)
 
 
-def signature(log: str | bytes | os.PathLike[str]) -> Signature | None:
-    """The root failure in a log, given as text, as bytes or as a `Path`; None if it has none."""
-    if isinstance(log, os.PathLike):
-        lines = log_lines(Path(log))
-    else:
-        lines = read_lines(io.BytesIO(log.encode(errors="replace") if isinstance(log, str) else log))
-    return next(iter(find_failures(lines)), None)
+def _display(progress: bool | None) -> Display:
+    if progress is not False and in_notebook():
+        return Notebook()
+    return Terminal() if progress else Display()

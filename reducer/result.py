@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import onnx
 
 from oracles.logs.signature import Signature
-from reducer.folder import Folder
+from reducer.output.folder import Folder
+from reducer.output.writer import Output
+from reducer.report.as_json import as_json
+from reducer.report.data import Report
 from reducer.report.notebook import summary_html
-from reducer.report.summary import Summary
 
 if TYPE_CHECKING:
     import onnx_graphsurgeon
@@ -23,14 +26,14 @@ class Result:
     """The smallest model found, and the folder with its report."""
 
     folder: Path
-    _summary: Summary
+    _report: Report
     _files: tuple[str, ...]
     others: tuple["Result", ...] = ()  # with `all_failures`, one for each further failure
     _keep_alive: Any = field(default=None, compare=False)  # a temporary folder
 
     @cached_property
     def model(self) -> onnx.ModelProto:
-        return onnx.load(self.folder / "model.onnx")
+        return onnx.load(self.folder / self._report.model_file)
 
     @property
     def graph(self) -> "onnx_graphsurgeon.Graph":
@@ -40,21 +43,21 @@ class Result:
 
     @property
     def signature(self) -> Signature:
-        return self._summary.signature
+        return self._report.signature
 
     @property
     def status(self) -> str:
         """`minimal`, or `stopped` with the reason in `report["reason"]`."""
-        return self._summary.status
+        return self._report.status
 
     @property
     def interrupted(self) -> bool:
-        return self._summary.interrupted
+        return self._report.interrupted
 
     @property
     def report(self) -> dict[str, Any]:
         """The content of report.json."""
-        return self._summary.to_json()
+        return as_json(self._report)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Copy the result's files to a folder, and return that folder."""
@@ -71,7 +74,15 @@ class Result:
         return target.path
 
     def __repr__(self) -> str:
-        return f"<Result: {self._summary.headline}>"
+        return f"<Result: {self._report.headline}>"
 
     def _repr_html_(self) -> str:
-        return "".join(summary_html(one._summary) for one in (self, *self.others))
+        return "".join(summary_html(one._report) for one in (self, *self.others))
+
+
+def result_of(output: Output, report: Report, others: Sequence[Report]) -> Result:
+    further = []
+    for number, other in enumerate(others, 2):
+        subfolder = f"failure-{number}"
+        further.append(Result(output.path / subfolder, other, output.files(subfolder), (), output.temporary))
+    return Result(output.path, report, output.files(), tuple(further), output.temporary)

@@ -1,6 +1,6 @@
 """Everything that the user can ask for, checked once."""
 
-import math
+import numbers
 import os
 import re
 import shlex
@@ -8,12 +8,16 @@ import signal as signals
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oracles.errors import UsageError
-from oracles.function import Check
-from oracles.target import Wanted
+from oracles.targets.wanted import Wanted
+
+if TYPE_CHECKING:
+    from oracles.backends.function import Check
 
 BUILDERS = ("tensorrt", "tensorrt_rtx", "trtexec", "onnxruntime")
+LARGEST = {"jobs": 1024, "timeout": 10**9, "budget": 10**9, "max_memory": 10**9, "repeat": 999}
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Settings:
     signal: str | int | None = None
     flags: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
-    oracle: Check | None = None
+    oracle: "Check | None" = None
     log: Path | None = None
     builder: str | None = None
     provider: str = "cpu"
@@ -49,17 +53,24 @@ class Settings:
     also_on: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for name in ("jobs", "timeout", "budget", "max_memory", "repeat"):
+        for name, most in LARGEST.items():
             value = getattr(self, name)
-            if value is not None and not (value > 0 and math.isfinite(value)):
-                raise UsageError(f"--{name.replace('_', '-')} must be a number above 0, not {value}")
+            kinds = numbers.Real if name in ("timeout", "budget") else numbers.Integral
+            if value is not None and not (isinstance(value, kinds) and 0 < float(value) <= most):
+                raise UsageError(
+                    f"--{name.replace('_', '-')} must be a number above 0 and up to {most:,}, not {value!r}"
+                )
+        if self.exit_status is not None and not -65 < self.exit_status < 1 << 32:
+            raise UsageError(f"--exit-status {self.exit_status}: no process ends with that; for a crash, use --signal")
+        if any("\0" in word for word in (*self.command, *self.flags)):
+            raise UsageError("a command or a flag cannot hold a NUL character")
         if self.builder not in (None, *BUILDERS):
             raise UsageError(f"--builder {self.builder}: choose one of {', '.join(BUILDERS)}")
         if self.match is not None and not self.match.strip():
             raise UsageError("--match is empty; leave it out to select the root failure")
         try:
             re.compile(self.regex or "")
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise UsageError(f"--regex {self.regex!r}: {error}") from None
         given = {
             "a command": self.command,
@@ -101,6 +112,15 @@ def _number(signal: str | int) -> int:
         if name == known.name or str(signal) == str(known.value):
             return known.value
     raise UsageError(f"--signal {signal}: no such signal; give one such as SIGSEGV")
+
+
+def split_devices(devices: str | int | Sequence[int | str]) -> tuple[str, ...]:
+    listed = str(devices).split(",") if isinstance(devices, str | int) else map(str, devices)
+    return tuple(filter(None, map(str.strip, listed)))
+
+
+def one_or_more(items: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
+    return (os.fspath(items),) if isinstance(items, str | os.PathLike) else tuple(os.fspath(one) for one in items)
 
 
 def split_words(text: str | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+from oracles.hosting.job import Job
 from reducer.graph import walk
 
 ROOT = Path(__file__).parents[1]
@@ -83,6 +84,11 @@ def script(path, source):
     path.write_text(f"#!{sys.executable}\n{source}")
     path.chmod(0o755)
     return path
+
+
+def source_job(source, **options):
+    """A job that runs Python source, which may call `note` and read `model`."""
+    return Job("tests.standins.any_source:run", {"source": source}, **options)
 
 
 def wait_until(condition, seconds=60):

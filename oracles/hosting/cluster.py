@@ -13,10 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from oracles.errors import Cancelled, MachineError, UsageError
-from oracles.hosting.job import HostSetup, Job
+from oracles.hosting.job import HostSetup, Imported, Job, Outcome
 from oracles.hosting.link import Link, file_chunks
 from oracles.hosting.pool import Pool
-from oracles.observation import Observation
 
 try:
     import distributed
@@ -61,7 +60,7 @@ class _Withdrawn(threading.Event):
         return not _wanted(self.worker, self.key)
 
 
-def _move_in(lease: str, setup: HostSetup) -> dict[str, Any]:
+def _move_in(lease: str, setup: HostSetup) -> Imported:
     _tenants[lease] = _Tenant(lease, setup)
     return _tenants[lease].link.start()
 
@@ -73,7 +72,7 @@ def _store(lease: str, name: str, first: bool, chunk: bytes) -> None:
         file.write(chunk)
 
 
-def _run(lease: str, job: Job, fresh: bool) -> Observation | None:
+def _run(lease: str, job: Job, fresh: bool) -> Outcome | None:
     tenant = _tenants[lease]
     with tenant.busy, contextlib.suppress(Cancelled):
         if fresh:
@@ -88,11 +87,11 @@ class Cluster:
     def __init__(self, address: str, setup: HostSetup) -> None:
         try:
             self.client = distributed.Client(address, timeout=15, set_as_default=False)
-        except (OSError, ValueError) as error:
+        except Exception as error:  # Dask reports a dead or mistyped address in many ways
             raise MachineError(f"cannot reach the Dask scheduler at {address}: {error}") from None
         self.setup = setup
         self.taken: set[str] = set()
-        self.builder: dict[str, Any] | None = None
+        self.builder: Imported | None = None
         self.choosing = threading.Lock()
 
     def workers(self) -> list[str]:
@@ -128,7 +127,7 @@ class WorkerSlot:
         self.lease: Any = None
         self.sent: set[str] = set()
 
-    def start(self) -> dict[str, Any]:
+    def start(self) -> Imported:
         cluster = self.cluster
         if not self.worker:
             with cluster.choosing:
@@ -143,12 +142,11 @@ class WorkerSlot:
             with cluster.choosing:
                 cluster.builder = cluster.builder or builder
             if builder != cluster.builder:
-                both = (" ".join(map(str, info.values())) or "no builder" for info in (builder, cluster.builder))
-                raise MachineError("the Dask workers have different builders: " + " and ".join(both))
+                raise MachineError(f"the Dask workers have different builders: {builder} and {cluster.builder}")
         assert cluster.builder is not None
         return cluster.builder
 
-    def run(self, job: Job, cancel: threading.Event) -> Observation:
+    def run(self, job: Job, cancel: threading.Event) -> Outcome:
         try:
             self.start()
             for name in set(job.weights.files) - self.sent:
@@ -156,14 +154,16 @@ class WorkerSlot:
                     self._call(cancel, _store, name, index == 0, chunk)
                 self.sent.add(name)
             fresh, self.fresh = self.fresh, False
-            return self._call(cancel, _run, job, fresh) or Observation(None, fault="Dask withdrew the build")
+            return self._call(cancel, _run, job, fresh) or Outcome(None, fault="Dask withdrew the build")
         except (Cancelled, MachineError):
             raise
         except Exception as error:  # Dask reports a lost worker in many ways
             with self.cluster.choosing:
                 self.cluster.taken.discard(self.worker)
             self.worker, self.lease = "", None
-            return Observation(None, fault=f"a Dask worker was lost: {error}")
+            if self.cluster.client.status != "running":
+                raise MachineError(f"the Dask scheduler was lost: {error}") from None
+            return Outcome(None, fault=f"a Dask worker was lost: {error}")
 
     def _call(self, cancel: threading.Event, function: Callable[..., Any], *args: Any) -> Any:
         return self.cluster.call(self.worker, cancel, function, self.lease.key, *args).result(60)

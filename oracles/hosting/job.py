@@ -1,25 +1,36 @@
-"""One run of a script or a command, with the files that it needs."""
+"""One run of a task or a command, with the files that it needs, and how it ended."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
+from oracles.landmarks import Landmark
 from oracles.request import Weights
-
-# The host replaces these in arguments and environment values.
-TRIAL_FOLDER = "\0trial"
-HOST_PYTHON = "\0python"
 
 
 @dataclass(frozen=True)
 class Job:
-    script: str = ""  # Python source. It finds the model in sys.argv[1] and may call note(**facts).
+    task: str = ""  # a function of oracles/worker, as ".module:function"
+    arguments: Mapping[str, Any] = field(default_factory=dict)  # its keyword arguments, fit for JSON
     argv: tuple[str, ...] = ()  # or else a command
     model: str = "model.onnx"  # which of the files is the model
     files: Mapping[str, bytes] = field(default_factory=dict)
-    links: Mapping[str, str] = field(default_factory=dict)  # name -> a path on the host's machine
+    links: Mapping[str, str] = field(default_factory=dict)  # name in the trial's folder -> path on the host's machine
+    copies: Mapping[str, str] = field(default_factory=dict)  # name in the host's folder -> path on the host's machine
     weights: Weights = field(default_factory=Weights)
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: float | None = None
+    landmarks: Mapping[str, Landmark] = field(default_factory=dict)  # texts to watch the output for
+    stop_at: tuple[Landmark, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int | None  # negative for a signal; None when the process was ended from outside
+    output: str = ""
+    seconds: float = 0.0
+    fault: str = ""  # what went wrong with the machine, if anything
+    notes: Mapping[str, Any] = field(default_factory=dict)  # what the task noted, for whoever wrote the job to read
 
 
 @dataclass(frozen=True)
@@ -30,3 +41,15 @@ class HostSetup:
     memory: int | None = None  # bytes that one job may hold
     wanted: str = ""  # lines with this text are kept when a long output is clipped
     fork: bool = True
+
+
+@dataclass(frozen=True)
+class Imported:
+    """The first of a host's modules that is installed."""
+
+    module: str = ""  # empty when there is none
+    version: str = ""
+    broken: str = ""  # why importing it failed
+
+    def __str__(self) -> str:
+        return f"{self.module} {self.version or self.broken}" if self.module else "no builder"

@@ -10,36 +10,24 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from oracles.errors import Cancelled, MachineError
-from oracles.hosting.job import HostSetup, Job
-from oracles.observation import Observation
+from oracles.hosting.job import HostSetup, Imported, Job, Outcome
+from oracles.worker.boot import READY
 
-READY = b"reduce-host-ready"
 START_SECONDS = 300
 
 
+@cache
 def _boot_line() -> bytes:
     """One line for `python -i`, the only way in that needs no quoting through ssh or docker."""
-    folder = resources.files("oracles.hosting")
-    source = "\n".join(folder.joinpath(name).read_text("utf-8") for name in ("crash_site.py", "host.py"))
-    program = (
-        "import os, sys, traceback\n"
-        "try:\n"
-        "    sys.path[:] = [entry for entry in sys.path if entry]\n"
-        f"    source = {source!r}\n"
-        "    exec(source)\n"
-        f"    os.write(1, {READY!r} + b'\\n')\n"
-        "    Host(source, watch_for_crashes).serve()\n"
-        "except Exception:\n"
-        "    traceback.print_exc()\n"
-        "finally:\n"
-        "    os._exit(0)\n"
-    )
-    return f"exec({program!a})\n".encode()
+    files = [file for file in resources.files("oracles.worker").iterdir() if file.name.endswith(".py")]
+    sources = {file.name: file.read_text("utf-8") for file in files}
+    return f"exec({sources['boot.py']!a}); boot({sources!a})\n".encode()
 
 
 class Link:
@@ -48,13 +36,13 @@ class Link:
     def __init__(self, setup: HostSetup) -> None:
         self.setup = setup
         self._process: subprocess.Popen[bytes] | None = None
-        self._info: dict[str, Any] = {}
+        self._imported = Imported()
         self._serial = 0
 
-    def start(self) -> dict[str, Any]:
+    def start(self) -> Imported:
         """Which module the host imported, and its version."""
         if self._process and self._process.poll() is None:
-            return self._info
+            return self._imported
         self.close()
         argv = [*(self.setup.python or [sys.executable]), "-u", "-q", "-i"]
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
@@ -74,22 +62,22 @@ class Link:
             while READY not in self._next(START_SECONDS):  # a login may print a greeting first
                 pass
             self._send({"modules": self.setup.modules, "env": dict(self.setup.env), "fork": self.setup.fork})
-            self._info = json.loads(self._next(START_SECONDS))
+            self._imported = Imported(**json.loads(self._next(START_SECONDS)))
         except (OSError, EOFError, queue.Empty) as error:
             self._errors.seek(0)
             said = self._errors.read().decode(errors="replace").replace(">>>", "").strip().splitlines()
             self.close()
             cause = said[-1] if said else str(error) or "it did not answer"
             raise MachineError(f"cannot start a build worker with `{shlex.join(argv[:-3])}`: {cause}") from None
-        return self._info
+        return self._imported
 
-    def run(self, job: Job, cancel: threading.Event) -> Observation:
+    def run(self, job: Job, cancel: threading.Event) -> Outcome:
         self.start()
         try:
             self._submit(job)
             while True:
                 with contextlib.suppress(queue.Empty):
-                    seen = Observation(**json.loads(self._next(0.05)))
+                    seen = Outcome(**json.loads(self._next(0.05)))
                     if seen.fault:  # a file may not have arrived whole
                         self._sent.clear()
                     return seen
@@ -99,7 +87,7 @@ class Link:
                     raise Cancelled
         except (OSError, EOFError, queue.Empty) as error:
             self.close()
-            return Observation(None, fault=f"the build worker was lost: {error}")
+            return Outcome(None, fault=f"the build worker was lost: {error}")
         except KeyboardInterrupt:
             self.close()
             raise
@@ -126,17 +114,21 @@ class Link:
         self._send(
             {
                 "id": self._serial,
-                "script": job.script,
+                "task": job.task,
+                "arguments": dict(job.arguments),
                 "argv": job.argv,
                 "model": job.model,
                 "links": dict(job.links),
+                "copies": dict(job.copies),
                 "env": dict(job.env),
+                "landmarks": dict(job.landmarks),
+                "stop_at": job.stop_at,
                 "timeout": job.timeout,
                 "memory": self.setup.memory,
                 "wanted": self.setup.wanted,
                 "store": "" if remote else folder,
-                "placement": "" if not job.weights.files else "inside" if job.argv else "beside",
-                "sent": sent or [(f"trial-{self._serial}/empty", 0)],
+                "has_weights": bool(job.weights.files),
+                "sent": sent,
             }
         )
         for data in job.files.values():

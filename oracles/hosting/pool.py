@@ -4,18 +4,15 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 from oracles.errors import Cancelled
-from oracles.hosting.job import HostSetup, Job
-from oracles.hosting.link import Link
-from oracles.observation import Observation
+from oracles.hosting.job import Imported, Job, Outcome
 
 
 class Slot(Protocol):
-    def start(self) -> dict[str, Any]: ...
-    def run(self, job: Job, cancel: threading.Event) -> Observation: ...
+    def start(self) -> Imported: ...
+    def run(self, job: Job, cancel: threading.Event) -> Outcome: ...
     def close(self) -> None: ...
 
 
@@ -30,7 +27,7 @@ class Pool:
         for slot in reversed(slots):
             self._idle.put(slot)
 
-    def run(self, job: Job, cancel: threading.Event | None = None, fresh: bool = False) -> Observation:
+    def run(self, job: Job, cancel: threading.Event | None = None, fresh: bool = False) -> Outcome:
         cancel = cancel or threading.Event()
         # A command with external data works in the weights' folder, where it must be alone.
         with self._weights_folder if job.argv and job.weights.files else nullcontext():
@@ -51,23 +48,3 @@ class Pool:
         for slot in self.slots:
             slot.close()
         self._on_close()
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Where builds run, and how many at once."""
-
-    setup: HostSetup
-    jobs: int | None = None
-    devices: tuple[str, ...] = ()
-    scheduler: str = ""
-
-    def open(self, *modules: str) -> Pool:
-        setup = replace(self.setup, modules=modules)
-        if self.scheduler:
-            from oracles.hosting.cluster import cluster_pool
-
-            return cluster_pool(self.scheduler, setup, self.jobs)
-        setups = [replace(setup, env={**setup.env, "CUDA_VISIBLE_DEVICES": gpu}) for gpu in self.devices] or [setup]
-        links = [Link(setups[index % len(setups)]) for index in range(self.jobs or len(setups))]
-        return Pool(links, remote=bool(setup.python))

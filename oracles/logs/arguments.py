@@ -2,7 +2,7 @@
 
 import re
 
-from oracles.profile import without_brackets
+from oracles.shapes import without_brackets
 
 WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|<[\w .-]+>|[^\s<>|;&])+|\S""")
 LISTED = r"""\s*,\s*(?:\w*Path\()?(?:'([^']*)'|"([^"]*)")\)?"""

@@ -10,8 +10,8 @@ from oracles.flags import ROLES, Role, known_flags
 from oracles.logs import arguments, polygraphy
 from oracles.logs.dialects import RELEASE
 from oracles.logs.text import plain, without_markup
-from oracles.profile import read_profile
 from oracles.request import Flag
+from oracles.shapes import read_profiles
 
 PROGRAMS = ("trtexec", "tensorrt_rtx", "polygraphy")
 START = re.compile(
@@ -120,7 +120,7 @@ def _parsed(mention: _Mention) -> PastedCommand:
             raise UsageError(f"{flag.name} holds the placeholder {unfilled[0]}; replace it with the real value")
         else:
             flags.append(flag)
-    read_profile(flags)
+    read_profiles(flags)
     return PastedCommand(model, tuple(flags), left_out)
 
 

@@ -2,28 +2,19 @@
 
 from collections.abc import Collection
 
-from reducer.case import Case
 from reducer.graph import walk
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft
 from reducer.graph.facts import Facts
+from reducer.graph.index import layers
 
 
 def with_computations(case: Case, chosen: Collection[int]) -> set[int]:
     """`chosen`, with the computations of shapes and weights that it reads, and without those that it doesn't."""
     index = case.index
-    static = case.remember(_static_nodes)
     # A computation that ends the graph is there for its own sake.
-    keep = {at for at in chosen if at not in static or at not in index.children} or set(chosen)
-    pending = list(keep)
-    while pending:
-        fresh = {parent for parent in index.parents[pending.pop()] if parent in static} - keep
-        keep |= fresh
-        pending += fresh
-    return keep
-
-
-def _static_nodes(case: Case) -> frozenset[int]:
-    return frozenset(case.index.position[name] for name in case.index.static if name in case.index.position)
+    keep = {at for at in chosen if at not in index.computations or at not in index.children} or set(chosen)
+    return keep.union(*layers(index.to_computations, keep))
 
 
 def extract(case: Case, chosen: Collection[int], facts: Facts) -> Case:

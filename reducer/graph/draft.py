@@ -1,25 +1,39 @@
 """A case being edited, and the repairs that make it a whole model again."""
 
 import itertools
-import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from types import MappingProxyType
 
 from onnx import GraphProto, NodeProto, TensorProto, helper
 
-from oracles.request import Flag, Range
-from reducer.case import Case
+from oracles.profile import Profile, Range
+from oracles.request import Flag, Port
 from reducer.graph import infer, names, prune, walk
+from reducer.graph.case import Case
 from reducer.graph.facts import Fact, Facts, Size
 from reducer.graph.start import matches
 from reducer.graph.values import filled, is_integer, numpy_type
 from reducer.graph.weights import byte_size
 
 LARGEST_SYNTHETIC = 1 << 26  # bytes of tensors that one edit may put in memory
+NONE: Mapping[str, str] = MappingProxyType({})
 
 
 class Unrepairable(Exception):
     """Too little is known about a tensor to put something in its place."""
+
+
+def _by_axis(spans: list[Range]) -> list[tuple[Size, ...]]:
+    """For each axis of a tensor, its range in each profile."""
+    return list(zip(*(zip(*span) for span in spans)))
+
+
+def _growing(values: Range) -> Range:
+    """A profile's values must grow from min to max, though those that were seen need not."""
+    columns = list(zip(*values))
+    return Range(tuple(map(min, columns)), values.opt, tuple(map(max, columns)))
 
 
 class Draft:
@@ -27,16 +41,23 @@ class Draft:
         self.base, self.facts = case, facts
         self.model = walk.copied(case.model)
         self.graph = self.model.graph
-        self.shapes, self.values = dict(case.shapes), dict(case.values)
-        self.flags, self.origins = case.flags, case.origins
+        self.set_profiles(case.profiles)
+        self.flags, self.provenance = case.flags, case.provenance
         self._room = LARGEST_SYNTHETIC
-        self._taken: set[str] | None = None
+        self._new_names: set[str] = set()
         self._numbers: dict[str, Iterator[int]] = {}
-        self._symbols: dict[Size, str] = {}
+        self._symbols: dict[tuple[Size, ...], str] = {}  # by a dimension's range in each profile
+        self._dimension_names: set[str] | None = None
         for value in walk.real_inputs(self.graph):
-            for dim, size in zip(walk.tensor_type(value.type).shape.dim, zip(*self.shapes.get(value.name, ()))):
+            spans = [shapes[value.name] for shapes in self.shapes if value.name in shapes]
+            for dim, sizes in zip(walk.tensor_type(value.type).shape.dim, _by_axis(spans)):
                 if dim.dim_param:
-                    self._symbols.setdefault(size, dim.dim_param)
+                    self._symbols.setdefault(sizes, dim.dim_param)
+
+    def set_profiles(self, profiles: tuple[Profile, ...]) -> None:
+        """`shapes` and `values` hold one dictionary for each profile, which an edit may change."""
+        self.shapes = [dict(profile.shapes) for profile in profiles]
+        self.values = [dict(profile.values) for profile in profiles]
 
     def sites(self, positions: Iterable[int]) -> list[walk.Site]:
         """This draft's nodes at these positions of the base's `index.sites`. Ask before adding or removing any."""
@@ -51,33 +72,37 @@ class Draft:
 
     def fresh(self, letter: str) -> str:
         """A neutral name that is not in use."""
-        if self._taken is None:
-            self._taken = set(self.base.names)
-        numbers = self._numbers.setdefault(letter, itertools.count())
-        name = next(name for number in numbers if (name := f"{letter}{number}") not in self._taken)
-        self._taken.add(name)
+        taken, numbers = self.base.names, self._numbers.setdefault(letter, itertools.count())
+        name = next(name for number in numbers if (name := f"{letter}{number}") not in taken)
+        self._new_names.add(name)
         return name
 
     def add_input(self, name: str, fact: Fact) -> None:
         """Dimensions that were seen to move together share a name, so the builder takes them to be equal."""
-        assert fact.shape is not None
-        symbols: list[str | None] = []
-        for size, varies in zip(zip(*fact.shape), fact.dynamic):
-            if varies and size not in self._symbols:
-                used = {
-                    *self._symbols.values(),
-                    *(dim.dim_param for dim in names.named_dimensions(self.model)),
-                }
-                self._symbols[size] = next(f"d{n}" for n in itertools.count() if f"d{n}" not in used)
-            symbols.append(self._symbols[size] if varies else None)
+        facts = (fact, *fact.further)
+        spans = [one.shape for one in facts if one.shape is not None]
+        symbols = [self._symbol(sizes) if varies else None for sizes, varies in zip(_by_axis(spans), fact.dynamic)]
         self.graph.input.add(name=name, type=fact.declared(symbols))
-        if any(fact.dynamic):
-            self.shapes[name] = fact.shape
-        elif is_integer(fact.data_type) and len(fact.dynamic) <= 1 and (fact.values or name in self.base.index.sizing):
-            columns = list(zip(*(fact.values or [(1,) * math.prod(fact.shape.opt)] * 3)))
-            self.values[name] = Range(tuple(map(min, columns)), tuple(c[1] for c in columns), tuple(map(max, columns)))
-        elif fact.values:
-            self.values[name] = fact.values
+        could_be_sizes = is_integer(fact.data_type) and len(fact.dynamic) <= 1
+        for shapes, values, one, span in zip(self.shapes, self.values, facts, spans):
+            if any(fact.dynamic):
+                shapes[name] = span
+            elif could_be_sizes and one.values:
+                values[name] = _growing(one.values)
+            elif one.values:
+                values[name] = one.values
+            elif could_be_sizes and name in self.base.index.sizing:
+                values[name] = Port(name, "int64", span.opt).shape_values(Profile())
+
+    def _symbol(self, sizes: tuple[Size, ...]) -> str:
+        if self._dimension_names is None:
+            self._dimension_names = {dim.dim_param for dim in names.named_dimensions(self.model)}
+        if sizes not in self._symbols:
+            symbol = next(f"d{n}" for n in itertools.count() if f"d{n}" not in self._dimension_names)
+            self._symbols[sizes] = symbol
+            self._dimension_names.add(symbol)
+            self._new_names.add(symbol)
+        return self._symbols[sizes]
 
     def reserve(self, data_type: int, dims: Iterable[int]) -> None:
         """Call before making a tensor, so that no edit of a huge model fills the memory."""
@@ -128,9 +153,11 @@ class Draft:
         """Make the readers of each tensor read another. An output that would only repeat an input is dropped."""
 
         def source(name: str) -> str:
-            while name in sources:
+            for _ in range(len(sources) + 1):
+                if name not in sources:
+                    return name
                 name = sources[name]
-            return name
+            raise Unrepairable(name)  # a body's input shadows the outer tensor that it would be replaced by
 
         for graph in [self.graph, *walk.nested(self.graph)]:
             for node in graph.node:
@@ -150,13 +177,30 @@ class Draft:
                     else:
                         graph.node.append(self.new_node("Identity", [wanted], [value.name]))
 
-    def rename(self, tensors: Mapping[str, str]) -> None:
+    def rename(
+        self,
+        tensors: Mapping[str, str] = NONE,
+        dimensions: Mapping[str, str] = NONE,
+        nodes: Callable[[NodeProto], str] | None = None,
+    ) -> None:
+        """The profiles, the flags and the provenance follow."""
+        origins = [(node, self.provenance.origin(node)) for node in walk.all_nodes(self.model)]
         for scope in walk.roots(self.model):
             names.rename_tensors(scope, lambda name: tensors.get(name, name))
-        self.shapes = {tensors.get(name, name): span for name, span in self.shapes.items()}
-        self.values = {tensors.get(name, name): span for name, span in self.values.items()}
-        self.origins = {tensors.get(name, name): origin for name, origin in self.origins.items()}
-        self.follow("tensor", {name: [tensors.get(name, name)] for name in names.tensor_names(self.base.model)})
+        for dim in names.named_dimensions(self.model):
+            dim.dim_param = dimensions.get(dim.dim_param, dim.dim_param)
+        self.shapes = [{tensors.get(name, name): span for name, span in one.items()} for one in self.shapes]
+        self.values = [{tensors.get(name, name): span for name, span in one.items()} for one in self.values]
+        if any(flag.binds for flag in self.flags):
+            self.follow("tensor", {name: [tensors.get(name, name)] for name in names.tensor_names(self.base.model)})
+        if nodes:
+            renamed = defaultdict(list)
+            for node, _ in origins:
+                old, node.name = node.name, nodes(node)
+                renamed[old].append(node.name)
+            self.follow("node", renamed)
+        self.provenance = self.provenance.with_origins(origins).renamed(tensors, dimensions)
+        self._new_names -= {*tensors.values(), *dimensions.values()}
 
     def follow(self, binds: str, renamed: Mapping[str, list[str]]) -> None:
         """Let flags follow new names. A pattern is spelled out, as the new names no longer fit it."""
@@ -174,20 +218,22 @@ class Draft:
     def finish(self, reshaped: bool = True, spare: Collection[str] | None = None) -> Case:
         """Remove what the edit left unused. `reshaped` says that declared shapes may no longer hold."""
         prune.sweep(self.model, self.base.index.idle if spare is None else spare)
-        if not self.graph.output or (
-            not any(node.op_type != "Constant" for node in self.graph.node) and self.base.nodes
-        ):
+        only_constants = all(node.op_type == "Constant" for node in self.graph.node)
+        if not self.graph.output or (only_constants and self.base.nodes):
             raise Unrepairable("nothing is left")
         if reshaped:
             infer.retype(self.model, self._guess)
         inputs = {value.name for value in walk.real_inputs(self.graph)}
-        return Case(
-            type(self.model).FromString(self.model.SerializeToString()),  # frees the memory of what was removed
-            {name: span for name, span in self.shapes.items() if name in inputs},
-            {name: span for name, span in self.values.items() if name in inputs},
-            tuple(map(self._still_named, self.flags)),
-            self.origins,
-            self.base.tidy,
+
+        def of_inputs(spans: dict[str, Range]) -> dict[str, Range]:
+            return {name: span for name, span in spans.items() if name in inputs}
+
+        return replace(
+            self.base,
+            model=type(self.model).FromString(self.model.SerializeToString()),  # frees the memory of what was removed
+            profiles=tuple(Profile(of_inputs(a), of_inputs(b)) for a, b in zip(self.shapes, self.values)),
+            flags=tuple(map(self._still_named, self.flags)),
+            provenance=self.provenance.without(self._new_names),
         )
 
     def _guess(self, name: str) -> walk.TypeProto | None:

@@ -7,12 +7,13 @@ from typing import Any
 
 from onnx import GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto, helper
 
-from oracles.request import POINTS, Range
-from oracles.runtime import SMALL
-from reducer.case import Case
+from oracles.backends.onnxruntime import SMALL
+from oracles.profile import POINTS, Profile, Range
 from reducer.graph import infer, walk
+from reducer.graph.case import Case
 from reducer.graph.flatten import COPY, with_bodies_exposed
-from reducer.graph.probe import Prober, without_plugins
+from reducer.graph.plugins import without_plugins
+from reducer.graph.probe import Prober
 from reducer.graph.values import is_integer, numpy_type
 
 Size = tuple[int, int, int]  # one dimension at min, opt and max
@@ -25,6 +26,7 @@ class Fact:
     shape: Range | None = None  # None when even the rank is unknown
     dynamic: tuple[bool, ...] = ()
     values: Range | None = None
+    further: tuple["Fact", ...] = ()  # under each profile after the first
 
     @property
     def data_type(self) -> int:
@@ -58,7 +60,8 @@ class Facts:
 
     def __init__(self, case: Case, prober: Prober, within: Collection[int] | None = None, deep: bool = False) -> None:
         """`within` limits the work to some top-level nodes and their ancestors; `deep` looks inside bodies."""
-        self.case = case
+        self._further = [Facts(case.only(at), prober, within, deep) for at in range(1, len(case.profiles))]
+        self.case = case = case.only(0)
         self._has_plugins = bool(walk.plugin_nodes(case.model))
         self.symbols: dict[str, Size] = {}
         self.model = self._observable(within, deep)
@@ -73,6 +76,18 @@ class Facts:
         self._copies = {name.lstrip(COPY): name for name in sorted(self.types, key=len) if name.startswith(COPY)}
 
     def get(self, name: str) -> Fact | None:
+        first = self._get(name)
+        if not self._further or first is None or first.shape is None:
+            return first
+        further = [fact for facts in self._further if (fact := facts.get(name))]
+        shapes = [fact.shape for fact in (first, *further) if fact.shape and len(fact.dynamic) == len(first.dynamic)]
+        if len(shapes) <= len(self._further):
+            return Fact(first.type)
+        sizes = [set(column) for column in zip(*(point for shape in shapes for point in shape))]
+        dynamic = tuple(varies or len(taken) > 1 for varies, taken in zip(first.dynamic, sizes))
+        return replace(first, dynamic=dynamic, further=tuple(further))
+
+    def _get(self, name: str) -> Fact | None:
         if name not in self._known:
             self._known[name] = self._derive(self._copies.get(name, name))
         found = self._known[name]
@@ -243,4 +258,13 @@ def _stretched(case: Case) -> Case:
             shapes[port.name] = span._replace(
                 max=tuple(2 * low if dim < 0 and low == high else low for dim, low, high in sizes)
             )
-    return replace(case, shapes=shapes)
+    return replace(case, profiles=(Profile(shapes, case.values),))
+
+
+def facts_of(case: Case, prober: Prober, deep: bool = False) -> Facts:
+    """Kept with the case, since they are costly."""
+    key = (Facts, deep and len(case.index.sites) > len(case.index.top))
+    if key not in case.memo:
+        case.memo[key] = Facts(case, prober, deep=key[1])
+    facts: Facts = case.memo[key]
+    return facts

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oracles.errors import UsageError
-from oracles.profile import shape_text
 from oracles.request import Port, Range
+from oracles.shapes import shape_text
 
 Feed = dict[str, NDArray[Any]]  # one value for each input
 Given = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]

@@ -1,12 +1,17 @@
 """Who makes and who reads each tensor of a model."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
 
 from onnx import ModelProto, NodeProto
 
 from reducer.graph import walk
+
+if TYPE_CHECKING:
+    import networkx
 
 LOOK_BACK = 64
 SHAPE_READERS = ("Shape", "Size")
@@ -94,24 +99,39 @@ class Index:
             found.discard("")
         return frozenset(found)
 
+    @cached_property
+    def upstream(self) -> "networkx.DiGraph":
+        """An edge from each position in `top` to those that it reads."""
+        return _digraph(range(len(self.top)), ((at, one) for at, some in enumerate(self.parents) for one in some))
+
+    @cached_property
+    def computations(self) -> frozenset[int]:
+        """Positions in `top` of the nodes that follow from weights and shapes alone."""
+        return frozenset(self.position[name] for name in self.static if name in self.position)
+
+    @cached_property
+    def to_computations(self) -> "networkx.DiGraph":
+        """The edges of `upstream` that lead to such nodes."""
+        edges = ((at, one) for at, some in enumerate(self.parents) for one in some if one in self.computations)
+        return _digraph((), edges)
+
+    @cached_property
+    def sources(self) -> "networkx.DiGraph":
+        """An edge from each tensor, at any depth, to those that it is computed from. Weights are left out."""
+        edges = ((name, source) for name, node in self.maker.items() for source in walk.reads(node))
+        return _digraph(self.maker, (edge for edge in edges if edge[1] not in self.constant))
+
     def ancestors(self, start: Iterable[int]) -> set[int]:
-        found = set(start)
-        pending = list(found)
-        while pending:
-            fresh = set(self.parents[pending.pop()]) - found
-            found |= fresh
-            pending += fresh
-        return found
+        """With the start itself."""
+        return {at for layer in layers(self.upstream, start) for at in layer}
+
+    def descendants(self, start: Iterable[int]) -> set[int]:
+        """With the start itself."""
+        return {at for layer in layers(self.upstream.reverse(copy=False), start) for at in layer}
 
     def earlier(self, name: str) -> Iterator[str]:
-        """The nearest tensors from which this one is computed, nearest first. Weights are left out."""
-        pending, seen = deque([name]), {name}
-        while pending and len(seen) < LOOK_BACK:
-            for source in walk.reads(self.maker[pending.popleft()]):
-                if source not in seen and source not in self.constant:
-                    yield source
-                    seen.add(source)
-                    pending += [source] if source in self.maker else []
+        """The nearest tensors from which this one is computed, nearest first."""
+        return islice(chain.from_iterable(layers(self.sources, [name])), 1, LOOK_BACK)
 
     def _derived(self, sources: tuple[str, ...]) -> frozenset[str]:
         graphs = [self.model.graph, *walk.nested(self.model.graph)]
@@ -121,6 +141,22 @@ class Index:
             if node.op_type in sources or pure:
                 found.update(node.output)
         return frozenset(found - {""})
+
+
+def _digraph(nodes: Iterable[Any], edges: Iterable[tuple[Any, Any]]) -> "networkx.DiGraph":
+    import networkx  # slow to import, and not needed before the first edit
+
+    graph = networkx.DiGraph()
+    graph.add_nodes_from(nodes)
+    graph.add_edges_from(edges)
+    return graph
+
+
+def layers(graph: "networkx.DiGraph", start: Iterable[Any]) -> Iterator[list[Any]]:
+    """The start, then what is one edge away, and so on."""
+    import networkx
+
+    return iter(networkx.bfs_layers(graph, [node for node in start if node in graph]))
 
 
 def count_uses(model: ModelProto) -> Counter[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
@@ -40,7 +41,7 @@ class Source:
     """The user's model, exactly as given."""
 
     name: str
-    data: bytes
+    read: Callable[[], bytes]  # a file is read again, so that the run need not hold it
     folder: Path  # where its external data is
     files: tuple[str, ...]
     digest: str
@@ -50,12 +51,13 @@ def read_model(given: Any) -> tuple[Source, ModelProto]:
     name, data, folder = _read(given)
     model = _parse(name, data)
     _check_structure(name, model)
-    files = _external_files(name, model, folder, given)
+    folder, files = _external_files(name, model, folder, given)
     digest = hashlib.sha256(data)
     for file in files:
         status = (folder / file).stat()
         digest.update(f"{file}:{status.st_size}:{status.st_mtime_ns}".encode())
-    return Source(name, data, folder, files, digest.hexdigest()), model
+    read = Path(given).read_bytes if isinstance(given, str | os.PathLike) else lambda: data
+    return Source(name, read, folder, files, digest.hexdigest()), model
 
 
 def _read(given: Any) -> tuple[str, bytes, Path]:
@@ -131,7 +133,8 @@ def _check_structure(name: str, model: ModelProto) -> None:
             raise UsageError(f"{name} has a cycle, through {' -> '.join(map(repr, cycle[:6]))}")
 
 
-def _external_files(name: str, model: ModelProto, folder: Path, given: Any) -> tuple[str, ...]:
+def _external_files(name: str, model: ModelProto, folder: Path, given: Any) -> tuple[Path, tuple[str, ...]]:
+    """The folder that holds them, and their names in it."""
     ends: dict[str, int] = {}
     for tensor in filter(is_external, walk.all_tensors(model)):
         try:
@@ -142,10 +145,10 @@ def _external_files(name: str, model: ModelProto, folder: Path, given: Any) -> t
             raise UsageError(f"{name}: the external data entry of {tensor.name!r} is malformed")
         ends[place.location] = max(ends.get(place.location, 0), place.offset + place.length)
     # A model cache links the model and its data into one other folder.
-    homes = {
-        folder.resolve(),
-        *([Path(given).resolve().parent] if isinstance(given, str | os.PathLike) else []),
-    }
+    linked = Path(given).resolve().parent if isinstance(given, str | os.PathLike) else folder
+    homes = {folder.resolve(), linked}
+    if not all(os.path.exists(folder / location) for location in ends):  # or only the model is a link
+        folder = linked
     for location, end in ends.items():
         path = folder / location
         climbs = any(kind(location).anchor or ".." in kind(location).parts for kind in (PurePosixPath, PureWindowsPath))
@@ -155,4 +158,4 @@ def _external_files(name: str, model: ModelProto, folder: Path, given: Any) -> t
             raise UsageError(f"{name}: its external data {path} is missing or unreadable")
         if path.stat().st_size < end:
             raise UsageError(f"{name}: its external data {path} is truncated: {end:,} bytes are needed")
-    return tuple(sorted(ends))
+    return folder, tuple(sorted(ends))

@@ -8,13 +8,14 @@ from fnmatch import fnmatchcase
 from onnx import ModelProto, TensorProto, helper
 
 from oracles.errors import UsageError
-from oracles.profile import shape_text
-from oracles.request import Flag, Port, Range
-from reducer.case import Case
+from oracles.profile import Profile, Range
+from oracles.request import Flag, Port
+from oracles.shapes import Typed, shape_text
 from reducer.graph import walk
+from reducer.graph.case import Case
 from reducer.graph.order import is_tidy
+from reducer.graph.provenance import Provenance
 
-Ranges = Mapping[str, Range]
 NO_VALUES = "input {} is a shape tensor and has no --minShapes/--optShapes/--maxShapes, so its values are set to 1"
 PARSED_TYPES = {
     "HALF": "FLOAT16",
@@ -30,29 +31,22 @@ def matches(name: str, pattern: str) -> bool:
     return name == pattern or ("*" in pattern and fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]")))
 
 
-def first_case(model: ModelProto, shapes: Ranges, values: Ranges, flags: tuple[Flag, ...]) -> Case:
-    origins = {
-        name: node.name or f"the unnamed {node.op_type} that makes {name}"
-        for node in walk.all_nodes(model)
-        for name in node.output
-        if name
-    }
+def first_case(model: ModelProto, profiles: tuple[Profile, ...], flags: tuple[Flag, ...]) -> Case:
     # Parsed anew, the model no longer holds the memory of weights that were moved out of it.
-    return Case(ModelProto.FromString(model.SerializeToString()), shapes, values, flags, origins, is_tidy(model))
+    lean = ModelProto.FromString(model.SerializeToString())
+    return Case(lean, profiles, flags, Provenance.of_users(model), is_tidy(model))
 
 
-def fit_profile(model: ModelProto, profile: Ranges, warn: Callable[[str], None]) -> tuple[Ranges, Ranges]:
+def fit_profile(model: ModelProto, typed: Typed, warn: Callable[[str], None]) -> Profile:
     """The shapes of the dynamic inputs, and the values of those that decide a size."""
     bare = Case(model)
-    for pattern in profile:
+    for pattern in typed:
         if not any(matches(port.name, pattern) for port in bare.inputs):
             listed = ", ".join(port.name for port in bare.inputs[:12]) or "none"
             raise UsageError(f"shapes are given for {pattern!r}, but the model's inputs are: {listed}")
     shapes, values = {}, {}
     for port in bare.inputs:
-        span = profile.get(port.name) or next(
-            (span for name, span in profile.items() if matches(port.name, name)), None
-        )
+        span = typed.get(port.name) or next((span for name, span in typed.items() if matches(port.name, name)), None)
         if -1 in port.dims:
             shapes[port.name] = _fitted(port, span) if span else _default(port, warn)
         elif span and _holds_values(port, span, bare):
@@ -61,8 +55,8 @@ def fit_profile(model: ModelProto, profile: Ranges, warn: Callable[[str], None])
             _fitted(port, span)
         elif port.name in bare.shape_inputs:
             warn(NO_VALUES.format(port.name))
-            values[port.name] = Range(*[(1,) * math.prod(port.dims)] * 3)
-    return shapes, values
+            values[port.name] = port.shape_values(Profile())
+    return Profile(shapes, values)
 
 
 def _holds_values(port: Port, span: Range, case: Case) -> bool:

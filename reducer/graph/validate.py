@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import IntEnum
+from typing import Any
 
 import onnx
 
-from oracles.request import POINTS
-from oracles.runtime import COSTLY
-from reducer.case import Case
+from oracles.backends.onnxruntime import COSTLY
+from oracles.profile import POINTS
 from reducer.graph import walk
+from reducer.graph.case import Case
 from reducer.graph.infer import REJECTIONS
-from reducer.graph.probe import SMALL_GRAPH, Prober, without_plugins
+from reducer.graph.plugins import without_plugins
+from reducer.graph.probe import SMALL_GRAPH, Prober
 from reducer.graph.weights import Extent, is_external, point_to
 
 PLUGIN_DOMAIN = "reduce.plugins"
@@ -85,17 +87,23 @@ class Validator:
     def errors(self, case: Case, points: Sequence[str], thorough: bool = False) -> dict[str, str]:
         """Why onnxruntime does not run the case, for each point at which it does not."""
         runnable = case.remember(_runnable)
-        found = {}
-        for point, outcome in self.prober.run(runnable, points, thorough).items():
-            if isinstance(outcome, str):
-                found[point] = outcome
-                continue
-            for value in case.model.graph.output if runnable.model is case.model else ():
-                if value.name in outcome and value.type.tensor_type.HasField("shape"):
-                    declared, shape = walk.dimensions(value), outcome[value.name][0]
-                    if len(declared) != len(shape) or any(dim not in (-1, size) for dim, size in zip(declared, shape)):
-                        found[point] = f"output {value.name} has shape {shape}, which is not as declared"
+        found: dict[str, str] = {}
+        for number in range(len(case.profiles)):
+            for point, probed in self.prober.run(runnable.only(number), points, thorough).items():
+                if isinstance(probed, str):
+                    found.setdefault(point, probed)
+                elif runnable.model is case.model and (complaint := _undeclared_shape(case, probed)):
+                    found.setdefault(point, complaint)
         return found
+
+
+def _undeclared_shape(case: Case, probed: dict[str, list[Any]]) -> str:
+    for value in case.model.graph.output:
+        if value.name in probed and value.type.tensor_type.HasField("shape"):
+            declared, shape = walk.dimensions(value), probed[value.name][0]
+            if len(declared) != len(shape) or any(dim not in (-1, size) for dim, size in zip(declared, shape)):
+                return f"output {value.name} has shape {shape}, which is not as declared"
+    return ""
 
 
 def _runnable(case: Case) -> Case:

@@ -2,14 +2,14 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable
 
 from onnx import NodeProto
 
-from reducer.case import Case
 from reducer.graph import names, walk
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft
-from reducer.passes.edits import Context, Edits, likely
+from reducer.passes.context import Context
+from reducer.search.edits import Edits, all_at_once
 
 Name = tuple[str, str]  # its kind, and the name
 LETTERS = {"dimension": "d", "graph": "g", "function": "f", "attribute": "a"}
@@ -25,7 +25,7 @@ def drop_remarks(case: Case, context: Context) -> Edits[str]:
             draft.model.DiscardUnknownFields()
         return draft.finish(reshaped=False)
 
-    return likely(list(names.remarks(case.model)), apply, lambda kind: f"without its {kind}")
+    return all_at_once(list(names.remarks(case.model)), apply, lambda kind: f"without its {kind}")
 
 
 def _rename_functions(draft: Draft, new: dict[str, dict[str, str]]) -> None:
@@ -56,14 +56,6 @@ def _rename_functions(draft: Draft, new: dict[str, dict[str, str]]) -> None:
         walk.retain(imports, [domain not in domains[:at] for at, domain in enumerate(domains)])
 
 
-def _rename_nodes(draft: Draft, new: Callable[[NodeProto], str]) -> None:
-    renamed: dict[str, list[str]] = defaultdict(list)
-    for node in walk.all_nodes(draft.model):
-        old, node.name = node.name, new(node)
-        renamed[old].append(node.name)
-    draft.follow("node", renamed)
-
-
 def rename_everything(case: Case, context: Context) -> Edits[Name]:
     model = case.model
     letters = {name: "w" for name in case.index.constant if name not in case.index.maker}
@@ -75,21 +67,24 @@ def rename_everything(case: Case, context: Context) -> Edits[Name]:
         for kind, name in chosen:
             letter = letters.get(name, "t") if kind == "tensor" else LETTERS.get(kind)
             new[kind][name] = draft.fresh(letter) if letter else names.NEUTRAL_DOMAIN
-        draft.rename(new["tensor"])
-        for dim in names.named_dimensions(draft.model):
-            dim.dim_param = new["dimension"].get(dim.dim_param, dim.dim_param)
         for graph in walk.graphs(draft.model):
             graph.name = new["graph"].get(graph.name, graph.name)
         if model.functions:
+            origins = [(node, case.provenance.origin(node)) for node in walk.all_nodes(draft.model)]
             _rename_functions(draft, new)
-        _rename_nodes(draft, lambda node: draft.fresh(f"{node.op_type}_") if node.name in new["node"] else node.name)
+            draft.provenance = case.provenance.with_origins(origins)
+
+        def node_name(node: NodeProto) -> str:
+            return draft.fresh(f"{node.op_type}_") if node.name in new["node"] else node.name
+
+        draft.rename(new["tensor"], new["dimension"], node_name)
         return draft.finish(reshaped=False, spare={new["tensor"].get(name, name) for name in case.index.idle})
 
     ports = (*model.graph.input, *model.graph.output) if context.keep_io else ()
     fixed = {("tensor", value.name) for value in ports}
     fixed |= {("dimension", dim.dim_param) for value in ports for dim in walk.tensor_type(value.type).shape.dim}
     targets = [name for name in names.private_names(model) if name not in fixed]
-    return likely(targets, apply, lambda one: f"with another name for the {one[0]} `{one[1]}`")
+    return all_at_once(targets, apply, lambda one: f"with another name for the {one[0]} `{one[1]}`")
 
 
 def shorten_names(case: Case, context: Context) -> Edits[str]:
@@ -97,12 +92,11 @@ def shorten_names(case: Case, context: Context) -> Edits[str]:
 
     def apply(_: list[str]) -> Case:
         draft = Draft(case)
-        fixed = {port.name for port in (*case.inputs, *case.outputs) if context.keep_io}
+        fixed = context.fixed_names(case)
         taken = case.names
         short = (name for number in itertools.count() if (name := f"v{number}") not in taken)
         tensors = {name: next(short) for name in names.tensor_names(case.model) if name not in fixed}
-        draft.rename(tensors)
-        _rename_nodes(draft, lambda node: next(short))
+        draft.rename(tensors, nodes=lambda node: next(short))
         return draft.finish(reshaped=False, spare={tensors.get(name, name) for name in case.index.idle})
 
-    return likely(["all"], apply, lambda _: "with shorter names")
+    return all_at_once(["all"], apply, lambda _: "with shorter names")

@@ -2,10 +2,11 @@
 
 from onnx import AttributeProto, helper
 
-from reducer.case import Case
 from reducer.graph import walk
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft
-from reducer.passes.edits import Context, Edits, likely, title
+from reducer.passes.context import Context, title
+from reducer.search.edits import Edits, all_at_once
 
 ONES_BY_DEFAULT = ("strides", "dilations")
 
@@ -38,4 +39,4 @@ def drop_attributes(case: Case, context: Context) -> Edits[tuple[int, str]]:
         return f"with `{name}` {value.decode() if isinstance(value, bytes) else value} on {title(node)}"
 
     targets = [(at, one.name) for at, node in enumerate(nodes) for one in node.attribute if optional(at, one)]
-    return likely(targets, apply, describe)
+    return all_at_once(targets, apply, describe)

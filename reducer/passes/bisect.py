@@ -1,15 +1,16 @@
 """Find the part of the main graph that fails. Shape computations stay whole, so cuts change little."""
 
-from collections import deque
 from collections.abc import Callable
 
-from reducer import search
-from reducer.case import Case
+from reducer.graph.case import Case
 from reducer.graph.cut import extract, with_computations
-from reducer.passes.edits import FEW, Context, Edits
+from reducer.graph.index import layers
+from reducer.passes.context import Context
+from reducer.search import orders
+from reducer.search.edits import FEW, Edits
 
 
-def _keeping(case: Case, context: Context, order: Callable[[], search.Search]) -> Edits[int]:
+def _keeping(case: Case, context: Context, order: Callable[[], orders.Search]) -> Edits[int]:
     def apply(chosen: list[int]) -> Case:
         return extract(case, with_computations(case, chosen), context.facts(case))
 
@@ -18,7 +19,7 @@ def _keeping(case: Case, context: Context, order: Callable[[], search.Search]) -
 
 
 def halves(case: Case, context: Context) -> Edits[int]:
-    return _keeping(case, context, lambda: search.windows(len(case.index.operations)))
+    return _keeping(case, context, lambda: orders.windows(len(case.index.operations)))
 
 
 def needed_nodes(case: Case, context: Context) -> Edits[int]:
@@ -26,14 +27,8 @@ def needed_nodes(case: Case, context: Context) -> Edits[int]:
 
     def nearest_first(needed: list[int], pool: list[int]) -> list[int]:
         """Ancestors by their distance, then the rest, latest first."""
-        distance = {index.operations[at]: 0 for at in needed}
-        pending = deque(reversed(distance))
-        while pending:
-            node = pending.popleft()
-            for parent in index.parents[node]:
-                if parent not in distance:
-                    distance[parent] = distance[node] + 1
-                    pending.append(parent)
+        around = layers(index.upstream, [index.operations[at] for at in needed])
+        distance = {node: far for far, layer in enumerate(around) for node in layer}
         return sorted(pool, key=lambda at: (distance.get(index.operations[at], len(index.top)), -at))
 
-    return _keeping(case, context, lambda: search.essentials(len(index.operations), nearest_first))
+    return _keeping(case, context, lambda: orders.essentials(len(index.operations), nearest_first))

@@ -1,9 +1,10 @@
 """Replace an If by one of its branches."""
 
-from reducer.case import Case
 from reducer.graph import walk
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft
-from reducer.passes.edits import Context, Edits, grouped, operations, title_at
+from reducer.passes.context import Context, operations, title_at
+from reducer.search.edits import Edits, grouped
 
 
 def take_branch(case: Case, context: Context) -> Edits[tuple[int, str]]:

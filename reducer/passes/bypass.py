@@ -1,10 +1,11 @@
 """Let a node's readers read an earlier tensor instead."""
 
-from reducer.case import Case
 from reducer.graph import walk
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft
 from reducer.graph.facts import Facts
-from reducer.passes.edits import Context, Edits, doubtful, grouped, operations, title_at, used_outputs
+from reducer.passes.context import Context, operations, title_at, used_outputs
+from reducer.search.edits import Edits, grouped, in_halves
 
 Detour = tuple[int, tuple[tuple[str, str], ...]]  # a node, and the source for each of its outputs
 
@@ -33,7 +34,7 @@ def skip_nodes(case: Case, context: Context) -> Edits[Detour]:
         sources = [(name, _twin(case, facts, name)) for name in used_outputs(case, case.index.sites[at][1])]
         if sources and all(source for _, source in sources):
             detours.append((at, tuple((name, source or "") for name, source in sources)))
-    return doubtful(
+    return in_halves(
         detours, lambda chosen: _apply(case, facts, chosen), lambda one: f"without {title_at(case, one[0])}"
     )
 

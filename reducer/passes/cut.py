@@ -1,9 +1,10 @@
 """Remove nodes, and supply what they made as new inputs."""
 
-from reducer.case import Case
+from reducer.graph.case import Case
 from reducer.graph.cut import extract
 from reducer.graph.draft import Draft
-from reducer.passes.edits import Context, Edits, doubtful, operations, title, title_at, used_outputs
+from reducer.passes.context import Context, operations, title, title_at, used_outputs
+from reducer.search.edits import Edits, in_halves
 
 
 def remove_nodes(case: Case, context: Context) -> Edits[int]:
@@ -13,7 +14,7 @@ def remove_nodes(case: Case, context: Context) -> Edits[int]:
     def apply(chosen: list[int]) -> Case:
         return extract(case, set(everything).difference(chosen), context.facts(case))
 
-    return doubtful(everything[::-1], apply, lambda at: f"without {title(case.index.top[at])}")
+    return in_halves(everything[::-1], apply, lambda at: f"without {title(case.index.top[at])}")
 
 
 def cut_to_inputs(case: Case, context: Context) -> Edits[int]:
@@ -31,4 +32,4 @@ def cut_to_inputs(case: Case, context: Context) -> Edits[int]:
                     draft.add_input(outer, draft.fact(name))
         return draft.finish()
 
-    return doubtful(operations(case), apply, lambda at: f"with an input in place of {title_at(case, at)}")
+    return in_halves(operations(case), apply, lambda at: f"with an input in place of {title_at(case, at)}")

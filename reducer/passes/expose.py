@@ -2,11 +2,12 @@
 
 from onnx import TypeProto
 
-from reducer import search
-from reducer.case import Case
 from reducer.graph import infer, walk
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft, Unrepairable
-from reducer.passes.edits import Context, Edits, title
+from reducer.passes.context import Context, title
+from reducer.search import orders
+from reducer.search.edits import Edits
 
 
 def expose_in_loop(case: Case, context: Context) -> Edits[tuple[int, str]]:
@@ -26,7 +27,8 @@ def expose_in_loop(case: Case, context: Context) -> Edits[tuple[int, str]]:
         stacked.tensor_type.shape.dim.add()
         infer.blank(stacked)
         draft.graph.output.add(name=result, type=stacked)
-        draft.origins = {**draft.origins, result: case.origin(index.top[at])}
+        others = [(node, case.provenance.origin(node)) for node in walk.all_nodes(case.model)]
+        draft.provenance = case.provenance.with_origins([*others, (loop, case.provenance.origin(index.top[at]))])
         draft.redirect(sources)
         return draft.finish()
 
@@ -36,6 +38,6 @@ def expose_in_loop(case: Case, context: Context) -> Edits[tuple[int, str]]:
     return Edits(
         targets,
         apply,
-        lambda: search.first_of(len(targets)),
+        lambda: orders.first_of(len(targets)),
         lambda one: f"when {title(index.top[one[0]])} only collects `{one[1]}`",
     )

@@ -3,15 +3,16 @@
 from dataclasses import replace
 
 from oracles.binding import PLAIN_SCALE, is_calibration
-from reducer.case import Case
-from reducer.passes.edits import Context, Edits, likely
+from reducer.graph.case import Case
+from reducer.passes.context import Context
+from reducer.search.edits import Edits, all_at_once
 
 
 def drop_flags(case: Case, context: Context) -> Edits[int]:
     def apply(chosen: list[int]) -> Case:
         return replace(case, flags=tuple(flag for at, flag in enumerate(case.flags) if at not in chosen))
 
-    return likely(range(len(case.flags)), apply, lambda at: f"without `{case.flags[at].name}`")
+    return all_at_once(range(len(case.flags)), apply, lambda at: f"without `{case.flags[at].name}`")
 
 
 def drop_settings(case: Case, context: Context) -> Edits[tuple[int, str]]:
@@ -23,7 +24,7 @@ def drop_settings(case: Case, context: Context) -> Edits[tuple[int, str]]:
         return replace(case, flags=tuple(flags))
 
     targets = [(at, name) for at, flag in enumerate(case.flags) if not is_calibration(flag) for name, _ in flag.entries]
-    return likely(targets, apply, lambda one: f"without `{one[1]}` in `{case.flags[one[0]].name}`")
+    return all_at_once(targets, apply, lambda one: f"without `{one[1]}` in `{case.flags[one[0]].name}`")
 
 
 def plain_scales(case: Case, context: Context) -> Edits[str]:
@@ -44,4 +45,4 @@ def plain_scales(case: Case, context: Context) -> Edits[str]:
     targets = [
         name for flag in filter(is_calibration, case.flags) for name, scale in flag.entries if scale != PLAIN_SCALE
     ]
-    return likely(targets, apply, lambda name: f"with another calibration scale for `{name}`")
+    return all_at_once(targets, apply, lambda name: f"with another calibration scale for `{name}`")

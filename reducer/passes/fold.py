@@ -2,9 +2,10 @@
 
 from onnx import helper
 
-from reducer.case import Case
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft
-from reducer.passes.edits import Context, Edits, doubtful, likely, operations, title_at, used_outputs
+from reducer.passes.context import Context, operations, title_at, used_outputs
+from reducer.search.edits import Edits, all_at_once, in_halves
 
 
 def _apply(case: Case, context: Context, chosen: list[int]) -> Case:
@@ -30,7 +31,7 @@ def fold_constants(case: Case, context: Context) -> Edits[int]:
         return name in index.constant or bool(fact and fact.values and fact.values.min == fact.values.max)
 
     targets = [at for at in operations(case) if all(map(steady, used_outputs(case, index.sites[at][1])))]
-    return likely(
+    return all_at_once(
         targets,
         lambda chosen: _apply(case, context, chosen),
         lambda at: f"once {title_at(case, at)} is folded",
@@ -39,7 +40,7 @@ def fold_constants(case: Case, context: Context) -> Edits[int]:
 
 def freeze_nodes(case: Case, context: Context) -> Edits[int]:
     """Any node, though that changes what the model computes."""
-    return doubtful(
+    return in_halves(
         operations(case),
         lambda chosen: _apply(case, context, chosen),
         lambda at: f"with a constant in place of {title_at(case, at)}",

@@ -1,19 +1,36 @@
 """Inline local functions, or else cut and bypass nodes inside them."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 import onnx.inliner
-from onnx import FunctionProto
+from onnx import FunctionProto, ModelProto, NodeProto
 
-from reducer.case import Case
 from reducer.graph import walk
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft, Unrepairable
 from reducer.graph.infer import REJECTIONS
 from reducer.graph.names import rename_tensors
 from reducer.graph.order import is_tidy
-from reducer.passes.edits import Context, Edits, grouped, likely, title
+from reducer.graph.provenance import NodeId, node_id
+from reducer.passes.context import Context, title
+from reducer.search.edits import Edits, all_at_once, grouped
 
 Change = tuple[int, str, str]  # a function, one of its tensors, and what to read instead ("" for a new input)
+
+
+def _inlined_origins(case: Case, inlined: ModelProto) -> Iterator[tuple[NodeProto, NodeId | None]]:
+    """The inliner adds `__N` to the names in each copy of a function, and gives the call's names to its results."""
+    in_main = {id(node) for _, node in case.index.sites}
+    inner = [node for node in walk.all_nodes(case.model) if id(node) not in in_main]
+    by_name = {(node.name, node.op_type): node for node in inner if node.name}
+    by_output = {(name, node.op_type): node for node in inner for name in node.output}
+    for node in walk.all_nodes(inlined):
+        name, _, output = (re.sub(r"(__\d+)+$", "", text) for text in node_id(node))
+        source = by_name.get((name, node.op_type)) or by_output.get((output, node.op_type))
+        source = source or case.index.maker.get(node_id(node).output)  # the call, as the nearest that is known
+        yield node, case.provenance.origin(node) or (case.provenance.origin(source) if source else None)
 
 
 def inline_functions(case: Case, context: Context) -> Edits[tuple[str, str]]:
@@ -24,16 +41,15 @@ def inline_functions(case: Case, context: Context) -> Edits[tuple[str, str]]:
         except REJECTIONS as error:
             raise Unrepairable from error
         draft.graph = draft.model.graph
-        added = {name: node.name or node.op_type for node in walk.all_nodes(draft.model) for name in node.output}
-        draft.origins = {**added, **case.origins}
+        draft.provenance = case.provenance.with_origins(_inlined_origins(case, draft.model))
         inlined = draft.finish(reshaped=False)
         return replace(inlined, tidy=case.tidy and is_tidy(inlined.model))
 
     targets = list(dict.fromkeys((function.domain, function.name) for function in case.model.functions))
-    return likely(targets, apply, lambda one: f"once the function `{one[1]}` is inlined")
+    return all_at_once(targets, apply, lambda one: f"once the function `{one[1]}` is inlined")
 
 
-def _calls(draft: Draft, function: FunctionProto) -> list[onnx.NodeProto]:
+def _calls(draft: Draft, function: FunctionProto) -> list[NodeProto]:
     return [node for node in walk.all_nodes(draft.model) if walk.callee(node) == walk.function_key(function)]
 
 

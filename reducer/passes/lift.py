@@ -1,10 +1,11 @@
 """Make a body the whole model."""
 
-from reducer import search
-from reducer.case import Case
 from reducer.graph import walk
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft
-from reducer.passes.edits import Context, Edits, operations, title_at
+from reducer.passes.context import Context, operations, title_at
+from reducer.search import orders
+from reducer.search.edits import Edits
 
 
 def lift_body(case: Case, context: Context) -> Edits[tuple[int, int]]:
@@ -34,6 +35,6 @@ def lift_body(case: Case, context: Context) -> Edits[tuple[int, int]]:
     return Edits(
         targets,
         apply,
-        lambda: search.first_of(len(targets)),
+        lambda: orders.first_of(len(targets)),
         lambda one: f"with a body of {title_at(case, one[0])} as the whole model",
     )

@@ -2,10 +2,11 @@
 
 from onnx.defs import OpSchema
 
-from reducer.case import Case
 from reducer.graph import walk
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft
-from reducer.passes.edits import Context, Edits, doubtful, operations, title_at
+from reducer.passes.context import Context, operations, title_at
+from reducer.search.edits import Edits, in_halves
 
 Operand = tuple[int, str, int, bool]  # node, "input" or "output", position, whether later ones move up
 Option = OpSchema.FormalParameterOption
@@ -44,4 +45,4 @@ def drop_operands(case: Case, context: Context) -> Edits[Operand]:
         at, side, position, _ = one
         return f"without the {side} `{getattr(case.index.sites[at][1], side)[position]}` of {title_at(case, at)}"
 
-    return doubtful([one for at in operations(case) for one in listed(at)], apply, describe)
+    return in_halves([one for at in operations(case) for one in listed(at)], apply, describe)

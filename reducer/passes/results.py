@@ -2,10 +2,11 @@
 
 from onnx import NodeProto
 
-from reducer.case import Case
 from reducer.graph import walk
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft
-from reducer.passes.edits import Context, Edits, doubtful, operations, title_at
+from reducer.passes.context import Context, operations, title_at
+from reducer.search.edits import Edits, in_halves
 
 
 def _layout(node: NodeProto) -> tuple[int, int, int]:
@@ -44,12 +45,12 @@ def drop_results(case: Case, context: Context) -> Edits[tuple[int, int]]:
 
     def droppable(node: NodeProto) -> range:
         first_output = _layout(node)[2]
+        parameters = 0 if node.op_type == "If" else len(node.input)
         regular = node.op_type in ("If", "Loop", "Scan") and all(
-            len(body.output) == first_output + len(node.output)
-            and len(body.input) == len(node.input) * (node.op_type != "If")
+            len(body.output) == first_output + len(node.output) and len(body.input) == parameters
             for body in walk.bodies(node)
         )
         return range(len(node.output) if regular and len(node.output) > 1 else 0)
 
     targets = [(at, which) for at in operations(case) for which in droppable(case.index.sites[at][1])]
-    return doubtful(targets, apply, lambda one: f"without output {one[1]} of {title_at(case, one[0])}")
+    return in_halves(targets, apply, lambda one: f"without output {one[1]} of {title_at(case, one[0])}")

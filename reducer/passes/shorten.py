@@ -1,15 +1,17 @@
 """Shorten a shape computation to one Shape or Size, which keeps its result symbolic."""
 
 import math
+from dataclasses import replace
 
 from onnx import TensorProto, helper
 
-from oracles.request import Range
-from reducer.case import Case
-from reducer.graph.draft import Draft
+from oracles.profile import Range
+from reducer.graph.case import Case
+from reducer.graph.draft import Draft, Unrepairable
 from reducer.graph.facts import Fact, Facts
 from reducer.graph.index import SHAPE_READERS
-from reducer.passes.edits import Context, Edits, doubtful, grouped, operations, title_at
+from reducer.passes.context import Context, operations, title_at
+from reducer.search.edits import Edits, grouped, in_halves
 
 LARGEST = 1 << 24  # elements of a new input
 Shortcut = tuple[int, str]  # a node, and the tensor to measure in its place ("" for a new input)
@@ -27,14 +29,23 @@ def _computed_sizes(case: Case, facts: Facts) -> dict[int, Fact]:
     return found
 
 
+def _of_that_shape(sizes: Fact) -> Fact:
+    """A tensor whose shape is these values."""
+    spans = [one.values for one in (sizes, *sizes.further) if one.values]
+    if len(spans) <= len(sizes.further):
+        raise Unrepairable("its values are not known in every profile")
+    dynamic = tuple(len(set(column)) > 1 for column in zip(*(point for span in spans for point in span)))
+    first, *further = (Fact(helper.make_tensor_type_proto(TensorProto.FLOAT, None), span, dynamic) for span in spans)
+    return replace(first, further=tuple(further))
+
+
 def _apply(case: Case, facts: Facts, chosen: list[Shortcut]) -> Case:
     draft = Draft(case, facts)
     for (_, source), (_, node) in zip(chosen, draft.sites(at for at, _ in chosen)):
         fact = draft.fact(node.output[0])
         if not source and fact.values:
             source = draft.fresh("x")
-            dynamic = tuple(low != high for low, high in zip(fact.values.min, fact.values.max))
-            draft.add_input(source, Fact(helper.make_tensor_type_proto(TensorProto.FLOAT, None), fact.values, dynamic))
+            draft.add_input(source, _of_that_shape(fact))
         node.CopyFrom(draft.new_node("Shape" if fact.dynamic else "Size", [source], [node.output[0]]))
     return draft.finish()
 
@@ -46,7 +57,7 @@ def measure_new_input(case: Case, context: Context) -> Edits[Shortcut]:
         return all(0 <= low <= middle <= high for low, middle, high in zip(*span))
 
     facts = context.facts(case, deep=True)
-    return doubtful(
+    return in_halves(
         [(at, "") for at, fact in _computed_sizes(case, facts).items() if could_be_a_shape(fact.values)],
         lambda chosen: _apply(case, facts, chosen),
         lambda one: f"when {title_at(case, one[0])} is simply the shape of an input",

@@ -1,18 +1,18 @@
 """Shrink static dimensions, together with the weights, shape constants and attributes that follow them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from oracles.request import Range
-from reducer import search
-from reducer.case import Case
+from oracles.profile import Range
 from reducer.graph import values, walk
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft, Unrepairable
 from reducer.graph.weights import Store, byte_size, embed
-from reducer.passes.edits import Context, Edits, grouped, rungs
+from reducer.passes.context import Context, smaller_sizes
+from reducer.search import orders
+from reducer.search.edits import Edits, grouped
 
 SIZE_ATTRIBUTES = (
     "group",
@@ -67,13 +67,13 @@ def _apply(case: Case, store: Store, chosen: list[Shrink]) -> Case:
         for axis, dim in enumerate(dims):
             if dim.dim_value > 1:
                 dim.dim_value = shrunk(dim.dim_value, (value.name, axis))
-        if span := draft.shapes.get(value.name):
-            fixed = walk.dimensions(value)
-            draft.shapes[value.name] = Range(*(tuple(a if a >= 0 else b for a, b in zip(fixed, at)) for at in span))
-        elif value.name in case.shape_inputs and value.name in draft.values:
-            span = draft.values[value.name]
-            steady = [low == high for low, high in zip(span.min, span.max)]
-            draft.values[value.name] = Range(*(tuple(shrunk(v) if s else v for v, s in zip(at, steady)) for at in span))
+        for shapes, given in zip(draft.shapes, draft.values):
+            if span := shapes.get(value.name):
+                fixed = walk.dimensions(value)
+                shapes[value.name] = Range(*(tuple(a if a >= 0 else b for a, b in zip(fixed, at)) for at in span))
+            elif value.name in case.shape_inputs and (span := given.get(value.name)):
+                steady = [low == high for low, high in zip(span.min, span.max)]
+                given[value.name] = Range(*(tuple(shrunk(v) if s else v for v, s in zip(at, steady)) for at in span))
     for name, tensor in values.named_tensors(draft.model):
         if _is_shape_constant(tensor) and (array := values.array_of(tensor)) is not None:
             smaller = np.array([shrunk(int(item)) for item in array.flat], array.dtype).reshape(array.shape)
@@ -96,10 +96,12 @@ def _is_weight(case: Case, name: str, tensor: TensorProto) -> bool:
     return not _is_shape_constant(tensor) and not (name in case.index.sizing and len(tensor.dims) == 1)
 
 
-def _places(case: Case) -> dict[tuple[str, int], int]:
+def _places(case: Case, context: Context) -> dict[tuple[str, int], int]:
     shapes = [(port.name, port.dims) for port in case.inputs if port.name not in case.shape_inputs]
     shapes += [(name, tuple(one.dims)) for name, one in values.named_tensors(case.model) if _is_weight(case, name, one)]
-    return {(name, axis): size for name, dims in shapes for axis, size in enumerate(dims) if size > 1}
+    fixed = context.fixed_names(case)
+    free = [(name, dims) for name, dims in shapes if name not in fixed]
+    return {(name, axis): size for name, dims in free for axis, size in enumerate(dims) if size > 1}
 
 
 def _describe(one: Shrink) -> str:
@@ -108,23 +110,30 @@ def _describe(one: Shrink) -> str:
     return f"with size {one.new} in place of {one.old}" if one.old else f"with no size above {one.new}"
 
 
-def _pass(groups: Callable[[Case], list[list[Shrink]]]) -> Callable[[Case, Context], Edits[Shrink]]:
-    def shrink_sizes(case: Case, context: Context) -> Edits[Shrink]:
-        return grouped(groups(case), lambda chosen: _apply(case, context.store, chosen), _describe, search.ladders)
-
-    return shrink_sizes
+def _ladders(case: Case, context: Context, groups: list[list[Shrink]]) -> Edits[Shrink]:
+    return grouped(groups, lambda chosen: _apply(case, context.store, chosen), _describe, orders.ladders)
 
 
-def _by_size(case: Case, multiples: bool) -> list[list[Shrink]]:
-    sizes = sorted(set(_places(case).values()), reverse=True)
-    if multiples:
-        sizes = [size for size in sizes if any(other > size and other % size == 0 for other in sizes)]
-    return [[Shrink(size, new, multiples) for new in rungs(size)] for size in sizes]
+def _distinct_sizes(case: Case, context: Context) -> list[int]:
+    return sorted(set(_places(case, context).values()), reverse=True)
 
 
-shrink_everything = _pass(lambda case: [[Shrink(0, 1), Shrink(0, 2)]])
-shrink_equal_sizes = _pass(lambda case: _by_size(case, multiples=False))
-shrink_multiples = _pass(lambda case: _by_size(case, multiples=True))
-shrink_one_axis = _pass(
-    lambda case: [[Shrink(size, new, place=at) for new in rungs(size)] for at, size in _places(case).items()]
-)
+def shrink_everything(case: Case, context: Context) -> Edits[Shrink]:
+    return _ladders(case, context, [[Shrink(0, 1), Shrink(0, 2)]])
+
+
+def shrink_equal_sizes(case: Case, context: Context) -> Edits[Shrink]:
+    groups = [[Shrink(size, new) for new in smaller_sizes(size)] for size in _distinct_sizes(case, context)]
+    return _ladders(case, context, groups)
+
+
+def shrink_multiples(case: Case, context: Context) -> Edits[Shrink]:
+    sizes = _distinct_sizes(case, context)
+    factors = [size for size in sizes if any(other > size and other % size == 0 for other in sizes)]
+    return _ladders(case, context, [[Shrink(size, new, True) for new in smaller_sizes(size)] for size in factors])
+
+
+def shrink_one_axis(case: Case, context: Context) -> Edits[Shrink]:
+    places = _places(case, context)
+    groups = [[Shrink(size, new, place=at) for new in smaller_sizes(size)] for at, size in places.items()]
+    return _ladders(case, context, groups)

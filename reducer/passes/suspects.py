@@ -2,13 +2,16 @@
 
 import re
 from collections import Counter
+from functools import cache
 
 from oracles.logs.signature import Signature
-from reducer import search
-from reducer.case import Case
 from reducer.graph import walk
+from reducer.graph.case import Case
 from reducer.graph.cut import extract, with_computations
-from reducer.passes.edits import Context, Edits
+from reducer.graph.facts import Facts
+from reducer.passes.context import Context
+from reducer.search import orders
+from reducer.search.edits import Edits
 
 # TensorRT's words for ONNX operators, where they differ.
 VOCABULARY = {
@@ -84,10 +87,8 @@ def _regions(case: Case, seeds: list[int]) -> list[frozenset[int]]:
         if radius in RADII:
             found.append(frozenset(with_computations(case, region)))
         region |= {parent for at in region for parent in index.parents[at]}
-        if radius < 2:  # what follows a node matters less than what feeds it
-            region |= {
-                child for at in (region if radius else seeds) if at in seeds for child in index.children.get(at, ())
-            }
+        if radius == 0:  # what follows a node matters less than what feeds it
+            region |= {child for at in seeds for child in index.children.get(at, ())}
     return found
 
 
@@ -100,10 +101,12 @@ def around_suspects(case: Case, context: Context) -> Edits[frozenset[int]]:
     regions = [region for region in dict.fromkeys(regions) if 0 < len(region) <= len(operations) // 2]
     if named:
         regions.append(frozenset(index.ancestors(named) & operations))
-    known: list = []
+
+    @cache
+    def facts() -> Facts:
+        return context.facts(case, within=frozenset().union(*regions))
 
     def apply(chosen: list[frozenset[int]]) -> Case:
-        known[:] = known or [context.facts(case, within=frozenset().union(*regions))]
-        return extract(case, chosen[0], known[0])
+        return extract(case, chosen[0], facts())
 
-    return Edits(regions, apply, lambda: search.first_of(len(regions)), odds=0.5)
+    return Edits(regions, apply, lambda: orders.first_of(len(regions)), odds=0.5)

@@ -1,9 +1,10 @@
 """Drop what the model does not need: dead nodes, unread inputs and weights, spare outputs and opset imports."""
 
-from reducer.case import Case
 from reducer.graph import walk
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft
-from reducer.passes.edits import Context, Edits, doubtful, likely
+from reducer.passes.context import Context
+from reducer.search.edits import Edits, all_at_once, in_halves
 
 
 def drop_unread(case: Case, context: Context) -> Edits[str]:
@@ -14,7 +15,8 @@ def drop_unread(case: Case, context: Context) -> Edits[str]:
         siblings = {other for name in chosen if name in makers for other in makers[name].output}
         return Draft(case).finish(reshaped=False, spare=case.index.idle - set(chosen) - siblings)
 
-    return likely(sorted(case.index.idle - parameters - {""}), apply, lambda name: f"without the unused `{name}`")
+    unread = case.index.idle - parameters - context.fixed_names(case) - {""}
+    return all_at_once(sorted(unread), apply, lambda name: f"without the unused `{name}`")
 
 
 def drop_outputs(case: Case, context: Context) -> Edits[int]:
@@ -25,8 +27,13 @@ def drop_outputs(case: Case, context: Context) -> Edits[int]:
         walk.retain(draft.graph.output, [at not in chosen for at in range(len(outputs))])
         return draft.finish(reshaped=False)
 
-    return doubtful(
-        range(len(outputs) if len(outputs) > 1 else 0),
+    def is_computed(name: str) -> bool:
+        return name in case.index.maker and case.index.maker[name].op_type != "Constant"
+
+    # An output that must stay comes back as a constant, which is no gain if it was one.
+    droppable = [at for at, value in enumerate(outputs) if not context.keep_io or is_computed(value.name)]
+    return in_halves(
+        droppable if len(outputs) > 1 else [],
         apply,
         lambda at: f"without the output `{outputs[at].name}`",
     )
@@ -50,7 +57,7 @@ def drop_declarations(case: Case, context: Context) -> Edits[str]:
             walk.retain(draft.graph.input, [value.name in real for value in model.graph.input])
         return draft.finish(reshaped=False)
 
-    return likely(
+    return all_at_once(
         ["unused opset imports", "declared inner types", "weights listed as inputs"],
         apply,
         lambda what: f"without {what}",

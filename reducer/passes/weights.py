@@ -3,11 +3,13 @@
 import numpy as np
 from onnx import AttributeProto, GraphProto, TensorProto, helper, numpy_helper
 
-from reducer import search
-from reducer.case import HEAVY, Case
 from reducer.graph import values, walk
+from reducer.graph.case import Case
 from reducer.graph.draft import Draft
-from reducer.passes.edits import Context, Edits, grouped, likely, rungs
+from reducer.graph.measures import HEAVY
+from reducer.passes.context import Context, smaller_sizes
+from reducer.search import orders
+from reducer.search.edits import Edits, all_at_once, grouped
 
 LITERALS = {
     "value_float": np.float32,
@@ -40,7 +42,7 @@ def _describe(case: Case, one: tuple[int, int]) -> str:
 
 
 def weights_to_ones(case: Case, context: Context) -> Edits[tuple[int, int]]:
-    return likely(
+    return all_at_once(
         [(at, 0) for at in _private(case)],
         lambda chosen: _replaced(case, chosen),
         lambda one: _describe(case, one),
@@ -65,7 +67,7 @@ def weights_to_inputs(case: Case, context: Context) -> Edits[str]:
         return draft.finish()
 
     heavy = [tensor.name for tensor in case.model.graph.initializer if values.elements(tensor) > HEAVY]
-    return likely(heavy, apply, lambda name: f"when `{name}` is an input")
+    return all_at_once(heavy, apply, lambda name: f"when `{name}` is an input")
 
 
 def lower_integers(case: Case, context: Context) -> Edits[tuple[int, int, int]]:
@@ -87,12 +89,12 @@ def lower_integers(case: Case, context: Context) -> Edits[tuple[int, int, int]]:
         if values.is_integer(one.data_type) and not values.is_plain(one)
     ]
     groups = [
-        [(at, position, rung if item > 0 else -rung) for rung in rungs(abs(int(item)))]
+        [(at, position, size if item > 0 else -size) for size in smaller_sizes(abs(int(item)))]
         for at, array in small
         if array is not None and array.size <= values.SETTING_SIZE
         for position, item in enumerate(array.flat)
     ]
-    return grouped(groups, apply, lambda one: f"with {one[2]} in `{named[one[0]][0]}`", search.ladders)
+    return grouped(groups, apply, lambda one: f"with {one[2]} in `{named[one[0]][0]}`", orders.ladders)
 
 
 def _as_tensor(draft: Draft, attribute: AttributeProto) -> TensorProto | None:
@@ -129,4 +131,8 @@ def constants_to_weights(case: Case, context: Context) -> Edits[str]:
     constants = [
         node for node in walk.all_nodes(case.model) if node.op_type == "Constant" and node.output and node.attribute
     ]
-    return likely([node.output[0] for node in constants], apply, lambda name: f"when `{name}` is an initializer")
+    fixed = context.fixed_names(case)
+    movable = [
+        node.output[0] for node in constants if node.output[0] not in fixed or not node.attribute[0].HasField("t")
+    ]
+    return all_at_once(movable, apply, lambda name: f"when `{name}` is an initializer")

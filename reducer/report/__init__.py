@@ -1,1 +1,1 @@
-"""What the user sees and shares: the terminal, the bundle, the notebook."""
+"""The report as frozen data, and its forms: terminal, notebook, post, picture and zip. Nothing here builds."""

@@ -16,6 +16,18 @@ class Progress:
         return f"{self.seconds:6.1f} s {self.builds:4} builds {self.nodes:7,} {unit}  {self.step}"
 
 
+@dataclass(frozen=True)
+class Tried:
+    """One candidate."""
+
+    title: str  # of its pass
+    edit: str
+    nodes: int
+    verdict: str
+    accepted: bool
+    seconds: float  # to make, check and build it
+
+
 class Display:
     """The quiet display of a library call: only warnings are shown."""
 
@@ -33,6 +45,12 @@ class Display:
 
     def progress(self, progress: Progress) -> None:
         """Called before every build."""
+
+    def tried(self, tried: Tried) -> None:
+        """A candidate has its verdict."""
+
+    def tripped(self, title: str, error: Exception) -> None:
+        """A pass raised this, and the run goes on without that edit."""
 
     def close(self) -> None:
         """The run is over."""

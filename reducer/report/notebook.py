@@ -4,11 +4,13 @@ import base64
 import sys
 from typing import Any
 
+from reducer.report.data import Report
 from reducer.report.display import Display, Progress
-from reducer.report.escape import markup
-from reducer.report.summary import Summary
+from reducer.report.templating import render_template
+from reducer.report.wording import inventory_lines
 
 UPDATE_SECONDS = 0.2
+MOST_ORIGINS = 20
 
 
 def in_notebook() -> bool:
@@ -59,28 +61,11 @@ class Notebook(Display):
             self._handle.update(text, raw=True)
 
 
-def summary_html(summary: Summary) -> str:
-    def listed(heading: str, lines: list[str]) -> str:
-        def coded(line: str) -> str:
-            return "".join(
-                f"<code>{part}</code>" if at % 2 else part for at, part in enumerate(markup(line).split("`"))
-            )
-
-        return f"<b>{heading}</b><ul>{''.join(f'<li>{coded(line)}</li>' for line in lines)}</ul>" if lines else ""
-
-    closing = f"No zip: {summary.no_zip}." if summary.no_zip else f"repro.zip holds {', '.join(summary.zipped)}."
-    image = base64.b64encode(summary.picture.encode()).decode()
-    return "".join(
-        [
-            f"<div><p><b>Reduced {markup(summary.headline)}</b> {markup(summary.reason)}</p>",
-            f'<pre style="white-space: pre-wrap">{markup(summary.signature.message)}</pre>',
-            f'<p><img alt="The reduced graph" src="data:image/svg+xml;base64,{image}"></p>' if image else "",
-            listed("What the failure needs", summary.needs),
-            listed(
-                "In your model",
-                [f"`{name}` was `{origin}`" for name, origin in list(summary.origins.items())[:20]],
-            ),
-            listed("Kept from your model", summary.kept),
-            f"<p>{markup(closing)}</p></div>",
-        ]
+def summary_html(report: Report) -> str:
+    return render_template(
+        "notebook.html",
+        report=report,
+        image=base64.b64encode(report.explanation.picture.encode()).decode(),
+        origins=[f"`{name}` was `{origin}`" for name, origin in report.in_users_model[:MOST_ORIGINS]],
+        inventory=inventory_lines(report.inventory) if report.inventory else [],
     )

@@ -1,12 +1,13 @@
 """The graph as SVG. Each body is drawn inside its node."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from onnx import GraphProto, NodeProto, helper
 
-from reducer.case import Case
+from oracles.profile import Range
 from reducer.graph import values, walk
+from reducer.graph.case import Case
 from reducer.graph.facts import Facts
 from reducer.report.escape import markup, printable
 
@@ -67,7 +68,7 @@ def _rows(
     return list(filter(None, rows))
 
 
-def draw(case: Case, facts: Facts) -> str:
+def draw(case: Case, facts: Facts, shape_values: Mapping[str, Range]) -> str:
     """Empty for a graph that is too large to read."""
     if len(case.index.sites) > MOST_NODES:
         return ""
@@ -83,8 +84,7 @@ def draw(case: Case, facts: Facts) -> str:
             dims = ", ".join(
                 f"{low}..{high}" if low != high else "?" if varies else str(low) for low, high, varies in sizes
             )
-        if name in case.shape_inputs and name in case.values:
-            span = case.values[name]
+        if span := shape_values.get(name):
             listed = ", ".join(str(low) if low == high else f"{low}..{high}" for low, high in zip(span.min, span.max))
             return f"{name}: {values.numpy_type(fact.data_type)}[{dims}] = {listed}"
         array = values.array_of(stored[name]) if name in stored and values.elements(stored[name]) <= 4 else None

@@ -6,11 +6,13 @@ import os
 import re
 import socket
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from oracles.binding import PLAIN_SCALE, is_calibration
-from reducer.case import Case
+from oracles.logs.signature import Signature
 from reducer.graph import names, values, walk
+from reducer.graph.case import Case
 
 PATH = re.compile(r"(?<![\w./:\\)\]-])(?:/[^\s/\"'`:,;()\[\]<>|]+){2,}|\b[A-Za-z]:[\\/][^\s\"'`:,;()<>|]+")
 TOKEN = re.compile(r"[^\s\"'`,;()\[\]{}<>=|]+")
@@ -51,6 +53,9 @@ class Scrubber:
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(one)}(?![A-Za-z0-9])", "anonymous", text)
         return TOKEN.sub(lambda found: "hidden" if found[0].rstrip(".:") in self.hidden else found[0], text)
 
+    def signature(self, failure: Signature) -> Signature:
+        return replace(failure, message=self(failure.message), detail=self(failure.detail), cause=self(failure.cause))
+
     def _shortened(self, found: re.Match[str]) -> str:
         parts = re.split(r"[/\\]", found[0])
         local = parts[0] or parts[1] in HOMES or os.path.isdir(f"/{parts[1]}")  # TensorRT's own sources are not
@@ -85,7 +90,7 @@ def kept(case: Case, keep_names: bool, keep_weights: bool, keep_io: bool) -> lis
         (
             "the names",
             [name for _, name in names.private_names(model) if name],
-            "as asked" if keep_names else f"--keep-io keeps them, or {needed}" if keep_io else needed,
+            "as asked" if keep_names else f"the inputs and outputs are kept, or {needed}" if keep_io else needed,
         ),
         ("the values of", [*real_values(case), *literals], "as asked" if keep_weights else needed),
         ("the calibration scales of", scales, "as asked" if keep_weights else needed),

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,18 +11,24 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from oracles.profile import shape_text
+from reducer.report.data import Report
 from reducer.report.display import Display, Progress
 from reducer.report.escape import printable
-from reducer.report.summary import Summary
+from reducer.report.wording import inventory_lines, model_text, profile_rows
 
 QUIET_SECONDS = 30  # between plain lines when nothing shrinks
-MOST_ORIGINS = 20
+MOST_ORIGINS = 30
+
+
+class Unbreakable(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit, and `| head` must not cost the result."""
+        self.quiet = True
 
 
 class Terminal(Display):
     def __init__(self) -> None:
-        self.console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self.console = Unbreakable(highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._live: Live | None = None
         self._latest: tuple[Progress, float] | None = None
         self._printed: Progress | None = None
@@ -67,43 +74,49 @@ class Terminal(Display):
             self._live.stop()
             self._live = None
 
-    def summary(self, summary: Summary, folder: Path) -> None:
+    def summary(self, report: Report, folder: Path) -> None:
         place = Path(os.path.relpath(folder)) if folder.is_relative_to(Path.cwd()) else folder
-        self.say("\nReduced ", summary.headline + f": {summary.reason}" * bool(summary.reason), "bold green")
-        self.say("Failure: ", summary.signature.message)
-        if summary.rate:
-            self.say("Intermittent: ", f"it showed in {summary.rate[0]} of {summary.rate[1]} builds")
-        if not summary.confirmed:
+        self.say("\nReduced ", ": ".join(filter(None, [report.headline, report.reason])), "bold green")
+        self.say("Failure: ", report.signature.message)
+        if report.rate:
+            self.say("Intermittent: ", f"it showed in {report.rate[0]} of {report.rate[1]} builds")
+        if not report.confirmed:
             self.say("Not confirmed: ", "the saved file has not been built in a fresh process", "yellow")
-        if summary.text:
-            self.say("", "\n" + summary.text)
-        report = summary.to_json()
-        spans = {
-            **report["shapes"],
-            **{f"{name} (values)": span for name, span in report["shape_values"].items()},
-        }
-        origins = [f"{name} was {origin}" for name, origin in summary.origins.items()]
-        sections = {
-            "Profile (min / opt / max)": [
-                f"{name}: {' / '.join(map(shape_text, span.values()))}" for name, span in spans.items()
-            ],
-            "Flags": report["flags"],
-            "What the failure needs": summary.needs,
-            "In your model": origins if len(origins) <= MOST_ORIGINS else [f"see {place / 'names.json'}"],
-            "Checks": [f"{tool}: {said}" for tool, said in summary.checks.items()]
-            + [f"repro.py: {summary.repro}"] * bool(summary.repro),
-            "Other releases": [f"{row['builder']}: {row['outcome']}" for row in summary.releases],
-            "Other failures met on the way": [
-                f"{one['message'][:110]} ({one.get('example', 'too large to keep')})" for one in summary.others
-            ],
-            "Kept from your model": summary.kept,
-        }
-        for heading, lines in sections.items():
-            if lines:
-                self.say(f"{heading}:", "".join(f"\n  {printable(line)}" for line in lines))
-        self.say("\nModel: ", str(place / "model.onnx"))
-        if summary.no_zip:
-            self.say("No zip: ", summary.no_zip, "yellow")
+        if text := model_text(report.model):
+            self.say("", "\n" + text)
+        for heading, lines in _sections(report, place).items():
+            self.section(heading, lines)
+        self.say("\nModel: ", str(place / report.model_file))
+        if report.no_zip:
+            self.say("No zip: ", report.no_zip, "yellow")
         else:
             self.say("Post: ", str(place / "report.md"))
-            self.say("Attach: ", f"{place / 'repro.zip'} ({', '.join(summary.zipped)})")
+            self.say("Attach: ", f"{place / 'repro.zip'} ({', '.join(report.zipped)})")
+
+    def inventory(self, report: Report) -> None:
+        if report.inventory:
+            self.section("\nEvery failure", inventory_lines(report.inventory))
+
+    def section(self, heading: str, lines: Sequence[str]) -> None:
+        if lines:
+            self.say(f"{heading}:", "".join(f"\n  {printable(line)}" for line in lines))
+
+
+def _sections(report: Report, place: Path) -> dict[str, Sequence[str]]:
+    explanation = report.explanation
+    origins = [f"{name} was {origin}" for name, origin in report.in_users_model]
+    checks = [f"{tool}: {said}" for tool, said in explanation.checks.items()]
+    if report.repro and report.repro.shown:
+        checks.append(f"repro.py: {report.repro.shown}")
+    return {
+        "Profile (min / opt / max)": [f"{name}{remark}: {points}" for name, remark, points in profile_rows(report)],
+        "Flags": list(map(str, report.case.flags)),
+        "What the failure needs": explanation.needs,
+        "In your model": origins if len(origins) <= MOST_ORIGINS else [f"see `origins` in {place / 'report.json'}"],
+        "Checks": checks,
+        "Other releases": [f"{release.builder}: {release.outcome}" for release in explanation.releases],
+        "Other failures met on the way": [
+            f"{other.signature.message[:110]} ({other.example or 'too large to keep'})" for other in explanation.others
+        ],
+        "Kept from your model": report.kept,
+    }

@@ -64,7 +64,7 @@ def test_another_failure_is_exit_1_and_leaves_an_earlier_result(model, tmp_path)
         (["net.onnx", "--minShapes=nope:2x1"], "inputs are: x, bias"),
         (["net.onnx", "--minShapes=x:3x1"], "does not fit"),
         (["net.onnx", "--minShapes=x:2x9", "--maxShapes=x:2x1"], "must grow"),
-        (["net.onnx", "--profile=0", "--profile=1"], "second --profile"),
+        (["net.onnx", "--profile=0", "--profile=1"], "--profile=0 is followed by no"),
         (["net.onnx", "--plugins=./absent.so"], "no file"),
         (["net.onnx", "--timeout", "soon"], "--timeout"),
         (["net.onnx", "-j", "0"], "--jobs"),
@@ -157,11 +157,12 @@ def test_one_missing_plugin_is_not_taken_for_another(tmp_path):
 
 
 @pytest.mark.parametrize(("condition", "blameless"), [("True", True), ("b'Hardmax' in data", False)])
-def test_a_failure_that_any_model_gives_is_not_blamed_on_the_model(model, tmp_path, condition, blameless):
+def test_a_failure_that_any_model_gives_is_not_reduced(model, tmp_path, condition, blameless):
     source = f"import sys\ndata = open(sys.argv[1], 'rb').read()\nsys.exit('it broke' if {condition} else 0)"
     done = cli(model, *PROFILE, "--match", "it broke", "--", script(tmp_path / "app", source), "{}", cwd=tmp_path)
-    assert done.returncode == 0
-    assert ("an unrelated model: fails in the same way" in done.stdout) == blameless
+    assert done.returncode == (2 if blameless else 0)
+    assert ("the model is not the cause" in done.stderr) == blameless
+    assert (tmp_path / "net-reduced" / "repro.zip").exists() != blameless
 
 
 @pytest.mark.parametrize(

@@ -41,11 +41,19 @@ if RELEASE < (11, 0):
         pass
 
 
-class Logger:
-    WARNING, VERBOSE = 2, 4
+class ILogger:
+    pass
+
+
+class Logger(ILogger):
+    WARNING, INFO, VERBOSE = 2, 3, 4
 
     def __init__(self, level):
         self.level = level
+
+    def log(self, severity, message):
+        if severity <= self.level:
+            print("[TRT] [%s] %s" % ("FEWIV"[severity], message))
 
 
 def init_libnvinfer_plugins(logger, namespace):

@@ -9,10 +9,10 @@ import pytest
 
 import reducer
 from oracles.errors import Cancelled, MachineError
-from oracles.hosting.job import HostSetup, Job
-from oracles.hosting.pool import Placement
+from oracles.hosting.job import HostSetup
+from oracles.hosting.placement import Placement
 from oracles.request import Weights
-from tests.support import ONEHOT, PROFILE, STANDINS, failing_model, wait_until
+from tests.support import ONEHOT, PROFILE, STANDINS, failing_model, source_job, wait_until
 
 
 @pytest.fixture
@@ -44,8 +44,8 @@ def test_the_result_is_that_of_a_local_run_even_if_a_worker_dies(cluster, tmp_pa
 
 def test_weights_arrive_once_and_abandoned_builds_are_killed(cluster, tmp_path):
     (tmp_path / "w.bin").write_bytes(b"first")
-    reading = "import os, sys; path = os.path.dirname(sys.argv[1]); note(at=path, data=open(path + '/w.bin').read(), host=os.getppid())"
-    job = Job(script=reading, files={"model.onnx": b""}, weights=Weights(str(tmp_path), ("w.bin",)))
+    reading = "import os, sys; path = os.path.dirname(model); note(at=path, data=open(path + '/w.bin').read(), host=os.getppid())"
+    job = source_job(reading, files={"model.onnx": b""}, weights=Weights(str(tmp_path), ("w.bin",)))
     file, cancel = tmp_path / "pid", threading.Event()
     with hosts_of(cluster, jobs=1) as hosts:
         first = hosts.run(job).notes
@@ -54,7 +54,7 @@ def test_weights_arrive_once_and_abandoned_builds_are_killed(cluster, tmp_path):
         threading.Thread(target=lambda: (wait_until(lambda: file.exists() and file.read_text()), cancel.set())).start()
         with pytest.raises(Cancelled):
             hosts.run(
-                Job(script=f"import os, time; open({str(file)!r}, 'w').write(str(os.getpid())); time.sleep(99)"), cancel
+                source_job(f"import os, time; open({str(file)!r}, 'w').write(str(os.getpid())); time.sleep(99)"), cancel
             )
         wait_until(lambda: gone(int(file.read_text())), 10)
     wait_until(lambda: gone(first["host"]), 10)

@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 from oracles.errors import Cancelled, MachineError
-from oracles.hosting.job import HostSetup, Job
-from oracles.hosting.pool import Placement
+from oracles.hosting.job import HostSetup
+from oracles.hosting.placement import Placement
 from oracles.request import Weights
-from tests.support import STANDINS, chain, cli, operators, report, saved, wait_until
+from tests.support import STANDINS, chain, cli, operators, report, saved, source_job, wait_until
 
 OLD_PYTHON = os.environ.get("REDUCE_OLD_PYTHON")
 
@@ -23,22 +23,22 @@ def pool(jobs=1, devices=(), **setup):
 @pytest.mark.parametrize("fork", [True, False])
 def test_a_crash_or_a_hang_leaves_the_host_working(fork):
     with pool(fork=fork) as hosts:
-        assert hosts.run(Job(script="import ctypes; ctypes.string_at(8)")).status == -11
-        assert hosts.run(Job(script="import time; time.sleep(99)", timeout=0.3)).timed_out
-        seen = hosts.run(Job(script="print('hello'); note(answer=42); raise SystemExit(7)"))
+        assert hosts.run(source_job("import ctypes; ctypes.string_at(8)")).status == -11
+        assert hosts.run(source_job("import time; time.sleep(99)", timeout=0.3)).timed_out
+        seen = hosts.run(source_job("print('hello'); note(answer=42); raise SystemExit(7)"))
         assert (seen.status, seen.output, seen.notes) == (7, "hello\n", {"answer": 42})
 
 
 def test_output_is_bounded_but_keeps_errors_and_the_match():
     flood = "print('chatter\\n' * 2_000_000)"
     with pool(wanted="needle") as hosts:
-        output = hosts.run(Job(script=f"{flood}; print('[E] broken'); print('a needle'); {flood}; print('end')")).output
+        output = hosts.run(source_job(f"{flood}; print('[E] broken'); print('a needle'); {flood}; print('end')")).output
     assert len(output) < 1_100_000 and "[E] broken\na needle\n" in output and output.endswith("end\n")
 
 
 def test_the_memory_cap_is_a_fault_and_not_a_failure():
     with pool(memory=100 << 20) as hosts:
-        seen = hosts.run(Job(script="import time; data = b'x' * (300 << 20); time.sleep(30)"))
+        seen = hosts.run(source_job("import time; data = b'x' * (300 << 20); time.sleep(30)"))
     assert "out of memory" in seen.fault and not seen.timed_out
 
 
@@ -47,27 +47,27 @@ def test_an_abandoned_job_is_killed_with_its_children(tmp_path):
     source = f"import subprocess; p = subprocess.Popen(['sleep', '99']); open({str(file)!r}, 'w').write(str(p.pid)); p.wait()"
     threading.Thread(target=lambda: (wait_until(lambda: file.exists() and file.read_text()), cancel.set())).start()
     with pool() as hosts, pytest.raises(Cancelled):
-        hosts.run(Job(script=source), cancel)
+        hosts.run(source_job(source), cancel)
     pid = int(file.read_text())
     wait_until(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
 
 
 def test_a_lost_host_is_a_fault_and_is_replaced():
     with pool() as hosts:
-        assert "lost" in hosts.run(Job(script="import os, time; os.kill(os.getppid(), 9); time.sleep(9)")).fault
-        assert hosts.run(Job(script="pass")).status == 0
+        assert "lost" in hosts.run(source_job("import os, time; os.kill(os.getppid(), 9); time.sleep(9)")).fault
+        assert hosts.run(source_job("pass")).status == 0
 
 
 def test_each_device_gets_one_worker():
     with pool(jobs=None, devices=("2", "5")) as hosts:
-        job = Job(script="import os; note(gpu=os.environ['CUDA_VISIBLE_DEVICES'])")
+        job = source_job("import os; note(gpu=os.environ['CUDA_VISIBLE_DEVICES'])")
         assert [slot.run(job, threading.Event()).notes["gpu"] for slot in hosts.slots] == ["2", "5"]
 
 
 def test_weights_cross_the_pipe_once_and_a_login_shell_may_greet(tmp_path):
     (tmp_path / "w.bin").write_bytes(b"first")
-    job = Job(
-        script="import os, sys; path = os.path.dirname(sys.argv[1]); note(at=path, data=open(path + '/w.bin').read())",
+    job = source_job(
+        "import os, sys; path = os.path.dirname(model); note(at=path, data=open(path + '/w.bin').read())",
         files={"model.onnx": b""},
         weights=Weights(str(tmp_path), ("w.bin",)),
     )
@@ -81,7 +81,7 @@ def test_weights_cross_the_pipe_once_and_a_login_shell_may_greet(tmp_path):
 
 def test_an_interpreter_that_does_not_start_is_named():
     with pool(python=("sh", "-c", "echo no route to host >&2")) as hosts, pytest.raises(MachineError, match="no route"):
-        hosts.run(Job(script="pass"))
+        hosts.run(source_job("pass"))
 
 
 @pytest.mark.skipif(not OLD_PYTHON, reason="REDUCE_OLD_PYTHON names no Python 3.6")

@@ -4,13 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oracles.backends.tensorrt.statements import statements
 from oracles.binding import bind
 from oracles.errors import UsageError
 from oracles.flags import ROLES, Role
 from oracles.logs.pasted import find_command, release_of
-from oracles.profile import read_profile
-from oracles.request import Range
-from oracles.tensorrt.statements import statements
+from oracles.shapes import Range, read_profiles
 from tests.support import SHARED, needs_shared
 
 
@@ -98,7 +97,7 @@ def test_refusals_name_the_cause(text, cause):
 
 def test_a_profile_is_completed_as_trtexec_does():
     flags = command("trtexec --minShapes='a:0':1x2,s:scalar --maxShapes=a:0:4x2,s:scalar --shapes=a:0:3x2").flags
-    assert read_profile(flags) == {"a:0": Range((1, 2), (4, 2), (4, 2)), "s": Range((), (), ())}
+    assert read_profiles(flags) == {"a:0": Range((1, 2), (4, 2), (4, 2)), "s": Range((), (), ())}
 
 
 def test_releases():

@@ -1,0 +1,53 @@
+"""What the backends that run their builds in a pool of hosts have in common."""
+
+import os
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from threading import Event
+
+from oracles.backends.backend import Recipe, Traits
+from oracles.hosting.job import Job
+from oracles.hosting.pool import Pool
+from oracles.landmarks import IN_LOGS
+from oracles.observation import Observation
+from oracles.request import Request
+from oracles.worker.trial import HOST_FOLDER, HOST_PYTHON
+
+SHARED_TIMING_CACHE = os.path.join(HOST_FOLDER, "timing.cache")
+
+
+class HostedBackend(ABC):
+    traits: Traits
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+
+    @abstractmethod
+    def job(self, request: Request) -> Job:
+        """What to run for a request. The model and its weights are added to it."""
+
+    @abstractmethod
+    def recipe(self, request: Request) -> Recipe: ...
+
+    def observe(self, request: Request, cancel: Event, fresh: bool = False) -> Observation:
+        return self._run(self.job(request), request, cancel, fresh)
+
+    def rehearse(self, recipe: Recipe, request: Request) -> Observation:
+        files = {name: text.encode() for name, text in {"repro.py": recipe.script, **recipe.files}.items()}
+        env = {}
+        if recipe.program:
+            env["PATH"] = os.pathsep.join([os.path.dirname(recipe.program), *os.get_exec_path()])
+        job = Job(argv=(HOST_PYTHON, "repro.py"), files=files, links=recipe.needs, env=env)
+        return self._run(job, request, Event(), fresh=False)
+
+    def environment(self) -> dict[str, str]:
+        return dict(self.pool.run(Job(".machine:describe", timeout=60)).notes.get("environment", {}))
+
+    def _run(self, job: Job, request: Request, cancel: Event, fresh: bool) -> Observation:
+        job = replace(
+            job, files={**job.files, job.model: request.model}, weights=request.weights, timeout=request.timeout
+        )
+        if job.argv:  # its output is all that shows how far it got, so that must arrive as it is printed
+            env = {"PYTHONUNBUFFERED": "1", **job.env}
+            job = replace(job, env=env, landmarks=IN_LOGS, stop_at=request.shortcuts.stop_at)
+        return Observation.from_record(vars(self.pool.run(job, cancel, fresh)))

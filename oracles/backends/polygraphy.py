@@ -1,0 +1,162 @@
+"""`polygraphy convert` and `polygraphy run` as a backend."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise, product
+from pathlib import Path, PurePath
+
+from oracles.backends.backend import Recipe, Traits
+from oracles.backends.command import CommandBackend, repro_script
+from oracles.binding import CALIBRATION_FILE, calibration_files, is_calibration, read_calibration
+from oracles.errors import UsageError
+from oracles.hosting.job import Job
+from oracles.hosting.pool import Pool
+from oracles.profile import POINTS
+from oracles.request import Flag, Request
+from oracles.shapes import Shapes, Typed, complete, parse_shapes
+
+TOOLS = ("convert", "run")
+PROFILE = {f"--trt-{point}-shapes": point for point in POINTS} | {"--input-shapes": "run", "--inputs": "run"}
+# Flags that list names, and flags that list `name:setting`.
+NAME_LISTS = (
+    "--onnx-outputs",
+    "--onnx-exclude-outputs",
+    "--trt-outputs",
+    "--trt-exclude-outputs",
+    "--mark-debug",
+)
+SETTINGS = (
+    "--tensor-dtypes",
+    "--tensor-datatypes",
+    "--tensor-formats",
+    "--val-range",
+    "--atol",
+    "--rtol",
+    "--abs",
+    "--rel",
+)
+WRITES = re.compile(r"-o$|--output$|--log-file$|--save-(?!external-data)|--gen(?:-script)?$")
+RECORDED_INPUTS = ("--load-inputs", "--load-input-data")
+RECORDED_OUTPUTS = ("--load-outputs", "--load-results")
+
+
+def model_in(words: Sequence[str]) -> str | None:
+    first = words[1:2] if len(words) > 1 and not words[1].startswith("-") else []
+    written = {after for before, after in pairwise(words) if WRITES.match(before)}
+    return next(iter([*first, *(word for word in words if word.endswith(".onnx") and word not in written)]), None)
+
+
+def _grouped(words: Sequence[str]) -> list[Flag]:
+    """argparse's grammar: a flag takes the words up to the next flag."""
+    flags: list[Flag] = []
+    for word in words:
+        if re.match(r"--?[A-Za-z]", word):
+            name, equals, value = word.partition("=")
+            flags.append(Flag(name, (value,) if equals else ()))
+        elif flags:
+            flags[-1] = replace(flags[-1], values=(*flags[-1].values, word))
+        else:
+            raise UsageError(f"unexpected argument {word!r} in the Polygraphy command")
+    return flags
+
+
+def _named(value: str) -> tuple[str, str]:
+    name, _, setting = value.rpartition(":")
+    return name or "*", setting  # a setting without a name is the default
+
+
+class PolygraphyBackend(CommandBackend):
+    def __init__(self, pool: Pool, argv: Sequence[str]) -> None:
+        super().__init__(pool, argv)
+        self.tool, model = self.words[0], model_in(self.words)
+        self.given = _grouped([word for word in self.words[1:] if word != model])
+        if saved := next((flag for flag in self.given if flag.name in RECORDED_OUTPUTS), None):
+            raise UsageError(
+                f"{saved.name} holds the outputs of the whole model, from which every cut would differ; "
+                "compare two runners instead, such as --trt --onnxrt"
+            )
+        name = f"polygraphy {self.tool}"
+        self.traits = Traits(name, self._identity(name), jobs=len(pool.slots))
+
+    def profiles(self) -> tuple[Typed, ...]:
+        """Each repeat of a shape flag belongs to the next profile."""
+        given: dict[str, list[Shapes]] = {}
+        for flag in self.given:
+            if flag.name in PROFILE:
+                given.setdefault(PROFILE[flag.name], []).append(parse_shapes(Flag(flag.name, (",".join(flag.values),))))
+        running = complete({"opt": given.pop("run", [{}])[-1]})
+        count = max(map(len, given.values()), default=1)
+        return tuple(
+            running | complete({point: each[number] for point, each in given.items() if number < len(each)})
+            for number in range(count)
+        )
+
+    def flags(self, inputs: Sequence[str], outputs: Sequence[str]) -> tuple[Flag, ...]:
+        self.inputs = list(inputs)
+        return tuple(_bound(flag) for flag in self.given if flag.name not in PROFILE)
+
+    def job(self, request: Request) -> Job:
+        files = {name: text.encode() for name, text in calibration_files(request.flags).items()}
+        return Job(argv=(self.program, *self._arguments(request)), files=files)
+
+    def recipe(self, request: Request) -> Recipe:
+        words = self._arguments(request)
+        needs = {PurePath(word).name: word for word in words if os.path.isabs(word)}
+        command = (
+            Path(self.program).name,
+            *(f"./{PurePath(w).name}" if os.path.isabs(w) else w for w in words),
+        )
+        return Recipe(
+            repro_script(command),
+            command,
+            calibration_files(request.flags),
+            self.program,
+            needs,
+        )
+
+    def _arguments(self, request: Request) -> list[str]:
+        words = [self.tool, "model.onnx"]
+        for flag in request.flags:
+            if flag.name in RECORDED_INPUTS and [port.name for port in request.inputs] != self.inputs:
+                continue  # they are for other inputs
+            values = _values(flag)
+            words += [flag.name, *values] if values or not flag.binds else []
+        if request.original:
+            return words + [word for flag in self.given if flag.name in PROFILE for word in (flag.name, *flag.values)]
+        profiles = request.builder_profiles
+        if self.tool == "convert" or "--trt" in words:
+            for profile, point in product(profiles, POINTS):
+                words += _shape_flag(f"--trt-{point}-shapes", profile.at(point))
+        words += _shape_flag("--input-shapes", profiles[0].at("opt"))
+        return [*words, "-vv"] if request.verbose else words
+
+
+def _shape_flag(name: str, shapes: Shapes) -> list[str]:
+    items = [f"{tensor}:[{','.join(map(str, shape))}]" for tensor, shape in shapes.items()]
+    return [name, *items] if items else []
+
+
+def _bound(flag: Flag) -> Flag:
+    if flag.name == "--calibration-cache" and flag.values and os.path.isfile(flag.values[0]):
+        return read_calibration(flag)
+    if flag.name in NAME_LISTS and flag.values != ("mark", "all"):
+        return Flag(flag.name, (), "tensor", tuple((name, "") for name in flag.values))
+    if flag.name in (*SETTINGS, "--layer-precisions"):
+        return Flag(flag.name, (), "tensor" if flag.name in SETTINGS else "node", tuple(map(_named, flag.values)))
+    if WRITES.match(flag.name) or flag.name == "--calibration-cache":
+        stem = flag.name.lstrip("-") if flag.name != "-o" else "output"
+        return replace(flag, values=tuple(stem + PurePath(value).suffix for value in flag.values))
+    return replace(
+        flag,
+        values=tuple(os.path.abspath(value) if os.path.isfile(value) else value for value in flag.values),
+    )
+
+
+def _values(flag: Flag) -> list[str]:
+    if is_calibration(flag):
+        return [CALIBRATION_FILE]
+    if not flag.binds:
+        return list(flag.values)
+    return [setting if name == "*" else f"{name}:{setting}" if setting else name for name, setting in flag.entries]

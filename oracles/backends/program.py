@@ -1,0 +1,101 @@
+"""Any program as a backend."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path, PurePath
+
+from oracles.backends.backend import Recipe, Traits
+from oracles.backends.command import CommandBackend, path_in, repro_script, stamp
+from oracles.backends.program_files import gather_files
+from oracles.errors import UsageError
+from oracles.hosting.job import Job
+from oracles.hosting.pool import Pool
+from oracles.profile import POINTS, profiles_as_json
+from oracles.request import Flag, Request
+from oracles.shapes import Typed, shapes_text
+from oracles.worker.trial import TRIAL_FOLDER
+
+PROFILE_FILE = "profile.json"
+PROFILE_PLACEHOLDERS = ("{profile}", "{minShapes}", "{optShapes}", "{maxShapes}")
+
+
+class ProgramBackend(CommandBackend):
+    def __init__(self, pool: Pool, argv: Sequence[str], model: Path | None, alias: str, extras: Sequence[str]) -> None:
+        """`alias` is the fixed name under which it reads the model, and `extras` are further files that it reads."""
+        super().__init__(pool, argv)
+        self.model = alias or "model.onnx"
+        if os.path.isabs(self.model) or ".." in PurePath(self.model).parts:
+            raise UsageError(f"--as {alias}: give a name inside the program's working folder")
+        self.words = [_with_placeholder(word, model) for word in self.words]
+        if not alias and not any("{}" in word for word in self.words):
+            raise UsageError(
+                "the command does not say where the model goes: put {} in its place, or name the file with --as"
+            )
+        self.extras = list(extras)
+        self.files = gather_files(self.words, extras)
+        name = f"the program {Path(self.program).name}"
+        self.traits = Traits(
+            name,
+            identity=repr((self._identity(name), self.model, stamp(self.extras))),
+            jobs=len(pool.slots),
+            opaque=True,
+            needs_whole_file=True,
+            reads_profile=any(mark in word for mark in PROFILE_PLACEHOLDERS for word in self.words),
+        )
+
+    def profiles(self) -> tuple[Typed, ...]:
+        return ({},)
+
+    def flags(self, inputs: Sequence[str], outputs: Sequence[str]) -> tuple[Flag, ...]:
+        return ()
+
+    def job(self, request: Request) -> Job:
+        def in_trial(name: str) -> str:
+            return os.path.join(TRIAL_FOLDER, name)
+
+        return Job(
+            argv=(self.program, *self._arguments(request, in_trial, self.files.places)),
+            model=self.model,
+            files={**self.files.contents, PROFILE_FILE: _profile_json(request).encode()},
+            links=self.files.links,
+            copies=self.files.large,
+            env=self._environment(request, in_trial) | {"PWD": TRIAL_FOLDER},
+        )
+
+    def recipe(self, request: Request) -> Recipe:
+        beside = {path: PurePath(os.path.abspath(path)).name for path in self.files.places}
+        command = (Path(self.program).name, *self._arguments(request, str, beside))
+        script = repro_script(command, self._environment(request, str), self.model)
+        needs = {name: os.path.abspath(path) for path, name in beside.items()}
+        needs |= {top: os.path.abspath(top) for top in (PurePath(extra).parts[0] for extra in self.extras)}
+        return Recipe(script, command, {PROFILE_FILE: _profile_json(request)}, self.program, needs)
+
+    def _environment(self, request: Request, located: Callable[[str], str]) -> dict[str, str]:
+        first = request.builder_profiles[0]
+        shapes = {f"REDUCE_{point.upper()}_SHAPES": shapes_text(first.at(point)) for point in POINTS}
+        return {"REDUCE_MODEL": located(self.model), "REDUCE_PROFILE": located(PROFILE_FILE), **shapes}
+
+    def _arguments(self, request: Request, located: Callable[[str], str], paths: Mapping[str, str]) -> list[str]:
+        first = request.builder_profiles[0]
+        fills = {"{}": located(self.model), "{profile}": located(PROFILE_FILE)}
+        fills |= {f"{{{point}Shapes}}": shapes_text(first.at(point)) for point in POINTS}
+        words = []
+        for word in self.words:
+            path = path_in(word)
+            word = word.removesuffix(path) + paths.get(path, path)
+            for placeholder, fill in fills.items():
+                word = word.replace(placeholder, fill)
+            words.append(word)
+        return words
+
+
+def _with_placeholder(word: str, model: Path | None) -> str:
+    """The model's own path in the command stands for the candidate too."""
+    path = path_in(word)
+    same = model is not None and os.path.isfile(path) and model.exists() and model.samefile(path)
+    return word.removesuffix(path) + "{}" if same else word
+
+
+def _profile_json(request: Request) -> str:
+    return json.dumps(profiles_as_json(request.builder_profiles))

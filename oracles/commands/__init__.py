@@ -1,1 +1,0 @@
-"""Building by running a command: trtexec, Polygraphy or any program."""

@@ -1,0 +1,15 @@
+"""A healthy model, which tells a failure of the model from one of the command or the machine."""
+
+from collections.abc import Collection
+
+import onnx.parser
+from onnx import ModelProto
+
+HARMLESS = ("Relu", "Neg", "Abs", "Sigmoid", "Floor", "Ceil", "Exp", "Softsign")
+TEXT = '<ir_version: 6, opset_import: ["" : 11]> control (float[1,4,4,4] x) => (float[1,4,4,4] y) {{ y = {} (x) }}'
+
+
+def control_model(suspects: Collection[str] = ()) -> ModelProto:
+    """One node, of an operator that is not among the suspects if there is such a one."""
+    operator = next((name for name in HARMLESS if name not in suspects), HARMLESS[0])
+    return onnx.parser.parse_model(TEXT.format(operator))

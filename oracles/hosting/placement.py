@@ -1,0 +1,25 @@
+"""Where builds run, and how many at once."""
+
+from dataclasses import dataclass, replace
+
+from oracles.hosting.job import HostSetup
+from oracles.hosting.link import Link
+from oracles.hosting.pool import Pool
+
+
+@dataclass(frozen=True)
+class Placement:
+    setup: HostSetup
+    jobs: int | None = None
+    devices: tuple[str, ...] = ()
+    scheduler: str = ""
+
+    def open(self, *modules: str) -> Pool:
+        setup = replace(self.setup, modules=modules)
+        if self.scheduler:
+            from oracles.hosting.cluster import cluster_pool  # Dask is optional
+
+            return cluster_pool(self.scheduler, setup, self.jobs)
+        setups = [replace(setup, env={**setup.env, "CUDA_VISIBLE_DEVICES": gpu}) for gpu in self.devices] or [setup]
+        links = [Link(setups[index % len(setups)]) for index in range(self.jobs or len(setups))]
+        return Pool(links, remote=bool(setup.python))

@@ -1,0 +1,1 @@
+"""A target turns an observation into a verdict."""

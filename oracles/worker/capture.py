@@ -1,0 +1,58 @@
+"""A job's output, in bounded memory, watched for landmarks as it arrives."""
+
+import os
+import threading
+from typing import Dict, List, Set
+
+KEPT_BYTES = 256 * 1024  # of each of the start, the errors in the middle, and the end of the output
+LONGEST_LINE = 4096
+LONGEST_LANDMARK = 256
+ERROR_WORDS = (b"error", b"fail", b"assert", b"exception", b"[e]", b"[f]", b"[!]")
+
+
+def lines_with(block: bytes, words: List[bytes]) -> bytes:
+    """The lines that hold one of these lower-case words. Plain searches are far faster than a pattern."""
+    lower = block.lower()
+    ends: Dict[int, int] = {}
+    for word in words:
+        at = lower.find(word)
+        while at >= 0:
+            end = lower.find(b"\n", at) + 1 or len(lower)
+            ends[lower.rfind(b"\n", 0, at) + 1] = end
+            at = lower.find(word, end)
+    return b"".join(block[start : min(end, start + LONGEST_LINE)] for start, end in sorted(ends.items()))
+
+
+class Capture:
+    def __init__(self, pipe: int, wanted: str, landmarks: Dict[str, str]) -> None:
+        """Lines with `wanted` survive clipping. `landmarks` maps a text to the landmark that it shows."""
+        self.head, self.middle, self.tail = bytearray(), bytearray(), bytearray()
+        self.clipped = False
+        self.words = list(ERROR_WORDS) + ([wanted.encode().lower()] if wanted else [])
+        self.landmarks = {text.encode(): name for text, name in landmarks.items()}
+        self.reached: Set[str] = set()
+        self.thread = threading.Thread(target=self.drain, args=(pipe,), daemon=True)
+        self.thread.start()
+
+    def drain(self, pipe: int) -> None:
+        before = b""
+        for chunk in iter(lambda: os.read(pipe, 65536), b""):
+            self.keep(chunk)
+            recent = before + chunk
+            found = {name for text, name in self.landmarks.items() if name not in self.reached and text in recent}
+            self.reached = self.reached | found  # a new set, since another thread reads it
+            before = recent[-LONGEST_LANDMARK:]
+        os.close(pipe)
+
+    def keep(self, chunk: bytes) -> None:
+        (self.head if len(self.head) < KEPT_BYTES else self.tail).extend(chunk)
+        if len(self.tail) > 2 * KEPT_BYTES:
+            end = self.tail.rfind(b"\n", 0, KEPT_BYTES) + 1 or KEPT_BYTES
+            self.middle += lines_with(bytes(self.tail[:end]), self.words)
+            del self.tail[:end], self.middle[:-KEPT_BYTES]
+            self.clipped = True
+
+    def text(self) -> str:
+        self.thread.join(2)
+        gap = b"\n[lines left out]\n" if self.clipped else b""
+        return (self.head + gap + self.middle + self.tail).decode("utf-8", "replace")

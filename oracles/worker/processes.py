@@ -1,0 +1,58 @@
+"""What Linux tells and allows about a family of processes. Elsewhere these do nothing."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import sys
+from typing import List, Set
+
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, value)
+
+
+def die_with_parent() -> None:
+    _prctl(PR_SET_PDEATHSIG, 9)
+
+
+def adopt_orphans() -> None:
+    """A descendant whose parent dies becomes our child, whatever group or session it has moved to."""
+    _prctl(PR_SET_CHILD_SUBREAPER, 1)
+
+
+def children(pid: int) -> List[int]:
+    found: List[int] = []
+    with contextlib.suppress(OSError):
+        for thread in os.listdir("/proc/%d/task" % pid):
+            with open("/proc/%d/task/%s/children" % (pid, thread)) as file:
+                found += map(int, file.read().split())
+    return found
+
+
+def resident_bytes(pid: int) -> int:
+    """Memory of a process and its descendants."""
+    try:
+        with open("/proc/%d/statm" % pid) as file:
+            own = int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    except (OSError, IndexError):
+        return 0
+    return own + sum(map(resident_bytes, children(pid)))
+
+
+def kill_orphans(spared: Set[int]) -> None:
+    """Kill our children one generation at a time, as each death hands us the next."""
+    spared = set(spared)
+    while True:
+        orphans = set(children(os.getpid())) - spared
+        if not orphans:
+            return
+        for pid in orphans:
+            try:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+            except OSError:  # it runs as another user
+                spared.add(pid)

@@ -1,0 +1,158 @@
+"""Tasks that use the Python API of TensorRT or TensorRT-RTX."""
+
+import contextlib
+import ctypes
+import importlib
+import os
+import re
+import sys
+from typing import Any, Dict, List, Tuple
+
+from . import progress as following
+from .task import Task
+
+PARSE_FAILED, BUILD_FAILED = 11, 12
+Json = Dict[str, Any]
+# What a release may lack, as (our name, class, attribute).
+FEATURES = (
+    ("pools", "IBuilderConfig", "set_memory_pool_limit"),
+    ("constraints", "BuilderFlag", "PREFER_PRECISION_CONSTRAINTS"),
+    ("serialized", "Builder", "build_serialized_network"),
+    ("from_file", "OnnxParser", "parse_from_file"),
+    ("monitor", "IBuilderConfig", "progress_monitor"),
+    ("levels", "IBuilderConfig", "builder_optimization_level"),
+    ("timing_cache", "IBuilderConfig", "create_timing_cache"),
+)
+
+
+def list_features(task: Task, module: str) -> None:
+    trt = importlib.import_module(module)
+    found = set(trt.BuilderFlag.__members__) | set(trt.NetworkDefinitionCreationFlag.__members__)
+    found.update(name for name, owner, attribute in FEATURES if hasattr(getattr(trt, owner), attribute))
+    task.note(features=sorted(found))
+
+
+class Parsed:
+    """A parsed model, ready to build. `setup` is an `Opening` of backends/tensorrt/api.py."""
+
+    def __init__(self, task: Task, trt: Any, logger: Any, setup: Json) -> None:
+        if setup["device"]:
+            os.environ["CUDA_VISIBLE_DEVICES"] = setup["device"]
+        task.note(stage="setup")
+        for path in setup["static_plugins"]:
+            ctypes.CDLL(path, mode=ctypes.RTLD_GLOBAL)
+        trt.init_libnvinfer_plugins(logger, "")
+        self.trt, self.builder = trt, trt.Builder(logger)
+        for path in setup["dynamic_plugins"]:
+            assert self.builder.get_plugin_registry().load_library(path)
+        creation = sum(1 << int(getattr(trt.NetworkDefinitionCreationFlag, name)) for name in setup["creation"])
+        self.network = network = self.builder.create_network(creation)
+        self.parser = trt.OnnxParser(network, logger)
+        task.note(stage="parse")
+        if not self._parse(task.model):
+            for index in range(self.parser.num_errors):
+                print(self.parser.get_error(index))
+            sys.exit(PARSE_FAILED)
+        self.config = self.builder.create_builder_config()
+        self.layers = [network.get_layer(index) for index in range(network.num_layers)]
+        self.inputs = [network.get_input(index) for index in range(network.num_inputs)]
+        self.outputs = [network.get_output(index) for index in range(network.num_outputs)]
+
+    def _parse(self, path: str) -> bool:
+        if hasattr(self.parser, "parse_from_file"):
+            return bool(self.parser.parse_from_file(path))
+        with open(path, "rb") as file:
+            return bool(self.parser.parse(file.read()))
+
+    def scope(self) -> Json:
+        """The names that a flag's statements may use."""
+        return dict(vars(self), re=re)
+
+    def add_profiles(self, profiles: List[Json], shape_inputs: List[str]) -> None:
+        for given in profiles:
+            profile = self.builder.create_optimization_profile()
+            for name, points in given["shapes"].items():
+                profile.set_shape(name, *points)
+            for name in shape_inputs:
+                if name in given["values"]:
+                    profile.set_shape_input(name, *given["values"][name])
+            if given["shapes"] or shape_inputs:
+                self.config.add_optimization_profile(profile)
+
+    def build(self) -> Any:
+        method = getattr(self.builder, "build_serialized_network", None) or self.builder.build_engine
+        return method(self.network, self.config)
+
+
+def check_flags(task: Task, module: str, setup: Json, flags: List[Tuple[str, str]]) -> None:
+    """Apply each flag's statements to a trivial model, and note those that raise."""
+    trt = importlib.import_module(module)
+    scope = Parsed(task, trt, trt.Logger(trt.Logger.WARNING), setup).scope()
+    refused = {}
+    for flag, statements in flags:
+        try:
+            exec(statements, scope)
+        except Exception as error:
+            refused[flag] = str(error) or type(error).__name__
+    task.note(refused=refused)
+
+
+def describe(task: Task, module: str, setup: Json) -> None:
+    """Note the type and shape that the parser gave each tensor."""
+    trt = importlib.import_module(module)
+    parsed = Parsed(task, trt, trt.Logger(trt.Logger.WARNING), setup)
+    described = {}
+    for layer in parsed.layers:
+        for tensor in map(layer.get_output, range(layer.num_outputs)):
+            with contextlib.suppress(Exception):  # an absent output, or one without a shape
+                described[tensor.name] = [tensor.dtype.name, list(tensor.shape)]
+    task.note(tensors=described)
+
+
+def _with_timing_cache(parsed: Parsed, path: str) -> Any:
+    known = b""
+    if os.path.exists(path):
+        with open(path, "rb") as file:
+            known = file.read()
+    cache = parsed.config.create_timing_cache(known)
+    parsed.config.set_timing_cache(cache, False)
+    engine = parsed.build()
+    with open(path + ".new", "wb") as file:
+        file.write(cache.serialize())
+    os.replace(path + ".new", path)
+    return engine
+
+
+def build(
+    task: Task,
+    module: str,
+    setup: Json,
+    statements: str,
+    profiles: List[Json],
+    verbose: bool,
+    landmarks: Json,
+    timing_cache: str,
+) -> Any:
+    """Returns the engine, or exits."""
+    trt = importlib.import_module(module)
+    progress = following.Progress(task, landmarks["stop_at"])
+    has_monitor = hasattr(trt.IBuilderConfig, "progress_monitor")
+    logger = trt.Logger(trt.Logger.VERBOSE if verbose else trt.Logger.WARNING)
+    if not has_monitor:
+        logger = following.listening_logger(trt, logger, progress, landmarks["in_logs"])
+    parsed = Parsed(task, trt, logger, setup)
+    progress.reach(landmarks["parsed"])
+    scope = parsed.scope()  # it must outlive the build, as it may hold a calibrator
+    exec(statements, scope)
+    # Only the parsed network knows for certain which inputs are shape tensors.
+    task.note(stage="build")
+    shape_inputs = [tensor.name for tensor in parsed.inputs if tensor.is_shape_tensor]
+    task.note(shape_inputs=shape_inputs)
+    parsed.add_profiles(profiles, shape_inputs)
+    if has_monitor:
+        scope["monitor"] = parsed.config.progress_monitor = following.monitor(trt, progress, landmarks["in_phases"])
+    engine = _with_timing_cache(parsed, timing_cache) if timing_cache else parsed.build()
+    if engine is None:
+        sys.exit(BUILD_FAILED)
+    print("The engine was built.")
+    return engine

@@ -1,0 +1,102 @@
+"""A model with its profiles and builder flags."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from onnx import ModelProto, ValueInfoProto
+
+from oracles.profile import Profile, Range
+from oracles.request import Flag, Port, Request
+from reducer.graph import names, values, walk
+from reducer.graph.index import Index
+from reducer.graph.provenance import Provenance
+from reducer.graph.weights import Store
+
+EMBEDDED_BYTES = 8 << 20  # a candidate with fewer weights than this carries them inside
+SHAREABLE_BYTES = 1 << 26  # a result with more weights than this is not zipped
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """Never changed once made, its model included."""
+
+    model: ModelProto
+    profiles: tuple[Profile, ...] = (Profile(),)  # at least one, and all with the same dynamic inputs
+    flags: tuple[Flag, ...] = ()
+    provenance: Provenance = field(default_factory=Provenance)
+    tidy: bool = True  # sorted, and no name is defined twice
+    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # for costly functions of the case
+
+    @property
+    def shapes(self) -> Mapping[str, Range]:
+        """Of each dynamic input, in the first profile."""
+        return self.profiles[0].shapes
+
+    @property
+    def values(self) -> Mapping[str, Range]:
+        """Of small inputs where known, in the first profile."""
+        return self.profiles[0].values
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.model)
+
+    @cached_property
+    def nodes(self) -> int:
+        return walk.count_nodes(self.model)
+
+    @cached_property
+    def digest(self) -> str:
+        """A journal's keys hold it, so its form must not change between releases."""
+        ranges = [sorted(spans.items()) for one in self.profiles for spans in (one.shapes, one.values)]
+        settings = repr((*ranges, self.flags))
+        return hashlib.sha256(self.model.SerializeToString() + settings.encode()).hexdigest()[:32]
+
+    @cached_property
+    def inputs(self) -> tuple[Port, ...]:
+        return tuple(map(_port, walk.real_inputs(self.model.graph)))
+
+    @cached_property
+    def outputs(self) -> tuple[Port, ...]:
+        return tuple(map(_port, self.model.graph.output))
+
+    @cached_property
+    def shape_inputs(self) -> frozenset[str]:
+        fitting = [port.name for port in self.inputs if port.dtype in ("int32", "int64") and len(port.dims) <= 1]
+        return frozenset(name for name in fitting if name not in self.shapes and name in self.index.sizing)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """Every name that a message about this model could hold."""
+        nodes = (node.name for node in walk.all_nodes(self.model) if node.name)
+        dims = (dim.dim_param for dim in names.named_dimensions(self.model))
+        return frozenset([*names.tensor_names(self.model), *nodes, *dims])
+
+    def only(self, profile: int) -> "Case":
+        """The same model with just one of its profiles."""
+        return self if len(self.profiles) == 1 else replace(self, profiles=(self.profiles[profile],))
+
+    def request(self, store: Store, embed_up_to: int = EMBEDDED_BYTES) -> Request:
+        data, weights = store.serialize(self.model, embed_up_to)
+        return Request(data, weights, self.inputs, self.outputs, self.profiles, self.shape_inputs, self.flags)
+
+    def remember(self, function: Callable[["Case"], Any]) -> Any:
+        try:
+            return self.memo[function]
+        except KeyError:
+            return self.memo.setdefault(function, function(self))
+
+    def forget(self) -> None:
+        """Free what can be computed again."""
+        self.memo.clear()
+        self.__dict__.pop("index", None)
+        self.__dict__.pop("names", None)
+
+
+def _port(value: ValueInfoProto) -> Port:
+    kind = (value.type.WhichOneof("value") or "").removesuffix("_type")
+    dtype = values.numpy_type(walk.tensor_type(value.type).elem_type)
+    return Port(value.name, dtype, walk.dimensions(value), kind if kind in ("sequence", "optional") else "")

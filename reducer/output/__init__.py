@@ -1,0 +1,1 @@
+"""The output folder, and what is written to it."""

@@ -1,0 +1,67 @@
+"""What a pass is: a function from a case to the edits that could be made to it.
+
+A pass lists its targets and applies any subset of them. It never builds, and never loops to its own fixed point.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from onnx import NodeProto
+
+from oracles.logs.signature import Signature
+from reducer.graph.case import Case
+from reducer.graph.facts import Facts, facts_of
+from reducer.graph.probe import Prober
+from reducer.graph.weights import Store
+from reducer.search.edits import Edits
+
+
+@dataclass(frozen=True)
+class Context:
+    prober: Prober
+    store: Store
+    failure: Signature  # its message holds hints
+    keep_io: bool = False
+
+    def facts(self, case: Case, deep: bool = False, within: Collection[int] | None = None) -> Facts:
+        return facts_of(case, self.prober, deep) if within is None else Facts(case, self.prober, within)
+
+    def fixed_names(self, case: Case) -> set[str]:
+        """The tensors that no edit may rename, reshape or drop."""
+        return {port.name for port in (*case.inputs, *case.outputs)} if self.keep_io else set()
+
+
+@dataclass(frozen=True)
+class Pass:
+    title: str  # what the progress display calls it
+    edits: Callable[[Case, Context], Edits[Any]]  # whose `apply` may raise Unrepairable
+    insight: int = 0  # how much it tells a reader that this kind of edit cures the failure
+    hides: Literal["names", "weights", "remarks", ""] = ""  # what it keeps out of the report
+    cosmetic: bool = False  # it cannot change what the model computes, so the result need not be run
+    lessens_work: bool = False  # it can turn a hang into a build that is merely slow
+    changes_inputs: bool = False  # it does nothing else, so it has no place when the inputs must stay
+
+
+def operations(case: Case) -> list[int]:
+    """Positions of the nodes at every depth, last first: removing a late node removes the most."""
+    return [at for at, (_, node) in enumerate(case.index.sites) if node.op_type != "Constant"][::-1]
+
+
+def used_outputs(case: Case, node: NodeProto) -> list[str]:
+    return [name for name in node.output if case.index.uses[name]]
+
+
+def title(node: NodeProto) -> str:
+    return f"`{node.name or node.op_type}`"
+
+
+def title_at(case: Case, position: int) -> str:
+    return title(case.index.sites[position][1])
+
+
+def smaller_sizes(size: int) -> list[int]:
+    """Smaller sizes to try, ascending."""
+    return sorted(
+        {step for step in (1, 2, *(size >> shift for shift in range(1, size.bit_length()))) if 0 < step < size}
+    )

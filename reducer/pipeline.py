@@ -1,0 +1,60 @@
+"""The flow of a run."""
+
+from dataclasses import replace
+from typing import Any
+
+from oracles.errors import MachineError, NotReproduced, faults_of_the_disk
+from reducer.clock import Clock
+from reducer.passes import passes_for
+from reducer.report.data import Report
+from reducer.report.display import Display
+from reducer.report.privacy import Scrubber
+from reducer.result import Result, result_of
+from reducer.settings import Settings
+from reducer.stages.compose import compose, why_no_zip
+from reducer.stages.confirm import confirm
+from reducer.stages.explain import explain
+from reducer.stages.inventory import take_inventory
+from reducer.stages.load import Loaded, load
+from reducer.stages.minimize import minimize
+from reducer.stages.recorder import Recorder, stamped
+from reducer.stages.rehearse import rehearse
+from reducer.stages.reproduce import Failing, reproduce
+
+
+def run_pipeline(model: Any, settings: Settings, display: Display, started: float) -> Result:
+    with faults_of_the_disk(), load(model, settings, display, Clock(started, settings.budget)) as run:
+        failing = reproduce(run)
+        run.output.begin(run.runner.journal, display)
+        report, others = reduce_failure(run, failing), list[Report]()
+        if settings.all_failures and not report.interrupted:
+            inventory, further = take_inventory(run, failing, report.case)
+            interrupted = inventory.interrupted
+            for number, another in enumerate(further, 2):
+                if not interrupted:
+                    others.append(reduce_failure(run, another, f"failure-{number}"))
+                    interrupted = others[-1].interrupted
+            report = run.output.amend(replace(report, inventory=inventory, interrupted=interrupted))
+        return result_of(run.output, report, others)
+
+
+def reduce_failure(run: Loaded, failing: Failing, subfolder: str = "") -> Report:
+    settings, runner = run.settings, run.runner
+    run.display.failure(failing.target.signature.message)
+    recorder = Recorder(run, failing.case, failing.target.signature, subfolder)
+    try:
+        passes = passes_for(settings.keep_names, settings.keep_weights)
+        minimized = minimize(failing.case, failing.target, passes, runner, failing.terms, recorder)
+        run.show("confirming", minimized.case)
+        confirmed = confirm(minimized, runner)
+        run.show("writing the report", confirmed.case)
+        scrub = Scrubber(run.private_paths, run.original.names, confirmed.case.names)
+        explanation = explain(confirmed, minimized, runner, scrub)
+        repro = None if why_no_zip(confirmed) else rehearse(confirmed, minimized, runner, scrub)
+        report = compose(recorder.report, minimized, confirmed, explanation, repro, settings)
+        return run.output.publish(stamped(report, run), subfolder)
+    except KeyboardInterrupt:
+        return recorder.stopped("interrupted", interrupted=True)
+    except (MachineError, NotReproduced) as error:
+        best = run.output.path / subfolder / recorder.stopped(str(error)).model_file
+        raise type(error)(f"{error}\nThe best model so far, unconfirmed and not safe to share, is {best}") from None

@@ -1,0 +1,50 @@
+"""`--debug`: every candidate as it is judged, and at the end a table for each pass."""
+
+import sys
+import traceback
+from collections import defaultdict
+
+from reducer.report.display import Display, Progress, Tried
+from reducer.report.escape import printable
+
+
+class Debugging(Display):
+    """Writes to standard error, beside another display."""
+
+    def __init__(self, inner: Display) -> None:
+        self.inner = inner
+        self.by_pass: defaultdict[str, list[Tried]] = defaultdict(list)
+
+    def builder(self, name: str) -> None:
+        self.inner.builder(name)
+
+    def note(self, text: str) -> None:
+        self.inner.note(text)
+
+    def warn(self, text: str) -> None:
+        self.inner.warn(text)
+
+    def failure(self, message: str) -> None:
+        self.inner.failure(message)
+
+    def progress(self, progress: Progress) -> None:
+        self.inner.progress(progress)
+
+    def tried(self, tried: Tried) -> None:
+        self.by_pass[tried.title].append(tried)
+        _write(f"debug: {tried.title}: {tried.edit} ({tried.nodes} nodes): {tried.verdict}, {tried.seconds:.2f} s")
+
+    def tripped(self, title: str, error: Exception) -> None:
+        _write(f"debug: {title} raised:\n{''.join(traceback.format_exception(error))}")
+
+    def close(self) -> None:
+        self.inner.close()
+        if self.by_pass:
+            _write(f"{'pass':36}{'tried':>7}{'accepted':>10}{'seconds':>9}")
+        for title, tries in self.by_pass.items():
+            accepted, seconds = sum(one.accepted for one in tries), sum(one.seconds for one in tries)
+            _write(f"{title:36}{len(tries):7}{accepted:10}{seconds:9.2f}")
+
+
+def _write(text: str) -> None:
+    print(printable(text, keep="\n"), file=sys.stderr)

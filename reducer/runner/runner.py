@@ -1,0 +1,181 @@
+"""Running builds: from the cache where it has them, with retries, and ahead of their turn."""
+
+import threading
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+
+from oracles.backends.backend import Backend, Recipe
+from oracles.backends.tensorrt.backend import TensorRTBackend
+from oracles.errors import Cancelled
+from oracles.flags import build_flags
+from oracles.observation import Observation
+from oracles.request import Request
+from oracles.targets.failures import machine_fault
+from reducer.graph.case import EMBEDDED_BYTES, Case
+from reducer.graph.probe import Prober
+from reducer.graph.weights import Store
+from reducer.runner.cache import Cache
+from reducer.runner.journal import Journal
+from reducer.runner.limits import Limits
+from reducer.runner.trial import OutOfTime, Stop, Trial
+
+RETRY_PAUSES = (0.2, 1.0, 3.0)  # seconds before each retry, when the machine is at fault
+EMBEDDED_REMOTELY = 1 << 16  # bytes; more weights than this travel once, as a file
+WHOLE_FILE = (1 << 31) - (1 << 26)
+
+
+class Runner:
+    def __init__(
+        self,
+        backend: Backend,
+        store: Store,
+        journal: Journal,
+        prober: Prober,
+        timeout: float | None = None,
+        had_external_data: bool = False,
+        releases: Sequence[TensorRTBackend] = (),
+    ) -> None:
+        self.traits, self.store, self.journal, self.prober = backend.traits, store, journal, prober
+        self.limits = Limits(timeout)
+        self.releases = [release.traits for release in releases]  # those of --also-on
+        self.builds = 0  # each counts once, also if it was replayed or started ahead of its turn
+        self.building_seconds = 0.0  # in builds that really ran
+        self.embed_up_to = EMBEDDED_REMOTELY if self.traits.remote else EMBEDDED_BYTES
+        if self.traits.needs_whole_file and not had_external_data:
+            self.embed_up_to = WHOLE_FILE
+        self._backend, self._releases, self._cache = backend, releases, Cache(journal)
+        self._counted: set[str] = set()
+        self._learnt: set[str] = set()
+        self._counting = threading.Lock()
+        self._threads = ThreadPoolExecutor(2 * self.traits.jobs)  # room for those that are being cancelled
+        self._running: dict[str, tuple[Future[Observation | None], Stop]] = {}
+
+    def request(self, case: Case, limit: float | None) -> Request:
+        return replace(case.request(self.store, self.embed_up_to), timeout=limit)
+
+    def observe(self, trial: Trial, meanwhile: Callable[[], None] = lambda: None) -> Observation | None:
+        """None when the case is not admitted. `meanwhile` is called whenever a builder may be idle."""
+        try:
+            if Stop(trial.deadline).is_set():
+                raise Cancelled
+            seen = self._run(trial, Stop(trial.deadline)) if self.traits.jobs == 1 else self._await(trial, meanwhile)
+        except Cancelled:
+            raise OutOfTime from None
+        if seen and trial.key not in self._learnt:  # only in their turn, so that `-j` changes no limit
+            self._learnt.add(trial.key)
+            self.limits.learn(trial.case.nodes, seen)
+        return seen
+
+    def build(self, request: Request, fresh: bool = False, stop: Stop | None = None) -> Observation:
+        """One build that no cache answers, retried while the machine is at fault."""
+        stop = stop or Stop()
+        for pause in (*RETRY_PAUSES, None):
+            self._count()
+            seen = self._backend.observe(request, stop, fresh)
+            self.building_seconds += seen.seconds
+            if pause is None or not machine_fault(seen, self.traits.opaque):
+                break
+            if stop.wait(pause):
+                raise Cancelled
+        return seen
+
+    def recorded(self, key: str, request: Request, deadline: float | None = None) -> Observation:
+        """One build that is not of a case, kept in the journal under this key."""
+        if key in self.journal.records:
+            self._count()
+            return Observation.from_record(self.journal.records[key])
+        try:
+            seen = self.build(request, stop=Stop(deadline))
+        except Cancelled:
+            raise OutOfTime from None
+        if not machine_fault(seen, self.traits.opaque):
+            self.journal.add(key, seen.to_record())
+        return seen
+
+    def build_on(self, release: int, request: Request) -> Observation:
+        """Under one of `releases`, with those flags that are trtexec's. Raises UsageError if it refuses one."""
+        backend, flags = self._releases[release], build_flags(request.flags)
+        backend.check(flags)
+        return backend.observe(replace(request, flags=tuple(flags)), Stop())
+
+    def recipe(self, request: Request) -> Recipe:
+        return self._backend.recipe(request)
+
+    def rehearse(self, recipe: Recipe, request: Request) -> Observation:
+        seen = self._backend.rehearse(recipe, request)
+        self.building_seconds += seen.seconds
+        return seen
+
+    def environment(self) -> dict[str, str]:
+        return self._backend.environment()
+
+    def start(self, trial: Trial) -> "Future[Observation | None]":
+        """Begin a build ahead of its turn."""
+        if trial.key not in self._running:
+            stop = Stop(trial.deadline)
+            self._running[trial.key] = self._threads.submit(self._run, trial, stop), stop
+        return self._running[trial.key][0]
+
+    def start_some(self, trials: Sequence[Trial]) -> None:
+        """Begin as many of the next trials as there are builders."""
+        if self.traits.jobs > 1:
+            for trial in trials[: self.traits.jobs]:
+                self.start(trial)
+
+    def is_settled(self, trial: Trial) -> bool:
+        """Whether `observe` would answer without waiting for a build."""
+        future = self._running[trial.key][0] if trial.key in self._running else None
+        return (future.done() and not future.exception()) if future else self._cache.find(trial) is not None
+
+    def peek(self, trial: Trial) -> Observation | None:
+        """What a settled trial showed, without giving it its turn."""
+        if trial.key in self._running:
+            return self._running[trial.key][0].result()
+        found = self._cache.find(trial)
+        return found[1] if found else None
+
+    def under_way(self) -> int:
+        return sum(not future.done() for future, _ in self._running.values())
+
+    def abandon(self, but: Collection[str] = ()) -> None:
+        """Kill the builds that are under way, except those with these keys."""
+        for key, (future, stop) in list(self._running.items()):
+            if key not in but and (not future.done() or future.exception()):
+                stop.set()
+                del self._running[key]
+
+    def close(self) -> None:
+        self.abandon()
+        self._threads.shutdown(cancel_futures=True)
+
+    def _await(self, trial: Trial, meanwhile: Callable[[], None]) -> Observation | None:
+        future = self.start(trial)
+        while not future.done():
+            meanwhile()
+            busy = [other for other, _ in self._running.values() if not other.done()]
+            if not future.done():
+                wait([future, *busy], timeout=1, return_when=FIRST_COMPLETED)
+        del self._running[trial.key]
+        return future.result()
+
+    def _run(self, trial: Trial, stop: Stop) -> Observation | None:
+        if not trial.admitted():
+            return None
+        if found := self._cache.find(trial):
+            if found[0] not in self._counted:
+                self._counted.add(found[0])
+                self._count()
+            return found[1]
+        if stop.is_set():
+            raise Cancelled
+        request = self.request(trial.case, trial.limit)
+        seen = self.build(replace(request, shortcuts=trial.shortcuts, build_only=trial.build_only), stop=stop)
+        if not machine_fault(seen, self.traits.opaque):
+            self._counted.add(trial.key)
+            self._cache.add(trial, seen)
+        return seen
+
+    def _count(self) -> None:
+        with self._counting:
+            self.builds += 1

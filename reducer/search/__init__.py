@@ -1,0 +1,1 @@
+"""Bisection, chunking and scheduling. Nothing here knows of ONNX."""

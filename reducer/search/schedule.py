@@ -1,0 +1,94 @@
+"""The sequence of candidates, as a pure function of the verdicts.
+
+That is what lets a run resume by replay, and lets builds run ahead on guessed verdicts.
+"""
+
+from collections.abc import Generator, Hashable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Generic, Protocol, TypeVar
+
+from reducer.search.edits import Edits
+
+C = TypeVar("C", bound=Hashable)  # a candidate
+P = TypeVar("P", bound=Hashable)  # a pass
+P_contra = TypeVar("P_contra", contravariant=True)
+
+
+class Space(Protocol[C, P_contra]):
+    """The candidates, and the ways from one to another."""
+
+    def edits(self, base: C, kind: P_contra) -> Edits[Any]: ...
+    def make(self, base: C, kind: P_contra, edits: Edits[Any], chosen: Sequence[int]) -> C | None: ...
+    def is_same(self, one: C, other: C) -> bool: ...
+    def is_smaller(self, one: C, other: C) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Round(Generic[C]):
+    """The start of one round, in which one pass works on one candidate."""
+
+    base: C
+    turn: int = 0
+    quiet: int = 0  # rounds since the last accepted edit
+
+
+@dataclass(frozen=True)
+class Step(Generic[C, P]):
+    case: C
+    parent: C  # the best candidate, when this one is tried
+    kind: P
+    label: str  # completes "It builds ...", if this is one edit of the round's base
+    edits: int  # how many targets it changes or keeps
+    odds: float
+    round: Round[C]
+    answers: tuple[bool, ...]  # given since the round began
+
+
+class Schedule(Generic[C, P]):
+    def __init__(self, space: Space[C, P], passes: Sequence[P], repeat: bool, remember: int) -> None:
+        """With `repeat`, go round until no pass changes anything. `remember` candidates are kept for replays."""
+        self.space, self.passes, self.repeat = space, passes, repeat
+        self._edits = lru_cache(remember)(space.edits)
+        self._candidate = lru_cache(remember)(self._make)
+
+    def steps(self, start: Round[C]) -> Generator[Step[C, P], bool, None]:
+        """Yields each candidate, and is sent whether it was accepted."""
+        while (start.quiet if self.repeat else start.turn) < len(self.passes):
+            best = yield from self._round(start)
+            start = Round(best, start.turn + 1, start.quiet + 1 if best is start.base else 0)
+
+    def after(self, step: Step[C, P], accepted: bool) -> Step[C, P] | None:
+        """The step that would follow."""
+        steps = self.steps(step.round)
+        following: Step[C, P] | None = next(steps)
+        for answer in (*step.answers, accepted):
+            following = send(steps, answer)
+        return following
+
+    def _round(self, start: Round[C]) -> Generator[Step[C, P], bool, C]:
+        best, kind = start.base, self.passes[start.turn % len(self.passes)]
+        edits, answers = self._edits(start.base, kind), list[bool]()
+        order = edits.order()
+        chosen = next(order, None) if edits.targets else None
+        while chosen is not None:
+            case = self._candidate(start.base, kind, tuple(chosen))
+            accepted = case is not None and self.space.is_same(case, best)
+            if case is not None and not accepted and self.space.is_smaller(case, best):
+                label = edits.describe(edits.targets[chosen[0]]) if edits.describe and len(chosen) == 1 else ""
+                accepted = yield Step(case, best, kind, label, len(chosen), edits.odds, start, tuple(answers))
+                answers.append(accepted)
+                if accepted:
+                    best = case
+            chosen = send(order, accepted)
+        return best
+
+    def _make(self, base: C, kind: P, chosen: tuple[int, ...]) -> C | None:
+        return self.space.make(base, kind, self._edits(base, kind), chosen)
+
+
+def send(generator: Generator[Any, bool, None], answer: bool) -> Any:
+    try:
+        return generator.send(answer)
+    except StopIteration:
+        return None

@@ -1,1 +1,0 @@
-"""The only caller of an oracle. Owns the best case, the cache and the journal."""

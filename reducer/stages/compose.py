@@ -1,0 +1,48 @@
+"""Gather what the stages found into the report."""
+
+from dataclasses import replace
+
+from reducer.graph.case import SHAREABLE_BYTES
+from reducer.report import privacy
+from reducer.report.data import NOT_ANONYMOUS, Explanation, Moment, Report, Repro
+from reducer.settings import Settings
+from reducer.stages.confirm import Confirmed
+from reducer.stages.minimize import OUT_OF_TIME, Minimized
+
+TOO_LARGE = "the model still has over 64 MiB of weights, which may be real, so it is not safe to share"
+
+
+def why_no_zip(confirmed: Confirmed) -> str:
+    """Empty when the result may be shared."""
+    if not confirmed.anonymous:
+        return NOT_ANONYMOUS
+    return TOO_LARGE if confirmed.request.weights.files or len(confirmed.request.model) > SHAREABLE_BYTES else ""
+
+
+def compose(
+    so_far: Report,
+    minimized: Minimized,
+    confirmed: Confirmed,
+    explanation: Explanation,
+    repro: Repro | None,
+    settings: Settings,
+) -> Report:
+    case, progress = confirmed.case, so_far.progress
+    if case is not minimized.case:
+        progress += (Moment(progress[-1].seconds, progress[-1].builds, case.nodes),)
+    kept = privacy.kept(case, settings.keep_names, settings.keep_weights, minimized.terms.keep_io)
+    return replace(
+        so_far,
+        case=case,
+        signature=confirmed.failure,
+        model=b"" if confirmed.request.weights.files else confirmed.request.model,
+        shape_inputs=confirmed.request.shape_inputs,
+        reason=f"the budget of {settings.budget:g} s ran out" if confirmed.reason == OUT_OF_TIME else confirmed.reason,
+        confirmed=True,
+        progress=progress,
+        rate=minimized.rate,
+        explanation=explanation,
+        kept=tuple(kept) if confirmed.anonymous else (),
+        repro=repro,
+        no_zip=why_no_zip(confirmed),
+    )

@@ -1,0 +1,154 @@
+"""From a small repro to all the nodes of the whole model that have its failure, and the model without them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from onnx import NodeProto
+
+from oracles.profile import Range
+from oracles.targets.verdict import Target, Verdict
+from reducer.graph import walk
+from reducer.graph.case import Case
+from reducer.graph.cut import extract, with_computations
+from reducer.graph.draft import Draft, Unrepairable
+from reducer.graph.facts import facts_of
+from reducer.graph.index import layers
+from reducer.graph.interface import with_interface_of
+from reducer.graph.provenance import NodeId
+from reducer.graph.validate import Validator
+from reducer.runner.runner import Runner
+from reducer.stages.terms import Terms
+
+RADII = (0, 1, 3, 8)  # how many steps of what feeds a node go with it
+MOST_KINDS = 64  # of look-alikes that are built in one round; a later round meets the others
+
+
+@dataclass(frozen=True)
+class Culprits:
+    positions: frozenset[int]  # in the whole model's main graph
+    nodes: tuple[NodeId, ...]  # in the user's model, at any depth
+
+
+@dataclass(frozen=True)
+class Rest:
+    case: Case | None
+    lost: int  # nodes that had to go with the culprits
+
+
+def _within(node: NodeProto) -> Iterator[NodeProto]:
+    yield node
+    yield from (inner for body in walk.bodies(node) for _, inner in walk.sites(body))
+
+
+def find_culprits(whole: Case, repro: Case, target: Target, terms: Terms, runner: Runner) -> Culprits:
+    """The last node that holds part of the repro, preferring one with a body, and its like that fail as it does."""
+    index, origin = whole.index, whole.provenance.origin
+    in_repro = (repro.provenance.origin(node) for node in walk.all_nodes(repro.model) if node.op_type != "Constant")
+    guilty = list(dict.fromkeys(filter(None, in_repro)))
+    holders = [at for at in index.operations if any(origin(node) in guilty for node in _within(index.top[at]))]
+    # A repro of a function's nodes is held by the calls.
+    holders = holders or [at for at in index.operations if not walk.schema(index.top[at], whole.model)]
+    if not holders:
+        return Culprits(frozenset(index.operations), tuple(guilty))
+    culprit = max(holders, key=lambda at: (bool(walk.bodies(index.top[at])), at))
+    alike = _failing_alike(whole, culprit, target, terms, runner)
+    others = filter(None, (origin(index.top[at]) for at in alike))
+    return Culprits(frozenset([culprit, *alike]), tuple(dict.fromkeys([*guilty, *others])))
+
+
+def _failing_alike(whole: Case, culprit: int, target: Target, terms: Terms, runner: Runner) -> list[int]:
+    """Models repeat their blocks. One build decides for all the nodes that the builder cannot tell apart."""
+    index = whole.index
+    kin = [at for at in index.operations if index.top[at].op_type == index.top[culprit].op_type]
+    if len(kin) == 1:
+        return []
+    facts = facts_of(whole, runner.prober)
+    stored = {tensor.name: tensor for tensor in whole.model.graph.initializer}
+
+    def region(at: int, radius: int) -> list[int]:
+        near = {one for layer in islice(layers(index.upstream, [at]), radius + 1) for one in layer}
+        return sorted(with_computations(whole, near).difference(kin) | {at})
+
+    def operand(name: str) -> str:
+        fact = facts.get(name)
+        small = stored[name].raw_data[:64] if name in stored and len(stored[name].raw_data) <= 64 else b""
+        return repr(fact and (fact.data_type, fact.shape, fact.dynamic, fact.values, name in index.constant, small))
+
+    def looks(positions: list[int]) -> str:
+        nodes = [index.top[at] for at in positions]
+        settings = [(node.op_type, [one.SerializeToString() for one in node.attribute]) for node in nodes]
+        return repr((settings, [list(map(operand, node.input)) for node in nodes]))
+
+    def fails(positions: list[int]) -> bool:
+        with suppress(Unrepairable):
+            case = extract(whole, positions, facts)
+            case = with_interface_of(whole, case) if terms.keep_io else case
+            seen = runner.observe(terms.trial(case, runner))
+            return seen is not None and target.judge(seen, case.names).verdict is Verdict.WANTED
+        return False
+
+    radius = next((radius for radius in RADII if fails(region(culprit, radius))), None)
+    if radius is None:
+        return []
+    kinds = defaultdict(list)
+    for at in kin:
+        kinds[looks(region(at, radius))].append(at)
+    tested = islice(kinds.values(), MOST_KINDS)
+    return sorted(at for some in tested if culprit in some or fails(region(some[0], radius)) for at in some)
+
+
+def cut_out(whole: Case, culprits: Culprits, keep_io: bool, runner: Runner) -> Rest:
+    """What they made becomes inputs. Where that gives no valid model, what follows them goes too."""
+    index, validator = whole.index, Validator(runner.prober, whole)
+    everything = set(index.operations)
+    readers = {child for at in culprits.positions for child in index.children.get(at, ())}
+    cuts = [set(culprits.positions), readers | culprits.positions, index.descendants(culprits.positions)]
+    for cut in cuts:
+        lost = len(cut & everything - culprits.positions)
+        if everything <= cut:
+            return Rest(None, lost)
+        with suppress(Unrepairable):
+            case = extract(whole, with_computations(whole, everything - cut) - cut, facts_of(whole, runner.prober))
+            case = with_interface_of(whole, case) if keep_io else case
+            if validator.as_valid(case, whole):
+                return Rest(case, lost)
+    return Rest(None, len(everything))
+
+
+def is_made_by_a_cut(repro: Case, original: Case, target: Target, terms: Terms, runner: Runner) -> bool:
+    """Whether the failure comes from feeding the model what it used to compute."""
+    if not Validator(runner.prober, original).accepts(repro, original):
+        return True
+    users_name = repro.provenance.tensors.get
+    # A size that followed from shapes, and is now the value of an input.
+    if any(users_name(name) in original.index.static for name in repro.shape_inputs):
+        return True
+    if terms.keep_io:
+        return False
+    # An input or output that no engine can have.
+    own = {port.name for port in (*original.inputs, *original.outputs)}
+    graph = repro.model.graph
+    new = [value for value in (*walk.real_inputs(graph), *graph.output) if users_name(value.name) not in own]
+    if not new:
+        return False
+    bare = _passing_through(repro, new)
+    seen = runner.observe(terms.trial(bare, runner))
+    return seen is not None and target.judge(seen, bare.names).verdict is Verdict.WANTED
+
+
+def _passing_through(case: Case, values: list[walk.ValueInfoProto]) -> Case:
+    """A model that only hands on tensors of these types."""
+    draft = Draft(replace(case, flags=tuple(flag for flag in case.flags if not flag.binds)))
+    graph = draft.graph
+    del graph.node[:], graph.input[:], graph.output[:], graph.initializer[:]
+    for value in values:
+        graph.input.append(value)
+        graph.output.add(name=draft.fresh("y"), type=value.type)
+        graph.node.append(draft.new_node("Identity", [value.name], [graph.output[-1].name]))
+        if -1 in (dims := walk.dimensions(value)):
+            for shapes in draft.shapes:
+                shapes.setdefault(value.name, Range(*[tuple(map(abs, dims))] * 3))
+    return draft.finish(reshaped=False)

@@ -1,0 +1,62 @@
+"""What can be said of a confirmed result: whether it is sound, what the failure needs, and how else it fares."""
+
+import shlex
+
+from oracles.profile import profiles_as_json
+from oracles.request import Request
+from reducer.graph import names
+from reducer.graph.case import SHAREABLE_BYTES
+from reducer.graph.facts import facts_of
+from reducer.graph.validate import Validator
+from reducer.report import picture
+from reducer.report.data import Explanation, OtherFailure, Passing
+from reducer.report.privacy import Scrubber
+from reducer.runner.runner import Runner
+from reducer.stages.confirm import Confirmed
+from reducer.stages.explain.checks import checks
+from reducer.stages.explain.needs import nearest_passing, needs
+from reducer.stages.explain.releases import outcomes
+from reducer.stages.minimize import Minimized
+from reducer.stages.minimize.space import Step
+
+
+def explain(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: Scrubber) -> Explanation:
+    case, validator = confirmed.case, Validator(runner.prober, minimized.history[0])
+    cures = [step for step in minimized.cures if step.parent.digest == case.digest]
+    cures = [step for step in cures if confirmed.anonymous and validator.accepts(step.case, case)]
+    facts = facts_of(case, runner.prober, deep=True) if confirmed.anonymous else None
+    return Explanation(
+        checks={tool: scrub(said) for tool, said in checks(case, validator).items()},
+        needs=tuple(needs(cures)),
+        passing=_passing(nearest_passing(cures, case), runner),
+        others=tuple(_other_failures(minimized, runner, scrub)),
+        releases=tuple(outcomes(confirmed.request, confirmed.failure, runner, scrub)),
+        picture=picture.draw(case, facts, confirmed.request.builder_profiles[0].values) if facts else "",
+    )
+
+
+def _settings(request: Request) -> dict[str, object]:
+    return {**profiles_as_json(request.builder_profiles), "flags": list(map(str, request.flags))}
+
+
+def _self_contained(request: Request) -> bytes:
+    return b"" if request.weights.files else request.model
+
+
+def _passing(step: Step | None, runner: Runner) -> Passing | None:
+    if step is None:
+        return None
+    request = step.case.request(runner.store, SHAREABLE_BYTES)
+    words = [word.replace("model.onnx", "passing.onnx") for word in runner.recipe(request).command]
+    return Passing(step.label, shlex.join(words), _settings(request), _self_contained(request))
+
+
+def _other_failures(minimized: Minimized, runner: Runner, scrub: Scrubber) -> list[OtherFailure]:
+    found = []
+    for failure, case in minimized.others:
+        request = case.request(runner.store, SHAREABLE_BYTES)
+        # A message is shared only if it was printed of a model that had no names of the user's.
+        gist = " ".join(filter(None, [failure.kind, failure.location, failure.expression]))
+        public = gist if names.private_names(case.model) else failure.message[:200]
+        found.append(OtherFailure(failure, scrub(public), _settings(request), _self_contained(request)))
+    return found

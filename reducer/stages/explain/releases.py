@@ -1,0 +1,33 @@
+"""The result under other releases, since "try the latest version" is always the first reply."""
+
+from collections.abc import Callable, Iterator
+
+from oracles.errors import ReduceError
+from oracles.flags import ROLES
+from oracles.logs.signature import Signature
+from oracles.request import Request
+from oracles.targets.failures import failures_of
+from reducer.report.data import Release
+from reducer.runner.runner import Runner
+
+
+def outcomes(request: Request, failure: Signature, runner: Runner, scrub: Callable[[str], str]) -> Iterator[Release]:
+    if runner.releases:
+        yield Release(runner.traits.name, "this failure")
+    foreign_flags = any(flag.name not in ROLES for flag in request.flags)
+    for number, traits in enumerate(runner.releases):
+        try:
+            outcome = _in_words(failures_of(runner.build_on(number, request), opaque=False), failure)
+            if foreign_flags:
+                outcome += " (built without the command's flags)"
+        except ReduceError as error:
+            outcome = f"not built: {error}"
+        yield Release(traits.name, scrub(outcome))
+
+
+def _in_words(found: list[Signature], failure: Signature) -> str:
+    if not found:
+        return "builds"
+    if any(one.id == failure.id or (one.kind == "crash" and one.expression == failure.expression) for one in found):
+        return f"also crashes with {failure.expression}" if failure.kind == "crash" else "same failure"
+    return f"other failure: {found[0].message[:200]}"

@@ -1,0 +1,113 @@
+"""From what the user gave to the first case, a runner and an output folder."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from oracles.backends.command import path_in
+from oracles.profile import Profile
+from oracles.request import Flag
+from oracles.targets.wanted import Wanted
+from reducer.clock import Clock
+from reducer.graph import walk
+from reducer.graph.case import Case
+from reducer.graph.load import Source, read_model
+from reducer.graph.start import first_case, fit_profile
+from reducer.output.writer import Output
+from reducer.report.display import Display, Progress
+from reducer.runner.journal import Journal
+from reducer.runner.named_files import named_files
+from reducer.runner.probing import RuntimeProber
+from reducer.runner.runner import Runner
+from reducer.settings import Settings
+from reducer.stages.load.builders import Builder, open_builder, open_release
+from reducer.stages.load.invocation import Invocation, resolve
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """What a run has, once it is set up."""
+
+    settings: Settings
+    wanted: Wanted
+    source: Source
+    original: Case
+    runner: Runner
+    output: Output
+    display: Display
+    clock: Clock
+    private_paths: tuple[Path, ...]  # to be kept out of what is shared
+
+    def show(self, title: str, case: Case) -> None:
+        self.display.progress(Progress(title, case.nodes, self.runner.builds, self.clock.seconds))
+
+
+@contextmanager
+def load(model: Any, settings: Settings, display: Display, clock: Clock) -> Iterator[Loaded]:
+    """Leaving the context ends every process and releases the folder."""
+    with ExitStack() as stack:
+        stack.callback(display.close)
+        yield _load(model, settings, display, clock, stack)
+
+
+def _load(model: Any, settings: Settings, display: Display, clock: Clock, stack: ExitStack) -> Loaded:
+    notes: list[str] = []  # held back, since the first line names the builder
+    warnings: list[str] = []
+    try:
+        call = resolve(model, settings, notes.append)
+        with ThreadPoolExecutor(1) as meanwhile:
+            opening = meanwhile.submit(open_builder, call, settings, stack, notes.append)
+            source, proto = read_model(call.model)
+        builder, graph = opening.result(), proto.graph
+        flags = builder.bind_flags([one.name for one in walk.real_inputs(graph)], [one.name for one in graph.output])
+        profiles: tuple[Profile, ...] = tuple(fit_profile(proto, one, warnings.append) for one in builder.profiles)
+    except Exception:
+        for text in notes if settings.log else ():
+            display.note(text)
+        raise
+    traits = builder.backend.traits
+    releases = [open_release(python, stack) for python in settings.also_on]
+    inputs = [path for path in (call.path, settings.log) if path]
+    output = stack.enter_context(closing(Output(_output_path(call, settings), inputs, source.digest)))
+    display.builder(traits.name)
+    for text in (*notes, *_release_notes(call, builder)):
+        display.note(text)
+    for text in dict.fromkeys(warnings):
+        display.warn(text)
+
+    words = [*settings.command, *map(str, call.flags), *settings.with_files]
+    depended_on = named_files(words, but=[output.path, *inputs])
+    identity = _identity(source, builder, flags, settings)
+    journal = stack.enter_context(closing(Journal(output.journal_path, identity, depended_on)))
+    prober = stack.enter_context(closing(RuntimeProber(traits.jobs, output.store, journal)))
+    runner = Runner(builder.backend, output.store, journal, prober, settings.timeout, bool(source.files), releases)
+    stack.callback(runner.close)
+    output.adopt_weights(proto, source.folder)
+    original = first_case(proto, profiles, flags)
+    named = [Path(path) for path in map(path_in, words) if os.path.exists(path)]
+    private = (output.path, source.folder, *(path.absolute() for path in (*inputs, *named)))
+    return Loaded(settings, call.wanted, source, original, runner, output, display, clock, private)
+
+
+def _output_path(call: Invocation, settings: Settings) -> Path | None:
+    if settings.output is None and settings.output_by_name and call.path:
+        return Path(f"{call.path.stem}-reduced")
+    return settings.output
+
+
+def _release_notes(call: Invocation, builder: Builder) -> list[str]:
+    traits = builder.backend.traits
+    if not call.log_release or not traits.release or call.log_release.split(".")[:2] == traits.release.split(".")[:2]:
+        return []
+    return [f"the log is from TensorRT {call.log_release}, and this is {traits.name}; another release has other bugs"]
+
+
+def _identity(source: Source, builder: Builder, flags: tuple[Flag, ...], settings: Settings) -> str:
+    """What a journal is for. Journals on disk hold it, so its form must not change between releases."""
+    parts = (source.digest, builder.backend.traits.identity, *builder.profiles, flags, settings.max_memory)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()

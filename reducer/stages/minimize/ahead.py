@@ -1,0 +1,63 @@
+"""Keep idle builders busy with the candidates most likely to come next. Verdicts still count in order."""
+
+import heapq
+import itertools
+from collections import defaultdict
+from collections.abc import Callable
+
+from oracles.observation import Observation
+from reducer.passes.context import Pass
+from reducer.runner.runner import Runner
+from reducer.runner.trial import Trial
+from reducer.stages.minimize.space import Schedule, Step
+
+LOOK_AHEAD = 8  # steps examined for each builder, counting those whose verdict is known
+RECENT = 6  # verdicts of a pass that predict its next one
+GUESS_WEIGHT = 2  # verdicts that a pass's own odds are worth
+
+
+class Forecast:
+    def __init__(
+        self, runner: Runner, trial_of: Callable[[Step], Trial], is_wanted: Callable[[Step, Observation], bool]
+    ) -> None:
+        self.runner, self.trial_of, self.is_wanted = runner, trial_of, is_wanted
+        self.answers: defaultdict[Pass, list[bool]] = defaultdict(list)
+
+    def odds(self, step: Step) -> float:
+        """That it is accepted: the pass's own guess, corrected by how the pass has fared of late."""
+        recent = self.answers[step.kind][-RECENT:]
+        return (step.odds * GUESS_WEIGHT + sum(recent)) / (GUESS_WEIGHT + len(recent))
+
+    def build_ahead(self, step: Step, awaited: Trial, schedule: Schedule) -> None:
+        runner, jobs, order = self.runner, self.runner.traits.jobs, itertools.count()
+        wanted = {awaited.key: awaited}
+        futures: list[tuple[float, int, Step, bool]] = []  # a heap, by the chance that an answer comes to pass
+
+        def foresee(chance: float, at: Step, accepted: bool) -> None:
+            heapq.heappush(futures, (-chance, next(order), at, accepted))
+
+        def foresee_both(chance: float, at: Step) -> None:
+            foresee(chance * self.odds(at), at, True)
+            foresee(chance * (1 - self.odds(at)), at, False)
+
+        foresee_both(1, step)
+        for _ in range(LOOK_AHEAD * jobs):
+            if len(wanted) == jobs or not futures:
+                break
+            if runner.is_settled(awaited):
+                return
+            negated_chance, _, before, accepted = heapq.heappop(futures)
+            if (ahead := schedule.after(before, accepted)) is None:
+                continue
+            trial = self.trial_of(ahead)
+            if runner.is_settled(trial):
+                seen = runner.peek(trial)
+                foresee(-negated_chance, ahead, seen is not None and self.is_wanted(ahead, seen))
+            else:
+                wanted[trial.key] = trial
+                foresee_both(-negated_chance, ahead)
+                if runner.under_way() < jobs:
+                    runner.start(trial)
+        runner.abandon(but=wanted)
+        for trial in wanted.values():
+            runner.start(trial)

@@ -1,0 +1,115 @@
+"""The search takes three things on trust: that a failure always shows, that a slow build hangs, and its shortcuts.
+
+Each check here returns whether that trust was deserved. If not, it has made the descent more careful.
+"""
+
+import itertools
+import math
+from dataclasses import replace
+
+from oracles.request import Shortcuts
+from oracles.targets.verdict import Verdict
+from reducer.graph.case import Case
+from reducer.stages.minimize.descent import Descent
+
+SAMPLES = 6
+RATE_SAMPLES = 20
+MISS_CHANCE = 0.001  # that repeating a build still misses an intermittent failure
+MOST_REPEATS = 40
+MOST_WHOLE_BUILDS = 6
+WHOLE_BUILD_SECONDS = 6  # once these are spent on whole builds, no further one is begun
+
+
+class Doubts:
+    def __init__(self, descent: Descent) -> None:
+        self.descent = descent
+        self.rate: tuple[int, int] | None = None  # (failures, builds), once the failure is seen to be intermittent
+        self._attempts = itertools.count(1000)  # which no candidate's repeats reach
+
+    def fails_reliably(self) -> bool:
+        if self.rate or self.descent.hang or self._failures_in(SAMPLES) == SAMPLES:
+            return True
+        self.measure_rate()
+        return False
+
+    def measure_rate(self) -> None:
+        """From now on, repeat every build until a miss is unlikely."""
+        descent = self.descent
+        descent.watcher.working("measuring how often it fails", descent.best)
+        hits = self._failures_in(RATE_SAMPLES)
+        self.rate = hits, RATE_SAMPLES
+        cautious = max(hits - 2, 1) / RATE_SAMPLES
+        enough = min(MOST_REPEATS, math.ceil(math.log(MISS_CHANCE) / math.log(1 - cautious)))
+        descent.terms = replace(descent.terms, repeats=max(descent.terms.repeats, enough))
+
+    def still_hangs(self) -> bool:
+        """If an accepted case was only slow, go back to before it."""
+        descent, history = self.descent, self.descent.history
+        if not descent.hang or len(history) == 1:
+            return True
+        descent.watcher.working("confirming the hang", descent.best)
+        hangs, finishes = 0, len(history)  # positions in the history
+        at = len(history) - 1
+        while finishes - hangs > 1:
+            strict = descent.runner.limits.strict(history[at].nodes, hang=True)
+            seen = descent.observe(replace(descent.terms.trial(history[at], descent.runner), limit=strict))
+            if seen.timed_out:
+                hangs = at
+            else:
+                finishes = at
+                descent.shortest_hang = min(strict, 2 * max(descent.shortest_hang, seen.seconds))
+            at = (hangs + finishes) // 2
+        if finishes == len(history):
+            return True
+        descent.go_back(finishes)
+        return False
+
+    def shortcuts_hold(self) -> bool:
+        """Build wholly the best case, and the most telling of its edits that passed only with a shortcut."""
+        descent, shortcuts = self.descent, self.descent.terms.shortcuts
+        if not shortcuts:
+            return True
+        descent.watcher.working("checking the shortcuts", descent.best)
+        misled = False
+        if shortcuts.lowest_level or shortcuts.timing_cache:
+            while len(descent.history) > 1 and not self._fails_wholly(descent.best):
+                descent.go_back(len(descent.history) // 2)
+                misled = True
+        if not misled and self._cures_hold():
+            return True
+        descent.terms = replace(descent.terms, shortcuts=Shortcuts())
+        return False
+
+    def _fails_wholly(self, case: Case) -> bool:
+        descent = self.descent
+        trials = (descent.terms.whole_trial(case, descent.runner, at) for at in range(descent.terms.repeats))
+        return any(descent.judge(descent.observe(trial), case).verdict is Verdict.WANTED for trial in trials)
+
+    def _cures_hold(self) -> bool:
+        descent, findings, spent = self.descent, self.descent.findings, 0.0
+        telling = sorted(findings.likely_cures, key=lambda step: -step.kind.insight)
+        one_of_each = {(step.kind, step.label.partition("`")[2]): step for step in telling}
+        chosen = list({step.case.digest: step for step in one_of_each.values()}.values())[:MOST_WHOLE_BUILDS]
+        trials = [descent.terms.whole_trial(step.case, descent.runner) for step in chosen]
+        for at, (step, trial) in enumerate(zip(chosen, trials)):
+            if spent > WHOLE_BUILD_SECONDS:
+                break
+            descent.runner.start_some(trials[at:])
+            seen = descent.observe(trial)
+            spent += seen.seconds
+            verdict = descent.judge(seen, step.case).verdict
+            if verdict is Verdict.WANTED:
+                return False
+            if verdict is Verdict.BUILDS:
+                findings.cures.append(step)
+        descent.runner.abandon()
+        return True
+
+    def _failures_in(self, count: int) -> int:
+        descent = self.descent
+        batch = [descent.terms.trial(descent.best, descent.runner, next(self._attempts)) for _ in range(count)]
+        hits = 0
+        for at, trial in enumerate(batch):
+            descent.runner.start_some(batch[at:])
+            hits += descent.judge(descent.observe(trial), descent.best).verdict in (Verdict.WANTED, Verdict.UNRESOLVED)
+        return hits

@@ -1,0 +1,52 @@
+"""Cases and passes, as the search sees them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from reducer.graph.case import Case
+from reducer.graph.draft import Unrepairable
+from reducer.graph.interface import with_interface_of
+from reducer.graph.measures import is_smaller
+from reducer.passes.context import Context, Pass
+from reducer.search import schedule
+from reducer.search.edits import Edits, all_at_once
+from reducer.stages.minimize.watcher import Watcher
+
+Step = schedule.Step[Case, Pass]
+Schedule = schedule.Schedule[Case, Pass]
+
+
+class CaseSpace:
+    def __init__(self, context: Context, watcher: Watcher) -> None:
+        self.context, self.watcher = context, watcher
+        self.errors: list[str] = []  # of the passes themselves
+
+    def edits(self, base: Case, kind: Pass) -> Edits[Any]:
+        if not (self.context.keep_io and kind.changes_inputs):
+            with self._contained(kind):
+                return kind.edits(base, self.context)
+        return all_at_once([], lambda _: base, str)
+
+    def make(self, base: Case, kind: Pass, edits: Edits[Any], chosen: Sequence[int]) -> Case | None:
+        with self._contained(kind):
+            edited: Case = edits.apply([edits.targets[at] for at in chosen])
+            return with_interface_of(base, edited) if self.context.keep_io else edited
+        return None
+
+    def is_same(self, one: Case, other: Case) -> bool:
+        return one.digest == other.digest
+
+    def is_smaller(self, one: Case, other: Case) -> bool:
+        return is_smaller(one, other)
+
+    @contextmanager
+    def _contained(self, kind: Pass) -> Iterator[None]:
+        """A pass that trips over a strange model costs that edit, and not hours of work."""
+        try:
+            yield
+        except Unrepairable:
+            pass
+        except (ArithmeticError, LookupError, ValueError, TypeError, StopIteration) as error:
+            self.errors.append(f"{kind.title} raised {type(error).__name__}: {error}")
+            self.watcher.tripped(kind.title, error)

@@ -1,0 +1,46 @@
+"""Do what the report's reader will: run repro.py, and get the verbose log."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from oracles.backends.backend import Recipe
+from oracles.request import Request
+from oracles.targets.verdict import Verdict
+from reducer.report.bundle import with_heading
+from reducer.report.data import Repro
+from reducer.report.privacy import Scrubber
+from reducer.runner.runner import Runner
+from reducer.stages.confirm import Confirmed
+from reducer.stages.minimize import Minimized
+
+
+def rehearse(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: Scrubber) -> Repro:
+    public = scrub.signature(confirmed.failure)
+    request = replace(confirmed.request, timeout=runner.limits.usual(confirmed.case.nodes))
+    recipe = with_heading(runner.recipe(request), public, runner.traits.name)
+    if not recipe.script:
+        return Repro(public, recipe, runner.environment())
+    with ThreadPoolExecutor(min(3, runner.traits.jobs)) as together:
+        log = together.submit(_log, request, minimized, runner)
+        environment = together.submit(runner.environment)
+        shown = together.submit(_run_script, recipe, request, minimized, runner)
+    return Repro(public, recipe, environment.result(), scrub(log.result()), scrub(shown.result()))
+
+
+def _log(request: Request, minimized: Minimized, runner: Runner) -> str:
+    if minimized.target.signature.kind == "hang":  # what is printed before a hang comes early
+        request = replace(request, timeout=runner.limits.taken_for_a_hang(minimized.case.nodes))
+    for _ in range(minimized.terms.repeats):
+        seen = runner.build(replace(request, verbose=True))
+        if seen.status != 0:
+            break
+    return seen.output or "The builder printed nothing.\n"
+
+
+def _run_script(recipe: Recipe, request: Request, minimized: Minimized, runner: Runner) -> str:
+    for _ in range(2 * minimized.terms.repeats - 1):
+        seen = runner.rehearse(recipe, request)
+        verdict, failure = minimized.target.judge(seen, minimized.case.names)
+        if verdict is Verdict.WANTED:
+            return "it showed this failure" + (f" (no end within {request.timeout:g} s)" if seen.timed_out else "")
+    return "it did NOT show this failure: " + (f"`{failure.message}`" if failure else "the model built")

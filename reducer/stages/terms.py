@@ -1,0 +1,28 @@
+"""The terms on which a failure's candidates are built."""
+
+from dataclasses import dataclass
+
+from oracles.request import Shortcuts
+from reducer.graph.case import Case
+from reducer.runner.runner import Runner
+from reducer.runner.trial import Trial
+
+
+@dataclass(frozen=True)
+class Terms:
+    keep_io: bool = False
+    repeats: int = 1  # builds of a case before it counts as not failing
+    intermittent: bool = False  # the original did not fail at the first try
+    shortcuts: Shortcuts = Shortcuts()
+    build_only: bool = False  # the failure comes before the engine runs
+    deadline: float | None = None
+    reserve: float = 0.0  # seconds before the deadline that are kept for replacing names and weights
+
+    def trial(self, case: Case, runner: Runner, attempt: int = 0) -> Trial:
+        """With the shortcuts, so it shows only whether the case has this failure."""
+        limit = runner.limits.usual(case.nodes, whole=not self.shortcuts.stop_at)
+        return Trial(case, limit, attempt, self.shortcuts, self.build_only, self.deadline)
+
+    def whole_trial(self, case: Case, runner: Runner, attempt: int = 0) -> Trial:
+        """The only kind that can show that a case builds, or that it has some later failure."""
+        return Trial(case, runner.limits.usual(case.nodes), attempt, Shortcuts(), self.build_only, self.deadline)
