@@ -24,7 +24,7 @@ def pool(jobs=1, devices=(), **setup):
 def test_a_crash_or_a_hang_leaves_the_host_working(fork):
     with pool(fork=fork) as hosts:
         assert hosts.run(source_job("import ctypes; ctypes.string_at(8)")).status == -11
-        assert hosts.run(source_job("import time; time.sleep(99)", timeout=0.3)).timed_out
+        assert hosts.run(source_job("import time; time.sleep(99)", timeout=0.3)).status is None
         seen = hosts.run(source_job("print('hello'); note(answer=42); raise SystemExit(7)"))
         assert (seen.status, seen.output, seen.notes) == (7, "hello\n", {"answer": 42})
 
@@ -39,7 +39,7 @@ def test_output_is_bounded_but_keeps_errors_and_the_match():
 def test_the_memory_cap_is_a_fault_and_not_a_failure():
     with pool(memory=100 << 20) as hosts:
         seen = hosts.run(source_job("import time; data = b'x' * (300 << 20); time.sleep(30)"))
-    assert "out of memory" in seen.fault and not seen.timed_out
+    assert "out of memory" in seen.fault and seen.status is None
 
 
 def test_an_abandoned_job_is_killed_with_its_children(tmp_path):
