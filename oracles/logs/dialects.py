@@ -55,7 +55,7 @@ DIALECTS = _dialects(
         r"|double free or corruption|corrupted (?:size|double)|stack smashing detected|buffer overflow detected).*)",
     ),
     # The ONNX parser: its log, then its error objects
-    ("parser-error", r"^\[\d{1,2}\] (?:Assertion failed: ?)?(?P<detail>.+)"),
+    ("parser-error", r"^(?:- )?\[\d{1,2}\] (?:Assertion failed: ?)?(?P<detail>.+)"),
     (
         "parser-error",
         r"In [nN]ode -?\d+ ?(?:with name:.*? and operator: \S* )?\((?P<function>[\w:<>()]*)\): [A-Z_]+: ?"
@@ -63,6 +63,7 @@ DIALECTS = _dialects(
     ),
     ("parser-error", r"^(?:Description of the error|Error \d+): Assertion failed: (?P<detail>.+)"),
     ("parser-error", r"(?P<detail>No importer registered for op: \w+)$"),
+    ("parser-error", rf'^Assertion failed: (?!.*{SOURCE}:\d)(?P<detail>.* && "[^"]*")'),  # quoted without its source
     # Myelin
     (
         "assertion",
@@ -143,7 +144,8 @@ FOLLOW_ON = re.compile(
 )
 # Errors that programs log on their way to a good engine.
 HARMLESS = re.compile(
-    r"Could not register plugin creator|Plugin creator already registered|Deserialize engine failed|catchCudaError",
+    r"Could not register plugin creator|Plugin creator already registered|Deserialize engine failed|catchCudaError"
+    r"|timing cache will not be used",
     re.IGNORECASE,
 )
 # Errors after which the build goes on: a tactic that is left out, or a setting that is refused.
@@ -158,14 +160,14 @@ FRAMING = re.compile(
 )
 # What other libraries say as they start, and Python's warnings. TensorFlow's bridge to TensorRT is not among them.
 OTHER_LIBRARY = re.compile(
-    r"\b[EWI] (?:external/|tensorflow/(?!compiler/tf2tensorrt/(?:utils/trt_logger|convert)))\S+:\d+\]"
+    r"\b[EWI] (?:external|tensorflow)/(?!\S*tf2tensorrt/(?:utils/trt_logger|convert))\S+:\d+\]"
     r"|^\S.{0,400}?:\d+: \w*Warning: |Unable to register cu\w+ factory|^warn(?:ings\.warn)?\(|ld\.so: object"
 )
 
 # Lines that tell where the run is.
 IN_PARSER = re.compile(
-    r"while parsing node|Invalid Node -|In node -?\d+ |(?:to|while) pars\w+ (?:the )?(?:onnx|uff)|pars\w+ model failed"
-    r"|^(?:Uff|Caffe)Parser: ",
+    r"while parsing node|Invalid Node -|In node -?\d+ |(?:to|while) pars\w+ (?:the )?(?:onnx|uff|caffe)"
+    r"|pars\w+ model failed|^(?:Uff|Caffe)Parser: ",
     re.IGNORECASE,
 )
 PARSED_OPERATOR = re.compile(r"While parsing node number \d+ \[([\w.:]+)")
@@ -176,7 +178,7 @@ INFERENCE_ENDS = re.compile(
     r"Error occurred during inference|Inference set up failed|execute_async\w*\(\). failed|FAILED_EXECUTION:"
     r"|returned while running \S+ node|execution context enqueue failed"
 )
-BUILD_STARTS = re.compile(r"Trying to create engine from model|^&&&& RUNNING")
+BUILD_STARTS = re.compile(r"Trying to create engine from model|timing cache will not be used|^&&&& RUNNING")
 
 # Failures that say little by themselves, and the earlier lines that can say more.
 SYMPTOM = re.compile(r"could not find any implementation|No Myelin Error exists|Plugin not found", re.IGNORECASE)

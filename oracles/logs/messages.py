@@ -176,13 +176,13 @@ def _lowered(rank: Rank, failure: Signature, text: str) -> Rank:
 
 
 def failure_in(record: Record) -> tuple[Signature, Rank] | None:
-    if dialects.FRAMING.search(record.text) or dialects.OTHER_LIBRARY.search(record.text):
+    coded = dialects.CODED.search(record.text)
+    if dialects.FRAMING.search(record.text) or (dialects.OTHER_LIBRARY.search(record.text) and not coded):
         return None
     stated = _stated(record)
     if stated is None:
         return None
     failure, rank = stated
-    coded = dialects.CODED.search(record.text)
     if coded and coded["category"] not in dialects.GENERAL_CATEGORIES and coded[0].endswith("("):
         # Such as Cudnn or OutOfMemory, which says more than the text.
         failure = replace(failure, message=f"{coded['category']} ({failure.message})")

@@ -42,7 +42,7 @@ PREFIX = re.compile(
         \[(?!\d{1,2}\]\s|ONNXRuntimeError|Error\ thrown|[\w.]{1,80}\.(?:cpp|cu|h|hpp):(?!\d+\]\ TRTNet))
             [^\[\]]{0,160}\]:?
       | [>|*]\s | ^[EWIV]\] | [EWIVF]:(?![\\/]) | [EWIF]\d{4}\s[\d:.]+\s+\d+\s[\w.]+:\d+\]
-      | [EWIF]\ tensorflow/compiler/tf2tensorrt/\S+:\d+\]
+      | [EWIF]\ \S{0,80}tensorflow/compiler/tf2tensorrt/\S+:\d+\]
       | \d[\d:./,TZ+-]{4,32}(?=\s) | \d{1,2}: | -\s
       | ^(?!FAILED|PASSED)[\w.-]{1,80}\s+\|\s                                   # docker compose
       | Error\[\d+\]: | (?:TRT|TRTNet|TensorRT|root);?: | DefaultLogger\b | \S{1,120}\.cc\(\d+\)::\w+\t
@@ -55,7 +55,7 @@ PREFIX = re.compile(
 )
 LEVEL_MARK = re.compile(  # a whole word, and not the Info of GetProviderInfo
     r"(?:(?<![A-Za-z])|(?<=\bk))(?i:error|err|fatal|critical|bug|warn(?:ing)?|info|verbose|debug)(?![A-Za-z_])"
-    r"|(?<![\w-])[EFWIVX!](?=[\]:]|\d{4}\s| tensorflow/)"
+    r"|(?<![\w-])[EFWIVX!](?=[\]:]|\d{4}\s| \S*tensorflow/)"
 )
 LEVELS = {**dict.fromkeys("efcb!", Level.ERROR), "w": Level.WARNING}  # by the mark's first letter
 ERROR_NAME = re.compile(r"(?:INVALID|FAILED)_[A-Z]+;?:")

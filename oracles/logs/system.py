@@ -17,7 +17,7 @@ ENVIRONMENT = tuple(
             r"cuda initialization failure|driver version is insufficient|no CUDA-capable device|fallen off the bus"
             r"|GPU is lost|busy or unavailable|uncorrectable ECC|unsupported display driver|driver/library version"
             r"|forward compatibility was attempted|cudaError(?:NoDevice|DevicesUnavailable)|invalid device ordinal"
-            r"|pybind11::init\(\):? factory function returned nullptr",
+            r"|pybind11::init\(\):? factory function returned nullptr|wasn't able to create a context|cuInit failed",
         ),
         (
             "library",
@@ -38,7 +38,7 @@ ENVIRONMENT = tuple(
             r"Serialization assertion|Serialization Error in (?:verifyHeader|deserialize)|(?:Magic|Version) tag does"
             r"|engine plan file is (?:not compatible|generated on an incompatible)|Engine deserialization failed"
             r"|(?:(?:could not|cannot|failed to|unable to) )deserialize|Deserialize (?:the cuda )?engine failed"
-            r"|::deserializeCudaEngine(?:: |::\d+)|Engine::deserialize\b",
+            r"|::deserializeCudaEngine(?:: |::\d+)|[Ee]ngine(?:::|->)deserialize\b",
         ),
         (
             "file",

@@ -74,3 +74,36 @@ def test_a_mismatch_is_the_same_in_any_output_and_at_any_tolerance():
 )
 def test_what_other_libraries_say_as_they_start_is_no_failure(line):
     assert signature(line) is None
+
+
+@pytest.mark.parametrize(
+    ("log", "kind", "start"),
+    [
+        (
+            "2025-03-04 10:00:00.1: E external/a/tensorflow/compiler/tf2tensorrt/utils/trt_logger.cc:8] "
+            "DefaultLogger Slice_3: the window is too wide",
+            "builder-error",
+            "Slice_3: the window",
+        ),
+        ("#assertion/src/plugin/boxPlugin.cpp,41", "assertion", "#assertion"),
+        ('Assertion failed: rank > 2 && "The input is too flat"', "parser-error", "Assertion failed: rank"),
+        ('[F] [TRT] Assertion failed: rank > 2 && "too flat"\n../builder/pad.cpp:20', "assertion", "Assertion failed"),
+        ("pycuda._driver.LogicError: cuInit failed: unknown error", "environment", "pycuda"),
+        (
+            "[E] 1: [r.cpp::f::3] Error Code 1: Serialization (Serialization assertion tag == kTAG failed.)\n"
+            "[E] The timing cache will not be used!\n"
+            "[E] 4: [n.cpp::validate::9] Error Code 4: Internal Error (x is unused)",
+            "builder-error",
+            "x is unused",
+        ),
+    ],
+)
+def test_rarer_wordings(log, kind, start):
+    found = signature(log)
+    assert found.kind == kind and found.message.startswith(start)
+
+
+def test_a_parsers_assertion_is_the_same_when_quoted_in_one_line():
+    whole = signature("ERROR: ModelImporter.cpp:9 In function parseGraph:\n[8] Assertion failed: convert(weights)")
+    title = signature("ERROR: ModelImporter.cpp:9 In function parseGraph - [8] Assertion failed: convert(weights)")
+    assert (title.kind, title.id) == ("parser-error", whole.id)
