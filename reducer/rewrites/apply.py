@@ -8,6 +8,7 @@ from onnx import GraphProto, ModelProto, NodeProto
 from reducer.graph import prune, walk
 from reducer.graph.names import rename_tensors
 from reducer.rewrites.builder import Builder
+from reducer.rewrites.inference import without_declared_sizes
 from reducer.rewrites.opsets import NeedsOpset
 from reducer.rewrites.rule import ANY_OPERATOR, Declined, Rule, require
 from reducer.rewrites.site import Site, Value
@@ -35,7 +36,7 @@ def apply(rule: Rule, survey: Survey, keys: Collection[str]) -> Rewritten:
         if raised is None:
             raise Declined(f"the model cannot be converted to opset {need.version}") from need
         return apply(rule, raised, keys)
-    model = walk.copied(survey.model)
+    model = without_declared_sizes(survey.model, outputs=False) if survey.is_stale else walk.copied(survey.model)
     _splice(model.graph, replacements)
     _sweep(model, survey)
     left = {key_of(node) for _, node in walk.sites(model.graph)}

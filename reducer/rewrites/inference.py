@@ -50,6 +50,28 @@ def _may_be_setting(dims: Dims | None) -> bool:
     return dims == () or (dims is not None and len(dims) == 1 and (dims[0] or 0) <= SETTING_ELEMENTS)
 
 
+def without_declared_sizes(model: ModelProto, outputs: bool) -> ModelProto:
+    bare = walk.copied(model)
+    for depth, graph in enumerate(walk.graphs(bare)):
+        for value in (*graph.value_info, *(graph.output if outputs or depth else ())):
+            infer.blank(value.type)
+    return bare
+
+
+def has_stale_sizes(model: ModelProto) -> bool:
+    """Whether a size that follows a dynamic input is declared as fixed, as it is after editing the inputs."""
+    symbols = {dim.dim_param for value in model.graph.input for dim in value.type.tensor_type.shape.dim} - {""}
+    if not symbols:
+        return False
+    declared = infer.types_of(model)
+    derived = infer.types_of(infer.inferred(without_declared_sizes(model, outputs=True)))
+    return any(
+        dim.dim_param in symbols and size is not None
+        for name, kind in derived.items()
+        for dim, size in zip(kind.tensor_type.shape.dim, dims_of(declared.get(name)) or ())
+    )
+
+
 def complete(types: dict[str, TypeProto], model: ModelProto, value_of: Callable[[str], Array | None]) -> None:
     """Add what follows from the outputs of onnxruntime's operators, in one pass."""
     if not walk.plugin_nodes(model):

@@ -9,6 +9,7 @@ from reducer.rewrites.site import Site, Value
 FRIENDLY = 16
 WEIGHTS, RECURRENCE, BIAS, PEEPHOLES = 1, 2, 3, 7
 STATES = (5, 6)
+SHARED = (0, 4)  # both directions read the same input and lengths
 
 
 def pad_hidden(op: Builder, site: Site) -> list[Value]:
@@ -30,6 +31,22 @@ def pad_hidden(op: Builder, site: Site) -> list[Value]:
     return [op.Slice(output, [0], [hidden], [-1]) if output.name else output for output in outputs]
 
 
+def split_directions(op: Builder, site: Site) -> list[Value | None]:
+    require(not site.attribute("layout"), "the batch comes first")
+    require({"activation_alpha", "activation_beta"}.isdisjoint(site.attributes), "the activations have parameters")
+    activations = site.attributes.get("activations", [])
+    each = len(activations) // 2
+    halves = []
+    for at, direction in enumerate(("forward", "reverse")):
+        inputs = [_half(op, value, at) if value and i not in SHARED else value for i, value in enumerate(site.inputs)]
+        halves.append(op.copy(site, inputs, direction=direction, activations=activations[at * each :][:each] or None))
+    return [op.Concat(*pair, axis=0 if at else 1) if pair[0].name else None for at, pair in enumerate(zip(*halves))]
+
+
+def _half(op: Builder, value: Value, at: int) -> Value:
+    return op.Slice(value, [at], [at + 1], [0]) if value.constant is None else op.constant(value.array[at : at + 1])
+
+
 PAD_HIDDEN = Rule(
     "pad-hidden-size",
     f"pads a recurrent layer with idle units to a multiple of {FRIENDLY}",
@@ -37,4 +54,12 @@ PAD_HIDDEN = Rule(
     ("RNN", "GRU", "LSTM"),
     pad_hidden,
     advice=f"Choose a hidden size that is a multiple of {FRIENDLY}.",
+)
+SPLIT_DIRECTIONS = Rule(
+    "split-directions",
+    "writes a bidirectional recurrent layer as two of one direction",
+    Guarantee.ROUNDING,
+    ("RNN", "GRU", "LSTM"),
+    split_directions,
+    lambda site: site.attribute("direction") == "bidirectional",
 )

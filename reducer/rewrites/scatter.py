@@ -28,14 +28,35 @@ def scatter_reduced(op: Builder, site: Site) -> Value:
     if site.operator == "ScatterElements":
         axis = site.attribute("axis") % data.rank
         return _reduce(op, data, _from_front(op, indices, op.size(data, axis)), updates, axis, reduction)
+    table, rows, entries = _as_rows(op, data, indices, updates)
+    return op.reshape(_reduce(op, table, op.Unsqueeze(rows, [1]), entries, 0, reduction), op.Shape(data))
+
+
+def _as_rows(op: Builder, data: Value, indices: Value, updates: Value) -> tuple[Value, Value, Value]:
+    """ScatterND's operands as a matrix, the numbers of its rows, and the rows to put there."""
     depth = indices.size(-1)
     rows = op.constant([0])
     for axis in range(depth):
         size = op.size(data, axis)
         rows = rows * size + _from_front(op, op.Reshape(op.Gather(indices, axis, axis=-1), [-1]), size)
-    table, entries = op.Flatten(data, axis=depth), op.Flatten(updates, axis=indices.rank - 1)
-    result = _reduce(op, table, op.Unsqueeze(rows, [1]), entries, 0, reduction)
-    return op.reshape(result, op.Shape(data))
+    return op.Flatten(data, axis=depth), rows, op.Flatten(updates, axis=indices.rank - 1)
+
+
+def add_rows(op: Builder, site: Site) -> Value:
+    """Message passing adds whole rows, for which a product needs far less memory than comparing pairs."""
+    data, indices, updates = site.input(0), site.input(1), site.input(2)
+    if site.operator == "ScatterND":
+        table, rows, entries = _as_rows(op, data, op.cast(indices, INT64), updates)
+    else:
+        require(site.attribute("axis") % data.rank == 0, "the axis is not the first")
+        column = indices.maker.input(0) if indices.maker and indices.maker.operator == "Expand" else indices
+        require(column.rank == data.rank and set((column.dims or ())[1:]) <= {1}, "a row has several indices")
+        require(all(data.size(at) == updates.size(at) for at in range(1, data.rank)), "the rows are not whole")
+        rows = _from_front(op, op.Reshape(op.cast(column, INT64), [-1]), op.size(data, 0))
+        table, rows, entries = op.Flatten(data), op.Expand(rows, op.size(updates, 0)), op.Flatten(updates)
+    require(math.prod((one.dims or [1])[0] or 1 for one in (table, entries)) <= MOST_PAIRS, "too many pairs")
+    targets = op.cast(op.Equal(op.positions(table, 0), rows), data.type)
+    return op.reshape(table + op.MatMul(targets, entries), op.Shape(data))
 
 
 def _from_front(op: Builder, indices: Value, size: Value) -> Value:
@@ -99,6 +120,16 @@ SCATTER_REDUCTION = Rule(
     scatter_reduced,
     lambda site: site.attribute("reduction") in REDUCTIONS,
     cost="Time and memory grow with the square of the number of updates.",
+    hints=("scatter", "reduction"),
+)
+ADD_ROWS = Rule(
+    "scatter-add-rows",
+    "writes a scatter that adds whole rows as a product with a matrix of zeros and ones",
+    Guarantee.ROUNDING,
+    ("ScatterElements", "ScatterND"),
+    add_rows,
+    lambda site: site.attribute("reduction") == "add" and site.input(0).is_float,
+    cost="The matrix has an element for each row and each update. An infinite update makes its column NaN.",
     hints=("scatter", "reduction"),
 )
 TENSOR_SCATTER = Rule(

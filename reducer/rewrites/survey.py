@@ -80,8 +80,13 @@ class Survey:
         self._raised: dict[int, Survey | None] = {}
 
     @cached_property
+    def is_stale(self) -> bool:
+        return inference.has_stale_sizes(self.model)
+
+    @cached_property
     def types(self) -> dict[str, TypeProto]:
-        found = infer.types_of(infer.inferred(self.model))
+        model = inference.without_declared_sizes(self.model, outputs=True) if self.is_stale else self.model
+        found = infer.types_of(infer.inferred(model))
         inference.complete(found, self.model, self._stored)
         return found
 

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-from reducer.graph import walk
+from reducer.graph import walk, weights
 from reducer.rewrites.apply import apply, sites
+from reducer.rewrites.quantization import FOLD_CONSTANT
 from reducer.rewrites.rule import Declined
 from reducer.rewrites.selection import HARDMAX
-from reducer.rewrites.survey import Survey
-from tests.reducer.rewrites.support import assert_same, parse, single
+from reducer.rewrites.survey import Surroundings, Survey
+from tests.reducer.rewrites.support import assert_same, declines, parse, rewritten, run, single
 
 X = np.array([[1, 3, 3], [2, 0, -np.inf]], np.float32)
 NESTED = """
@@ -43,3 +44,22 @@ def test_a_subset_is_applied_and_its_nodes_are_told():
 def test_the_opset_is_raised_only_if_it_must_be(opset, after):
     model = single("Hardmax", {"x": X}, opset=opset, dynamic=True, axis=0)
     assert walk.opset(assert_same(HARDMAX, model, {"x": X})) == after
+
+
+def test_sizes_declared_before_the_inputs_became_dynamic_are_not_believed():
+    model = parse("g (float[n, 3] x) => (float[n, 3] y) <float[2, 3] a> { a = Neg(x)  y = Hardmax<axis=0>(a) }")
+    assert_same(HARDMAX, model, {"x": X}, {"x": np.vstack([X, -X])})
+
+
+def test_what_the_user_left_unread_stays():
+    model = parse("g (float[2, 3] x) => (float[2, 3] y) { idle = Neg(x)  y = Hardmax(x) }")
+    assert "idle" in walk.defined(assert_same(HARDMAX, model, {"x": X}).graph)
+
+
+def test_external_weights_are_read_through_the_callback():
+    model = single("DequantizeLinear", {}, {"q": np.arange(4, dtype=np.int8), "s": np.float32(2)})
+    data = model.graph.initializer[0].raw_data
+    weights.point_to(model.graph.initializer[0], weights.Extent("elsewhere", 0, len(data)))
+    assert declines(FOLD_CONSTANT, model)
+    result = rewritten(FOLD_CONSTANT, model, Surroundings(read=lambda tensor: data))
+    assert run(result, {})[0].tolist() == [0, 2, 4, 6]

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.scatter import MAX_UNPOOL, SCATTER_REDUCTION, TENSOR_SCATTER
-from tests.reducer.rewrites.support import assert_same, declines, draw, single
+from reducer.rewrites.scatter import ADD_ROWS, MAX_UNPOOL, SCATTER_REDUCTION, TENSOR_SCATTER
+from tests.reducer.rewrites.support import assert_same, declines, draw, parse, single
 
 MODES = [("add", 16), ("mul", 16), ("max", 18), ("min", 18), ("mean", 29)]
 TYPES = [("float32", (np.inf,)), ("int32", ())]
@@ -45,3 +45,15 @@ def test_tensor_scatter(rng, mode, starts):
 def test_max_unpool(rng, shape):
     feed = {"x": draw(rng, 1, 2, 2, 2), "i": rng.permutation(32)[:8].reshape(1, 2, 2, 2)}
     assert_same(MAX_UNPOOL, single("MaxUnpool", feed, shape, kernel_shape=[2, 2], strides=[2, 2]), feed)
+
+
+@pytest.mark.parametrize("scatter", ["wide = Expand(i, s)  y = ScatterElements<reduction=\"add\">(x, wide, u)", "y = ScatterND<reduction=\"add\">(x, i, u)"])  # fmt: skip
+def test_adding_rows(rng, scatter):
+    model = parse(f"g (float[n, 3] x, int64[m, 1] i, float[m, 3] u) => (y) <int64[2] s = {{1, 3}}> {{ {scatter} }}")
+    feeds = [{"x": draw(rng, 4, 3), "i": rng.integers(-4, 4, (m, 1)), "u": draw(rng, m, 3)} for m in (9, 0)]
+    assert_same(ADD_ROWS, model, *feeds)
+
+
+def test_rows_with_several_indices_are_no_product(rng):
+    feed = {"x": draw(rng, 4, 3), "i": rng.integers(0, 4, (2, 3)), "u": draw(rng, 2, 3)}
+    assert declines(ADD_ROWS, single("ScatterElements", feed, reduction="add"))
