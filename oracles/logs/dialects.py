@@ -98,6 +98,7 @@ UNMARKED_ERROR = re.compile(
     r"\bI[A-Z]\w+Layer\b.* (?:must|cannot|requires|not)\b|Error Code:? \d+:|no optimization profile has been defined"
     r"|(?:in|but|for) profile \d+\b|Network must have at least one output|Unsupported ONNX data type"
     r"|optimization profile is missing|\b(?:Myelin|Cuda|Cudnn|Cublas|Cask|TRTInternal) Error in \S+: -?\d"
+    r"|GPU error during \w+: |^[\w.]*Error: (?i:cuda (?:runtime )?error)"
     r"|^\w+\(\d+\): error: "  # of the compiler for generated kernels
 )
 RAISED_FOR_TENSORRT = re.compile(r"[\w.]*(?:Error|Exception): .*(?:TensorRT|TRT)")

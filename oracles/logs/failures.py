@@ -32,7 +32,12 @@ class Finding:
         failure = replace(self.failure, plugin=self.failure.plugin or self.likely_plugin)
         if self.in_parser and failure.kind == "builder-error":
             failure = replace(failure, kind="parser-error", relayed=True)
-        return replace(failure, survived=rank in (Rank.SURVIVED, Rank.WARNING))
+        return replace(failure, survived=self._is_survived(rank))
+
+    def _is_survived(self, rank: Rank) -> bool:
+        if rank is Rank.WARNING:  # a line without a level may be a program's last words
+            return self.record.level is Level.WARNING or bool(TACTIC_MEMORY.search(self.record.text))
+        return rank in (Rank.SURVIVED, Rank.HARMLESS)
 
 
 def _echoes(first: Finding, second: Finding) -> bool:

@@ -15,7 +15,7 @@ from oracles.shapes import read_profiles
 
 PROGRAMS = ("trtexec", "tensorrt_rtx", "polygraphy")
 START = re.compile(
-    r"""(?<![\w.-])(?P<program>trtexec|tensorrt_rtx|polygraphy)(?:\.exe)?
+    r"""(?<![A-Za-z0-9_.-])(?P<program>trtexec|tensorrt_rtx|polygraphy)(?:\.exe)?
     (?= ["']?\s+[\\^`]?\s*(?:--\w|$) | $ | ["']?\s+(?:run|convert)\s | ["']\)?,\s*["'] )""",
     re.VERBOSE,
 )

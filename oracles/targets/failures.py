@@ -38,10 +38,11 @@ def _death(seen: Observation) -> Signature | None:
 def _with_crash(found: list[Signature], death: Signature, seen: Observation) -> list[Signature]:
     spoken = [replace(one, sites=death.sites) for one in found if one.kind == "crash"]
     others = [one for one in found if one.kind != "crash" and not FOLLOW_ON.search(one.message)]
+    fatal, survived = [one for one in others if not one.survived], [one for one in others if one.survived]
     crashes = [one for one in spoken if not one.expression.startswith("SIG")] or [death]
     # A command may give up by crashing after an error. The Python API, which reports stages, returns.
-    machine_first = any(one.kind == "environment" for one in others[:1])
-    return others + crashes if machine_first or not seen.stage else crashes + others
+    machine_first = any(one.kind == "environment" for one in fatal[:1])
+    return (fatal + crashes if machine_first or not seen.stage else crashes + fatal) + survived
 
 
 def _bare_exit(seen: Observation) -> Signature:
@@ -67,6 +68,8 @@ def failures_of(seen: Observation, opaque: bool) -> list[Signature]:
         found = [death]
     elif not found and seen.status:
         found = [_bare_exit(seen)]
+    elif seen.status and not seen.stage and all(one.survived for one in found):  # a program has reasons of its own
+        found = [_bare_exit(seen), *found]
     return [replace(one, stage=seen.stage or one.stage) for one in found]
 
 

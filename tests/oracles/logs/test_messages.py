@@ -88,6 +88,9 @@ def test_what_other_libraries_say_as_they_start_is_no_failure(line):
         ("#assertion/src/plugin/boxPlugin.cpp,41", "assertion", "#assertion"),
         ('Assertion failed: rank > 2 && "The input is too flat"', "parser-error", "Assertion failed: rank"),
         ('[F] [TRT] Assertion failed: rank > 2 && "too flat"\n../builder/pad.cpp:20', "assertion", "Assertion failed"),
+        ("[E] 1: Myelin (Compiled against cuBLAS 1.2 but running against cuBLAS 1.1.)", "environment", "Myelin"),
+        ("OSError: [WinError 126] The module is missing", "environment", "OSError"),
+        ("RuntimeError: CUDA error: misaligned address", "builder-error", "RuntimeError"),
         ("pycuda._driver.LogicError: cuInit failed: unknown error", "environment", "pycuda"),
         (
             "[E] 1: [r.cpp::f::3] Error Code 1: Serialization (Serialization assertion tag == kTAG failed.)\n"

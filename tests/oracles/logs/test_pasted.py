@@ -34,6 +34,7 @@ def command(text):
         "Command '['/bin/trtexec', '--onnx=a.onnx', '--int8', '--optShapes=x:1x8']' returned non-zero exit status 1.",
         "Command 'trtexec --onnx=a.onnx --int8 --optShapes=x:1x8' died with 2 errors",
         "run(['trtexec', '--onnx=' + path])\nTry trtexec --verbose.\ntrtexec --onnx=a.onnx --int8 --optShapes=x:1x8",
+        "使用trtexec --onnx=a.onnx --int8 --optShapes=x:1x8 转换",
         "polygraphy run a.onnx --trt --onnxrt --tf32 --int8 --atol 1e-3 --trt-opt-shapes 'x:[1, 8]'",
         "[I] RUNNING | Command: /bin/polygraphy convert a.onnx --int8 --tf32 -o a.engine --trt-opt-shapes x:[1,8]",
         "trtexec --onnx=b.onnx\n&&&& PASSED TensorRT.trtexec # trtexec --onnx=b.onnx\ntrtexec --onnx=a.onnx --int8 --optShapes=x:1x8",
@@ -97,7 +98,12 @@ def test_refusals_name_the_cause(text, cause):
 
 def test_a_profile_is_completed_as_trtexec_does():
     flags = command("trtexec --minShapes='a:0':1x2,s:scalar --maxShapes=a:0:4x2,s:scalar --shapes=a:0:3x2").flags
-    assert read_profiles(flags) == {"a:0": Range((1, 2), (4, 2), (4, 2)), "s": Range((), (), ())}
+    assert read_profiles(flags) == ({"a:0": Range((1, 2), (4, 2), (4, 2)), "s": Range((), (), ())},)
+
+
+def test_polygraphys_repeated_shapes_are_several_profiles():
+    pasted = command("polygraphy run a.onnx --trt --trt-opt-shapes x:[1] --trt-opt-shapes x:[8]")
+    assert [profile["x"].opt for profile in read_profiles(pasted.flags)] == [(1,), (8,)]
 
 
 def test_releases():
