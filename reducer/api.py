@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from oracles.backends.function import Check
+from reducer.graph.feeds import Given
 from reducer.pipeline import run_pipeline
 from reducer.report.debug import Debugging
 from reducer.report.display import Display
 from reducer.report.notebook import Notebook, in_notebook
 from reducer.report.terminal import Terminal
 from reducer.result import Result
-from reducer.settings import Settings, one_or_more, split_devices, split_words
+from reducer.settings import Settings, one_or_more, split_devices, split_kinds, split_words
 
 PathLike = str | os.PathLike[str]
 
@@ -47,6 +48,9 @@ def reduce(
     keep_weights: bool = False,
     all_failures: bool = False,
     also_on: PathLike | Sequence[PathLike] = (),
+    fix: bool = False,
+    allow: str | Sequence[str] = (),
+    inputs: Given | None = None,
     progress: bool | None = None,
     debug: bool = False,
 ) -> Result:
@@ -60,6 +64,8 @@ def reduce(
     oracle: a callable that takes a ModelProto. The model fails if it raises, returns a log, or returns true.
     output: where to work and write. Without it, a temporary folder that lasts as long as the result.
     model_as, with_files, all_failures: `--as`, `--with` and `--all`.
+    fix: also look for an equivalent model that builds, which is then the result's `fixed`.
+    inputs: a file as for `--inputs`, arrays by input name, or a list of such dictionaries.
     progress: whether to show progress. By default only a notebook does.
 
     Raises NotReproduced, UsageError or MachineError. An interrupt returns the best result so far.
@@ -92,6 +98,9 @@ def reduce(
         keep_weights=keep_weights,
         all_failures=all_failures,
         also_on=one_or_more(also_on),
+        fix=fix,
+        allow=split_kinds(allow),
+        inputs=inputs,
     )
     display = _display(progress)
     return run_pipeline(model, settings, Debugging(display) if debug else display, started)

@@ -27,6 +27,11 @@ def run_pipeline(model: Any, settings: Settings, display: Display, started: floa
         failing = reproduce(run)
         run.output.begin(run.runner.journal, display)
         report, others = reduce_failure(run, failing), list[Report]()
+        if settings.fix and not report.interrupted:
+            from reducer.stages.fix.stage import find_fix  # the rules are slow to import
+
+            fix = find_fix(run, failing, report)
+            report = run.output.publish(stamped(replace(report, fix=fix, interrupted=fix.interrupted), run))
         if settings.all_failures and not report.interrupted:
             inventory, further = take_inventory(run, failing, report.case)
             interrupted = inventory.interrupted

@@ -35,6 +35,12 @@ class Result:
     def model(self) -> onnx.ModelProto:
         return onnx.load(self.folder / self._report.model_file)
 
+    @cached_property
+    def fixed(self) -> onnx.ModelProto | None:
+        """With `fix`: the whole model, rewritten so that it builds. None if no workaround was found."""
+        fix = self._report.fix
+        return onnx.load(self.folder / fix.model) if fix and fix.found else None
+
     @property
     def graph(self) -> "onnx_graphsurgeon.Graph":
         import onnx_graphsurgeon

@@ -8,7 +8,7 @@ import signal as signals
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from oracles.errors import UsageError
 from oracles.targets.wanted import Wanted
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from oracles.backends.function import Check
 
 BUILDERS = ("tensorrt", "tensorrt_rtx", "trtexec", "onnxruntime")
+CONCESSIONS = ("narrower-profile", "bounded-size", "precision")
 LARGEST = {"jobs": 1024, "timeout": 10**9, "budget": 10**9, "max_memory": 10**9, "repeat": 999}
 
 
@@ -51,6 +52,9 @@ class Settings:
     keep_weights: bool = False
     all_failures: bool = False
     also_on: tuple[str, ...] = ()
+    fix: bool = False
+    allow: tuple[str, ...] = ()
+    inputs: Any = None  # a path, or arrays by name
 
     def __post_init__(self) -> None:
         for name, most in LARGEST.items():
@@ -66,6 +70,12 @@ class Settings:
             raise UsageError("a command or a flag cannot hold a NUL character")
         if self.builder not in (None, *BUILDERS):
             raise UsageError(f"--builder {self.builder}: choose one of {', '.join(BUILDERS)}")
+        if unknown := [kind for kind in self.allow if kind not in CONCESSIONS]:
+            raise UsageError(f"--allow {unknown[0]}: choose among {', '.join(CONCESSIONS)}")
+        if self.allow and not self.fix:
+            raise UsageError("--allow is for --fix; add that")
+        if self.inputs is not None and not self.fix:
+            raise UsageError("--inputs is for --fix; add that")
         if self.match is not None and not self.match.strip():
             raise UsageError("--match is empty; leave it out to select the root failure")
         try:
@@ -131,3 +141,9 @@ def split_words(text: str | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]
         return (text,) if os.path.isfile(text) else tuple(shlex.split(text, posix=os.name == "posix"))
     except ValueError as error:
         raise UsageError(f"cannot split {text!r} into words: {error}") from None
+
+
+def split_kinds(given: str | Sequence[str]) -> tuple[str, ...]:
+    """The concessions of `--allow`, which may be repeated or hold several."""
+    text = given if isinstance(given, str) else ",".join(given)
+    return tuple(dict.fromkeys(text.lower().replace("_", "-").replace(",", " ").split()))

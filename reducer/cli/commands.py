@@ -12,9 +12,10 @@ from oracles.flags import known_flags
 from oracles.logs.text import plain
 from reducer.logs import signature
 from reducer.report.escape import printable
-from reducer.settings import BUILDERS, Settings, split_devices
+from reducer.settings import BUILDERS, CONCESSIONS, Settings, split_devices, split_kinds
 
 INTERRUPTED = 130
+NO_FIX = 4
 HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 USAGE = """Shrink an ONNX model that breaks TensorRT to the smallest one with the same failure.
 
@@ -23,6 +24,7 @@ USAGE = """Shrink an ONNX model that breaks TensorRT to the smallest one with th
   reduce -- trtexec --onnx=model.onnx --int8               or run your failing command
   reduce model.onnx --match TEXT -- ./program {}           {} is the candidate
   reduce [model.onnx] --log FILE                           take the failure and flags from a log
+  reduce model.onnx --fix ...                              also find an equivalent model that builds
   reduce signature FILE [--json]                           name the root failure in a log
 
 \b
@@ -33,7 +35,7 @@ Build flags are trtexec's, written --flag=value. The shapes of dynamic inputs:
 Others include --fp16, --int8, --calib=FILE, --memPoolSize=workspace:512 and --plugins=FILE.
 
 Exit status: 0 reduced, 1 the model does not fail as asked, 2 bad usage or input, 3 no working builder or
-machine, 130 interrupted.
+machine, 4 reduced but --fix found no workaround, 130 interrupted.
 """
 
 
@@ -50,6 +52,9 @@ class Call(NamedTuple):
 @click.option("--signal", metavar="NAME", help="The failure is this signal, such as SIGSEGV.")
 @click.option("--log", type=Path, metavar="FILE", help="Take the failure and the flags from a pasted log.")
 @click.option("-o", "--output", type=Path, metavar="DIR", help="Where to write. Default: <stem>-reduced.")
+@click.option("--fix", is_flag=True, help="Also find an equivalent model that builds: DIR/fixed/model.onnx.")
+@click.option("--allow", multiple=True, metavar="KIND,...", help=f"What a fix may give up: {', '.join(CONCESSIONS)}.")
+@click.option("--inputs", type=Path, metavar="FILE", help="Real input values: .npz, .npy or Polygraphy's JSON.")
 @click.option("--builder", metavar="NAME", help=f"One of {', '.join(BUILDERS)}. Default: the first installed.")
 @click.option("--provider", default="cpu", metavar="NAME", help="onnxruntime's execution provider. Default: cpu.")
 @click.option("--python", metavar="COMMAND", help='Build under another interpreter: a path, or "ssh jetson python3".')
@@ -81,6 +86,7 @@ def reduce_command(call: Call, /, words: tuple[str, ...], devices: str, debug: b
         known_flags(plain(word) for word in words if word is not models[0])
     flags = tuple(word for word in words if word not in models)
     gpus = split_devices(devices)
+    options["allow"] = split_kinds(options["allow"])
     settings = Settings(flags=flags, command=call.command, devices=gpus, output_by_name=True, **options)
     terminal = Terminal()
     display = Debugging(terminal) if debug else terminal
@@ -88,7 +94,10 @@ def reduce_command(call: Call, /, words: tuple[str, ...], devices: str, debug: b
     for one in (result, *result.others):
         terminal.summary(one._report, one.folder)
     terminal.inventory(result._report)
-    return INTERRUPTED if result.interrupted else 0
+    terminal.fix(result._report, result.folder)
+    if result.interrupted:
+        return INTERRUPTED
+    return NO_FIX if result._report.fix and not result._report.fix.found else 0
 
 
 @click.command("signature", context_settings=HELP)

@@ -40,6 +40,17 @@ class Case:
         """Of small inputs where known, in the first profile."""
         return self.profiles[0].values
 
+    @property
+    def has_profile(self) -> bool:
+        """False if every dynamic size is 1. That is the default, and says nothing of the sizes in use."""
+        spans = [
+            (port.dims, one.shapes[port.name])
+            for one in self.profiles
+            for port in self.inputs
+            if port.name in one.shapes
+        ]
+        return not spans or any(dim < 0 and size != 1 for dims, span in spans for dim, size in zip(dims, span.max))
+
     @cached_property
     def index(self) -> Index:
         return Index(self.model)

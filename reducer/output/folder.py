@@ -19,6 +19,7 @@ UNFINISHED = ("unfinished.onnx", "unfinished.json")  # the best so far, while an
 RESERVED = (
     *("model.onnx", "model.onnxtxt", "report.json", "report.md", "repro.py", "repro.zip", "build.log", "graph.svg"),
     *("passing.onnx", "names.json", "profile.json", "calibration.cache", JOURNAL, *UNFINISHED),
+    "fixed/model.onnx",
 )
 
 

@@ -10,6 +10,7 @@ from oracles.profile import Profile
 from oracles.request import builder_profiles
 from reducer.graph import walk
 from reducer.graph.case import Case
+from reducer.report.fix import Fix
 
 NOT_ANONYMOUS = "the run stopped before names and weights were replaced, so this model is not safe to share"
 
@@ -113,6 +114,7 @@ class Report:
     zipped: tuple[str, ...] = ()
     no_zip: str = NOT_ANONYMOUS
     inventory: Inventory | None = None
+    fix: Fix | None = None
 
     @property
     def status(self) -> str:

@@ -2,8 +2,10 @@
 
 import base64
 import sys
+from pathlib import Path
 from typing import Any
 
+from reducer.report import fix_words
 from reducer.report.data import Report
 from reducer.report.display import Display, Progress
 from reducer.report.templating import render_template
@@ -68,4 +70,6 @@ def summary_html(report: Report) -> str:
         image=base64.b64encode(report.explanation.picture.encode()).decode(),
         origins=[f"`{name}` was `{origin}`" for name, origin in report.in_users_model[:MOST_ORIGINS]],
         inventory=inventory_lines(report.inventory) if report.inventory else [],
+        fix_headline=fix_words.headline(report.fix, Path()) if report.fix else None,
+        fix_sections=fix_words.sections(report.fix) if report.fix else {},
     )

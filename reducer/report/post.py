@@ -8,6 +8,7 @@ from pathlib import PurePath
 from oracles.logs.signature import Signature
 from reducer.graph import walk
 from reducer.report.data import Report, Repro
+from reducer.report.fix_words import public_line
 from reducer.report.templating import render_template
 from reducer.report.wording import model_text, profile_rows
 
@@ -51,5 +52,6 @@ def render(report: Report, repro: Repro, files: Sequence[str]) -> str:
         profile=profile_rows(report),
         files={name: FILES[name] for name in files},
         own_files=[*program, *repro.recipe.needs],
+        workaround=public_line(report.fix) if report.fix else "",
         command=shlex.join(repro.recipe.command),
     )

@@ -11,6 +11,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from reducer.report import fix_words
 from reducer.report.data import Report
 from reducer.report.display import Display, Progress
 from reducer.report.escape import printable
@@ -75,7 +76,7 @@ class Terminal(Display):
             self._live = None
 
     def summary(self, report: Report, folder: Path) -> None:
-        place = Path(os.path.relpath(folder)) if folder.is_relative_to(Path.cwd()) else folder
+        place = _shown(folder)
         self.say("\nReduced ", ": ".join(filter(None, [report.headline, report.reason])), "bold green")
         self.say("Failure: ", report.signature.message)
         if report.rate:
@@ -97,9 +98,22 @@ class Terminal(Display):
         if report.inventory:
             self.section("\nEvery failure", inventory_lines(report.inventory))
 
+    def fix(self, report: Report, folder: Path) -> None:
+        if report.fix:
+            label, rest = fix_words.headline(report.fix, _shown(folder))
+            self.say(f"\n{label}: ", rest, "bold green" if report.fix.found else "bold yellow")
+            for heading, lines in fix_words.sections(report.fix).items():
+                self.section(heading, lines)
+        elif not report.interrupted:
+            self.say("\nNext: ", fix_words.OFFER)
+
     def section(self, heading: str, lines: Sequence[str]) -> None:
         if lines:
             self.say(f"{heading}:", "".join(f"\n  {printable(line)}" for line in lines))
+
+
+def _shown(folder: Path) -> Path:
+    return Path(os.path.relpath(folder)) if folder.is_relative_to(Path.cwd()) else folder
 
 
 def _sections(report: Report, place: Path) -> dict[str, Sequence[str]]:

@@ -140,7 +140,7 @@ def unroll_scan(op: Builder, site: Site) -> list[Value]:
 
 UNROLL = Rule(
     "loop-unroll",
-    "unrolls a Loop to the most turns that it can take",
+    "unrolls a Loop to the most turns that it can take under the profile",
     Guarantee.EXACT,
     ("Loop",),
     unroll_loop,
@@ -150,7 +150,7 @@ UNROLL = Rule(
 )
 UNROLL_SCAN = Rule(
     "scan-unroll",
-    "unrolls a Scan to its greatest length",
+    "unrolls a Scan to its greatest length under the profile",
     Guarantee.EXACT,
     ("Scan",),
     unroll_scan,

@@ -76,12 +76,13 @@ def _build_until_it_fails(run: Loaded, request: Request) -> tuple[Observation, S
 
 def _first_terms(run: Loaded, seen: Observation, tries: int) -> Terms:
     budget = run.clock.budget or 0
+    reserve = min(budget / 2, max(budget / 10, RESERVED_BUILDS * seen.seconds + 1))
     return Terms(
         keep_io=run.settings.keep_io,
         repeats=run.settings.repeat or 1,
         intermittent=tries > 1,
         deadline=run.clock.deadline,
-        reserve=min(budget / 2, max(budget / 10, RESERVED_BUILDS * seen.seconds + 1)),
+        reserve=budget / 2 if run.settings.fix else reserve,  # the search for a fix gets the other half
     )
 
 

@@ -16,6 +16,7 @@ from oracles.targets.wanted import Wanted
 from reducer.clock import Clock
 from reducer.graph import walk
 from reducer.graph.case import Case
+from reducer.graph.feeds import Feed, check_within, read_feeds
 from reducer.graph.load import Source, read_model
 from reducer.graph.start import first_case, fit_profile
 from reducer.output.writer import Output
@@ -42,6 +43,7 @@ class Loaded:
     display: Display
     clock: Clock
     private_paths: tuple[Path, ...]  # to be kept out of what is shared
+    feeds: tuple[Feed, ...] = ()  # the values of --inputs
 
     def show(self, title: str, case: Case) -> None:
         self.display.progress(Progress(title, case.nodes, self.runner.builds, self.clock.seconds))
@@ -70,6 +72,7 @@ def _load(model: Any, settings: Settings, display: Display, clock: Clock, stack:
         for text in notes if settings.log else ():
             display.note(text)
         raise
+    feeds = _feeds(settings, Case(proto, profiles))
     traits = builder.backend.traits
     releases = [open_release(python, stack) for python in settings.also_on]
     inputs = [path for path in (call.path, settings.log) if path]
@@ -91,7 +94,16 @@ def _load(model: Any, settings: Settings, display: Display, clock: Clock, stack:
     original = first_case(proto, profiles, flags)
     named = [Path(path) for path in map(path_in, words) if os.path.exists(path)]
     private = (output.path, source.folder, *(path.absolute() for path in (*inputs, *named)))
-    return Loaded(settings, call.wanted, source, original, runner, output, display, clock, private)
+    return Loaded(settings, call.wanted, source, original, runner, output, display, clock, private, feeds)
+
+
+def _feeds(settings: Settings, case: Case) -> tuple[Feed, ...]:
+    if settings.inputs is None:
+        return ()
+    feeds = read_feeds(settings.inputs, case.inputs)
+    if case.has_profile:
+        check_within(feeds, [profile.shapes for profile in case.profiles])
+    return feeds
 
 
 def _output_path(call: Invocation, settings: Settings) -> Path | None:

@@ -1,0 +1,155 @@
+"""Run a corpus through `reduce --fix` and through the usual simplifiers, and judge all alike.
+
+    python benchmarks/fix.py CORPUS OUT [--release 1.6=DIR ...] [--only CASE ...] [--tools TOOL ...]
+
+CORPUS holds `judge.py`, `judge_fix.py` and one folder for each case. OUT gets fix.json, fix.md and each run's output.
+Results already in OUT are kept, unless this run replaces them.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+MODEL, RESULT = "model.onnx", "result.onnx"
+POLYGRAPHY = str(Path(sys.executable).with_name("polygraphy"))
+PEERS = {
+    "constant folding": [POLYGRAPHY, "surgeon", "sanitize", MODEL, "--fold-constants", "-o", RESULT],
+    "onnxslim": [sys.executable, "-m", "onnxslim", MODEL, RESULT],
+    "onnx-simplifier": [sys.executable, "-m", "onnxsim", MODEL, RESULT],
+}
+PEER_SECONDS = 300
+JUDGE_SECONDS = 900
+HANG_SECONDS = 120  # a build of a model that is known to hang
+
+
+class Trial:
+    def __init__(self, case: Path, work: Path, out: Path, releases: dict[str, str]) -> None:
+        self.case, self.work, self.out = case, work, out
+        self.facts = json.loads((case / "case.json").read_text())
+        self.env = dict(os.environ, ORT_DISABLE_TELEMETRY="1")
+        if self.facts["release"] in releases:
+            self.env["PYTHONPATH"] = releases[self.facts["release"]]
+        unpack = [sys.executable, str(case.parent / "judge.py"), "unpack", str(case), str(work)]
+        self.arguments = shlex.split(subprocess.check_output(unpack, text=True))
+
+    def run(self, command: list[str], seconds: float | None = None) -> tuple[int | None, str]:
+        """The exit status, or None if the time ran out, and the output."""
+        with tempfile.TemporaryFile("w+") as log:
+            process = subprocess.Popen(
+                command, cwd=self.work, env=self.env, stdout=log, stderr=log, start_new_session=True
+            )
+            try:
+                status: int | None = process.wait(seconds)
+            except subprocess.TimeoutExpired:
+                status = None
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, 9)
+                    process.wait()
+            log.seek(0)
+            return status, log.read()
+
+    def passes(self, model: Path, seconds: float = JUDGE_SECONDS) -> bool:
+        judge = [sys.executable, str(self.case.parent / "judge_fix.py"), str(self.case), str(model)]
+        return self.run(judge, seconds)[0] == 0
+
+    def peer(self, name: str) -> dict[str, Any]:
+        (self.work / RESULT).unlink(missing_ok=True)
+        self.run(PEERS[name], PEER_SECONDS)
+        if not (self.work / RESULT).exists():
+            return {"verdict": "no model"}
+        seconds = HANG_SECONDS if self.facts["signal"] == "TIMEOUT" else JUDGE_SECONDS
+        return {"verdict": "cured" if self.passes(self.work / RESULT, seconds) else "no"}
+
+    def ours(self) -> dict[str, Any]:
+        """With no option first. If that names a concession, once more with it."""
+        fix, row = self.fix([])
+        named = [way["allow"] for way in fix["other_ways"] if way["allow"]]
+        if fix["status"] == "none" and named and "narrower-profile" not in named[0]:  # the judge keeps the profile
+            _, row = self.fix(["--allow", ",".join(named[0])])
+        return {**row, "named": named[0] if named and fix["status"] == "none" else []}
+
+    def fix(self, options: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+        folder = self.work / "out"
+        _, output = self.run([sys.executable, "-m", "reducer", *self.arguments, "--fix", *options, "-o", str(folder)])
+        (self.out / f"{self.case.name}{'-allowed' if options else ''}.log").write_text(output)
+        report = json.loads((folder / "report.json").read_text())
+        fix, verdict = report["fix"], "no"
+        if fix["status"] == "fixed":
+            verdict = "cured" if self.passes(folder / fix["model"]) else "WRONG"
+        return fix, {
+            "verdict": verdict,
+            "rules": [f"{change['rule']} ×{len(change['nodes'])}" for change in fix["changes"]],
+            "reduction": report["builds"] - fix["builds"],
+            "builds": report["builds"],
+        }
+
+
+def table(results: dict[str, dict[str, Any]]) -> str:
+    lines = [
+        f"| Case | Known cure | `--fix` | Rules × nodes | Builds: reduction | in all | {' | '.join(PEERS)} |",
+        f"|---|---|---|---|--:|--:|{'---|' * len(PEERS)}",
+    ]
+    for name, row in sorted(results.items()):
+        ours = row.get("reduce", {})
+        verdict = ours.get("verdict", "")
+        if ours.get("named"):
+            verdict = f"{verdict}{' with' if verdict == 'cured' else '; names'} `{','.join(ours['named'])}`"
+        cells = [
+            name,
+            row["known"],
+            verdict,
+            ", ".join(ours.get("rules", ())),
+            ours.get("reduction"),
+            ours.get("builds"),
+        ]
+        cells += [row.get(peer, {}).get("verdict") for peer in PEERS]
+        lines.append(f"| {' | '.join('' if cell is None else str(cell) for cell in cells)} |")
+    counts = []
+    for tool in ("reduce", *PEERS):
+        verdicts = [row[tool]["verdict"] for row in results.values() if tool in row]
+        counts.append(f"{tool} {verdicts.count('cured')} of {len(verdicts)}")
+    ratios = [row["reduce"]["builds"] / row["reduce"]["reduction"] for row in results.values() if "reduce" in row]
+    median = f" Median builds in all, over those of the reduction: {statistics.median(ratios):.2f}." if ratios else ""
+    return "\n".join([*lines, "", f"Cured: {'; '.join(counts)}.{median}", ""])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--release", action="append", default=[], metavar="RELEASE=DIR")
+    parser.add_argument("--only", nargs="+", metavar="CASE")
+    parser.add_argument("--tools", nargs="+", choices=["reduce", *PEERS], default=["reduce", *PEERS])
+    options = parser.parse_args()
+    facts = {path.parent: json.loads(path.read_text()) for path in sorted(options.corpus.resolve().glob("*/case.json"))}
+    failing = {case.name: case for case, known in facts.items() if known["stage"]}
+    if unknown := set(options.only or ()) - set(failing):
+        parser.error(f"no failing case is called {', '.join(sorted(unknown))}")
+    options.out.mkdir(parents=True, exist_ok=True)
+    saved = options.out / "fix.json"
+    releases = dict(item.split("=", 1) for item in options.release)
+    for name in options.only or failing:
+        work = Path(tempfile.mkdtemp(prefix="fix-benchmark-"))
+        try:
+            trial = Trial(failing[name], work, options.out, releases)
+            row = {tool: trial.ours() if tool == "reduce" else trial.peer(tool) for tool in options.tools}
+        finally:
+            shutil.rmtree(work)
+        print(name, row, flush=True)
+        results = json.loads(saved.read_text()) if saved.exists() else {}
+        results[name] = {**results.get(name, {}), "known": trial.facts.get("cure", {}).get("guarantee", "none"), **row}
+        saved.write_text(json.dumps(results, indent=1))
+        (options.out / "fix.md").write_text(table(results), "utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""What `--fix` found, as frozen data, and its form in report.json."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from oracles.logs.signature import Signature
+
+GIVEN = "given"  # among a check's points: the user's own values
+
+
+@dataclass(frozen=True)
+class Change:
+    """One rule, at all the sites where it was needed."""
+
+    rule: str
+    does: str  # completes "The fix ..."
+    guarantee: str
+    nodes: tuple[str, ...]  # in the user's own names
+    operators: tuple[str, ...]
+    added_nodes: int
+    cost: str = ""
+    advice: str = ""  # what to change in the exporting code
+
+
+@dataclass(frozen=True)
+class Equivalence:
+    verdict: str  # "same", "differs" or "unchecked"
+    why: str = ""  # unless it is the same
+    runs: int = 0
+    tensors: int = 0
+    largest_difference: float = 0.0  # as a share of the tensor's magnitude
+    tolerance: float = 0.0
+    points: tuple[str, ...] = ()
+    runtimes: tuple[str, ...] = ()
+    forced_ifs: int = 0  # that were driven through both branches
+
+
+@dataclass(frozen=True)
+class Blocker:
+    signature: Signature
+    nodes: tuple[str, ...]
+    operators: tuple[str, ...]
+    after: tuple[Change, ...] = ()  # which got past the failures before it
+
+
+@dataclass(frozen=True)
+class Tried:
+    rules: tuple[str, ...]  # the chain
+    sites: int  # of its last rule
+    outcome: str
+
+
+@dataclass(frozen=True)
+class WayOut:
+    """Something else with which the whole model built."""
+
+    kind: str  # "flag", "release" or "concession"
+    how: str  # completes "It builds ..."
+    allow: tuple[str, ...] = ()  # the concessions that it needs
+
+
+@dataclass(frozen=True)
+class Fix:
+    """`status` is "fixed"; "unchecked" for a model that builds but could not be compared; or "none"."""
+
+    status: str = "none"
+    model: str = ""  # its path in the output folder
+    changes: tuple[Change, ...] = ()
+    check: Equivalence | None = None
+    profile: tuple[str, ...] = ()  # the shape flags to build it with, if they are not the user's
+    opset: int | None = None  # if it had to be raised
+    engine_ran: bool | None = False  # None where the builder is the user's own code
+    blocker: Blocker | None = None
+    tried: tuple[Tried, ...] = ()
+    other_ways: tuple[WayOut, ...] = ()
+    stopped: str = ""  # why the search did not run to its end
+    interrupted: bool = False
+    builds: int = 0
+
+    @property
+    def found(self) -> bool:
+        return self.status == "fixed"
+
+    def to_json(self) -> dict[str, Any]:
+        data = asdict(self)
+        del data["interrupted"]
+        if self.blocker:
+            data["blocker"]["signature"] = self.blocker.signature.to_json()
+        return dict(_with_lists(data))
+
+
+def _with_lists(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _with_lists(value) for key, value in data.items()}
+    return [_with_lists(item) for item in data] if isinstance(data, tuple) else data

@@ -1,0 +1,106 @@
+"""What is said of a fix. Backticks mark names."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from reducer.report.fix import GIVEN, Blocker, Change, Equivalence, Fix
+
+OFFER = "Add --fix to the same command to look for an equivalent model that builds. The builds so far are reused."
+MOST_NAMED = 3
+MOST_TRIED = 6
+MANY_NODES = 50
+
+
+def headline(fix: Fix, folder: Path) -> tuple[str, str]:
+    """A label, and the rest of its line."""
+    if fix.found:
+        settings = "the profile below" if fix.profile else "your profile and flags"
+        return "Fixed", f"{folder / fix.model} builds with {settings}"
+    if fix.status == "unchecked":
+        return "Not called a fix", f"{folder / fix.model} builds, but could not be compared with your model"
+    return "No fix found", fix.stopped or f"{_count(len(fix.tried), 'rewrite')} tried"
+
+
+def sections(fix: Fix) -> dict[str, list[str]]:
+    """Lines under their headings. None is empty."""
+    changes = fix.changes or (fix.blocker.after if fix.blocker else ())
+    found = {
+        "Changed": [*map(_change, fix.changes), *([f"raises the opset to {fix.opset}"] if fix.opset else [])],
+        "Build it with": [" ".join(fix.profile)] if fix.profile else [],
+        "Checked": _check(fix.check, fix) if fix.check else [],
+        "It costs": [line for change in fix.changes for line in _costs(change)],
+        "Gets past the first failure with": [] if fix.changes else [_change(change) for change in changes],
+        "Still blocks": _blocker(fix.blocker) if fix.blocker else [],
+        "Tried": _tried(fix) if fix.status == "none" else [],
+        "In the exporting code": list(dict.fromkeys(change.advice for change in changes if change.advice)),
+        "Your model also builds" if fix.found else "It does build": [way.how for way in fix.other_ways],
+        "Stopped early": [fix.stopped] if fix.stopped and fix.model else [],
+    }
+    return {heading: lines for heading, lines in found.items() if lines}
+
+
+def public_line(fix: Fix) -> str:
+    """For the post: rules and counts only, as a node's name may be private."""
+    parts = []
+    if fix.found:
+        done = dict.fromkeys(change.does for change in fix.changes)
+        parts.append(f"the full model builds after a change that {'; '.join(done)}")
+    flags = [way.how for way in fix.other_ways if way.kind == "flag"]
+    if flags:
+        parts.append(f"unchanged, the full model builds {', or '.join(flags)}")
+    return f"Workaround: {'; '.join(parts)}." if parts else ""
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def _names(names: Sequence[str]) -> str:
+    shown = ", ".join(f"`{name}`" for name in names[:MOST_NAMED])
+    return f"{shown} and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else shown
+
+
+def _change(change: Change) -> str:
+    where = f", at {_names(change.nodes)}" if change.nodes else ""
+    return f"{change.does} ({change.guarantee}){where}"
+
+
+def _costs(change: Change) -> list[str]:
+    costs = [f"{change.added_nodes:,} more nodes"] if change.added_nodes >= MANY_NODES else []
+    costs += [change.cost] if change.cost else []
+    return [f"{'/'.join(change.operators[:MOST_NAMED])}: {', and '.join(costs)}"] if costs else []
+
+
+def _check(check: Equivalence, fix: Fix) -> list[str]:
+    if check.verdict != "same":
+        return [
+            check.why,
+            "compare it with the model in your own framework, for example with "
+            "`polygraphy run MODEL --trt --load-inputs inputs.json --load-outputs expected.json`",
+        ]
+    points = ", ".join(point for point in check.points if "+" not in point) or "points next to min, opt or max"
+    values = "your inputs" if GIVEN in check.points else f"generated inputs at the profile's {points}"
+    difference = "no difference at all"
+    if check.largest_difference:
+        difference = f"the largest difference is {check.largest_difference:.1e} of the tensor's magnitude"
+    runs = f"{_count(check.runs, 'run')}, {_count(check.tensors, 'tensor')}"
+    lines = [f"in {' and '.join(check.runtimes)}, on {values} ({runs}): {difference}"]
+    if check.forced_ifs:
+        lines.append(f"both branches of {_count(check.forced_ifs, 'If')} were driven")
+    if fix.engine_ran is None:
+        return [*lines, "your own code passed on the saved file; no engine's results were compared"]
+    engine = "its engine ran, but those results were not compared" if fix.engine_ran else "no engine was run"
+    return [*lines, f"the saved file was built in a fresh process; {engine}"]
+
+
+def _blocker(blocker: Blocker) -> list[str]:
+    where = [f"{', '.join(blocker.operators[:6])}, at {_names(blocker.nodes)}"] if blocker.nodes else []
+    return [blocker.signature.message[:400], *where]
+
+
+def _tried(fix: Fix) -> list[str]:
+    outcomes: dict[str, list[str]] = {}
+    for one in fix.tried:
+        outcomes.setdefault(one.outcome, []).append(one.rules[-1])
+    lines = [f"{', '.join(dict.fromkeys(rules))}: {outcome}" for outcome, rules in outcomes.items()]
+    return lines if len(lines) <= MOST_TRIED else [*lines[:MOST_TRIED], "and more, which report.json lists"]

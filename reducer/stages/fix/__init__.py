@@ -1,0 +1,1 @@
+"""`--fix`: find an equivalent model that builds. `stage` has the flow."""

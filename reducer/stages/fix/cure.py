@@ -1,0 +1,31 @@
+"""From a failing model to a cure that is no larger than it must be, and that computes the same."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from reducer.report.fix import Equivalence
+from reducer.stages.fix.judge import Judge
+from reducer.stages.fix.search import Search
+from reducer.stages.fix.undo import without_needless
+from reducer.stages.fix.variant import Variant
+
+MOST_WRONG = 4  # cures that turn out to compute something else
+
+
+@dataclass(frozen=True)
+class Cure:
+    variant: Variant
+    check: Equivalence  # never "differs"
+
+
+def find_cure(search: Search, judge: Judge, on_built: Callable[[Variant], None]) -> Cure | None:
+    """`on_built` hears of each variant that builds, in case time runs out before it is checked."""
+    for _, found in zip(range(MOST_WRONG), search.cures()):
+        on_built(found)
+        variant = without_needless(found, judge, on_built)
+        check = judge.equivalence(variant)
+        if check.verdict != "differs":
+            return Cure(variant, check)
+        culprit = next(one for one in variant.lineage if judge.equivalence(one).verdict == "differs")
+        search.rule_out(culprit, check.why)
+    return None

@@ -1,0 +1,114 @@
+"""Prepare two models for comparison: show their inner tensors, take chance out, and let each If be steered."""
+
+from collections.abc import Sequence
+
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
+
+from reducer.graph import walk
+
+MOST_STEERED = 8
+
+
+def shared_tensors(original: ModelProto, fixed: ModelProto) -> tuple[list[str], list[str]]:
+    """The main graph's tensors that both models have: those that are now made otherwise, and the rest."""
+    makers = {name: node for node in fixed.graph.node for name in node.output}
+    stored = set(walk.initializer_names(fixed.graph))
+    rewritten: list[str] = []
+    untouched: list[str] = []
+    for node in original.graph.node:
+        for name in filter(None, node.output):
+            if name in stored or (name in makers and makers[name] != node):
+                rewritten.append(name)
+            elif name in makers and node.op_type != "Constant":
+                untouched.append(name)
+    return rewritten, untouched
+
+
+def steerable_conditions(original: ModelProto, fixed: ModelProto) -> list[str]:
+    """The conditions of the Ifs that a rewrite changed, where both models compute them."""
+    same = {node.SerializeToString() for _, node in walk.sites(fixed.graph) if node.op_type == "If"}
+    changed = [
+        node.input[0]
+        for _, node in walk.sites(original.graph)
+        if node.op_type == "If" and node.SerializeToString() not in same
+    ]
+    made = [{name for _, node in walk.sites(one.graph) for name in node.output} for one in (original, fixed)]
+    return [name for name in dict.fromkeys(changed) if name in made[0] and name in made[1]][:MOST_STEERED]
+
+
+def switches(conditions: Sequence[str], steered: str = "", branch: bool = False) -> dict[str, bool]:
+    """The values of the added inputs that force one condition, and leave the others free."""
+    values = {}
+    for name in conditions:
+        values[f"{name}@free"] = name != steered
+        values[f"{name}@forced"] = name == steered and branch
+    return values
+
+
+def instrumented(model: ModelProto, tensors: Sequence[str], conditions: Sequence[str]) -> ModelProto:
+    model = walk.copied(model)
+    for scope in reversed(walk.scopes(model)):  # bodies first, as replacing a list of nodes copies them
+        nodes = [step for node in scope.node for step in _steered(_without_chance(node), conditions)]
+        if isinstance(scope, GraphProto) and scope is not model.graph:
+            nodes += _own_outputs(scope)
+        del scope.node[:]
+        scope.node.extend(nodes)
+    model.graph.input.extend(helper.make_tensor_value_info(name, TensorProto.BOOL, []) for name in switches(conditions))
+    shown = {value.name for value in model.graph.output}
+    for name in tensors:
+        if name not in shown:
+            model.graph.output.add(name=name)
+    return model
+
+
+def _steered(nodes: list[NodeProto], conditions: Sequence[str]) -> list[NodeProto]:
+    last = nodes[-1]
+    for at, name in enumerate(last.output):
+        if name in conditions:
+            last.output[at] = f"{name}@computed"
+            nodes.append(helper.make_node("And", [f"{name}@computed", f"{name}@free"], [f"{name}@left"]))
+            nodes.append(helper.make_node("Or", [f"{name}@left", f"{name}@forced"], [name]))
+    return nodes
+
+
+def _own_outputs(body: GraphProto) -> list[NodeProto]:
+    """onnxruntime gives garbage when the body of a Scan returns one of its inputs."""
+    given = {value.name for value in body.input}
+    copies = []
+    for at, value in enumerate(body.output):
+        if value.name in given:
+            copies.append(helper.make_node("Identity", [value.name], [f"{value.name}@copy{at}"]))
+            value.name = copies[-1].output[0]
+    return copies
+
+
+def _without_chance(node: NodeProto) -> list[NodeProto]:
+    """A random operator becomes a function of its input, of the same shape and type."""
+    if node.domain not in ("", "ai.onnx") or not node.op_type.startswith(("Random", "Bernoulli", "Multinomial")):
+        return [node]
+    settings = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+    result, dtype = node.output[0], settings.get("dtype")
+    steps: list[NodeProto] = []
+
+    def step(op_type: str, *inputs: str, **attributes: object) -> str:
+        steps.append(helper.make_node(op_type, inputs, [f"{result}@{len(steps)}"], **attributes))  # type: ignore[arg-type]
+        return steps[-1].output[0]
+
+    def integers(*items: int) -> str:
+        return step("Constant", value=helper.make_tensor("", TensorProto.INT64, [len(items)], items))
+
+    if node.op_type == "Multinomial":
+        drawn = step("Tile", step("ArgMax", node.input[0], axis=1), integers(1, settings.get("sample_size", 1)))
+        dtype = dtype or TensorProto.INT32
+    elif node.op_type == "Bernoulli":
+        drawn = step("Less", step("Cos", node.input[0]), node.input[0])
+        drawn = drawn if dtype else step("CastLike", drawn, node.input[0])
+    elif node.input:
+        drawn = step("Cos", step("Cast", node.input[0], to=TensorProto.FLOAT) if dtype else node.input[0])
+    else:
+        half = step("Constant", value=helper.make_tensor("", TensorProto.FLOAT, [], [0.5]))
+        drawn = step("Expand", half, integers(*settings["shape"]))
+    if dtype:
+        step("Cast", drawn, to=dtype)
+    steps[-1].output[0] = result
+    return steps

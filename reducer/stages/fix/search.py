@@ -1,0 +1,180 @@
+"""Look for a chain of rewrites after which the whole model builds, least doubtful first.
+
+A *state* is a variant that still fails. Doubt grows along a chain: with a rewrite far from the failure, with a
+failure in nodes that a rewrite made, and most with a rewrite that changed nothing. A chain without doubt is followed
+to its end, and a dead end leads back to the next best. The same verdicts always give the same search.
+"""
+
+import heapq
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+from oracles.logs.signature import Signature
+from reducer.rewrites.rule import Rule
+from reducer.stages.fix import moves
+from reducer.stages.fix.judge import Judge, Outcome
+from reducer.stages.fix.moves import AT_FAULT, ELSEWHERE, NEARBY, Move
+from reducer.stages.fix.variant import Step, Variant
+
+SELF_MADE, SEEN_BEFORE, NO_CHANGE = 1, 2, 3  # doubts
+MOST_DOUBT = 4
+PATIENCE = 40  # tries, and so many more for each failure that was got past
+PATIENCE_PER_STEP = 15
+LOCATING = 8  # tries that finding a failure's nodes counts as
+LOOK_AHEAD = 16
+
+
+@dataclass(eq=False)
+class State:
+    variant: Variant
+    failure: Signature
+    doubt: int = 0
+    suspects: frozenset[str] = frozenset()
+    progress: bool = True  # each step so far got past a failure of the user's own nodes
+    offered: set[Step] = field(default_factory=set)
+
+    @cached_property
+    def depth(self) -> int:
+        return len(self.variant.steps)
+
+    @cached_property
+    def named(self) -> frozenset[str]:
+        return moves.named_nodes(self.variant.survey, self.failure)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    variant: Variant
+    outcome: Outcome
+    changed: bool  # the failure is not the one that it was meant to cure
+
+
+@dataclass(order=True)
+class _Task:
+    rank: tuple[int, ...]
+    state: State = field(compare=False)
+    work: Move | Callable[[], None] = field(compare=False)
+
+    @cached_property
+    def variant(self) -> Variant | None:
+        return self.state.variant.after(self.work.step) if isinstance(self.work, Move) else None
+
+
+class Search:
+    def __init__(self, judge: Judge, rules: Mapping[Rule, int], start: State) -> None:
+        """`rules` gives the doubt that using each one adds."""
+        self.judge, self.rules = judge, dict(rules)
+        self.states = [start]
+        self.attempts: list[Attempt] = []
+        self._tasks: list[_Task] = []
+        self._serial = itertools.count()
+        self._wrong: list[Step] = []
+        self._effort = 0
+        self._open(start)
+
+    @property
+    def furthest(self) -> State:
+        """What still blocks."""
+        return max((state for state in self.states if state.progress), key=lambda state: state.depth)
+
+    def cures(self) -> Iterator[Variant]:
+        while self._tasks and self._effort < PATIENCE + PATIENCE_PER_STEP * self.furthest.depth:
+            task = heapq.heappop(self._tasks)
+            if self._is_ruled_out(task):
+                continue
+            if not isinstance(task.work, Move):
+                task.work()
+            elif task.variant and self._try(task, task.work, task.variant):
+                yield task.variant
+
+    def rule_out(self, culprit: Variant, why: str) -> None:
+        """Its last step changed what the model computes, so no chain that holds that step is tried."""
+        self._wrong.append(culprit.steps[-1])
+        self.attempts[-1] = Attempt(culprit, Outcome(False, why=f"it builds, but {why}"), changed=True)
+
+    def _is_ruled_out(self, task: _Task) -> bool:
+        steps = [*task.state.variant.steps, *([task.work.step] if isinstance(task.work, Move) else [])]
+        return any(one.rule == bad.rule and set(one.keys) >= set(bad.keys) for one in steps for bad in self._wrong)
+
+    def _try(self, task: _Task, move: Move, variant: Variant) -> bool:
+        parent = task.state
+        upcoming = (other.variant for other in heapq.nsmallest(LOOK_AHEAD, self._tasks))
+        outcome = self.judge.outcome(variant, (one for one in upcoming if one))
+        self._effort += 1
+        child = State(variant, outcome.failure, task.rank[0]) if outcome.failure else None
+        unchanged = child is not None and _same_place(child, parent)
+        self.attempts.append(Attempt(variant, outcome, not unchanged))
+        if not unchanged:
+            self._offer(parent, move.narrowed())
+        if child is None:
+            return outcome.cured
+        if unchanged:
+            child.doubt += NO_CHANGE
+            child.suspects = variant.follow(parent.suspects)
+        elif any(_same_place(child, other) for other in self.states):
+            child.doubt += SEEN_BEFORE
+        elif any(map(variant.is_new, child.named)):
+            child.doubt += SELF_MADE
+        child.progress = parent.progress and child.doubt == task.rank[0]
+        self.states.append(child)
+        self._later(child, child.doubt, child.depth, partial(self._open, child))
+        return False
+
+    def _open(self, state: State) -> None:
+        """First what costs no search: known suspects, the nodes that the error names, and its hints."""
+        if state.suspects:
+            self._around(state, state.suspects | state.named)
+            if state.depth:
+                self._later(state, state.doubt + 1, state.depth - 1, partial(self._locate, state))
+            return
+        state.suspects = state.named
+        self._at(state, moves.with_holders(state.variant.survey, state.named), AT_FAULT)
+        if not state.named:
+            self._offer(state, moves.hinted_moves(state.variant, list(self.rules), state.failure))
+        self._later(state, state.doubt, state.depth - 1, partial(self._locate, state))
+
+    def _locate(self, state: State) -> None:
+        self._effort += LOCATING
+        state.suspects = self.judge.locate(state.variant, state.failure) or state.suspects
+        if state.progress and state.suspects and all(map(state.variant.is_new, state.suspects)):
+            state.doubt, state.progress = state.doubt + SELF_MADE, False
+        self._around(state, state.suspects | state.named)
+
+    def _around(self, state: State, suspects: frozenset[str]) -> None:
+        survey = state.variant.survey
+        guilty = moves.with_holders(survey, suspects)
+        self._at(state, guilty, AT_FAULT)
+
+        def nearby() -> None:
+            self._at(state, moves.neighbours(survey, guilty), NEARBY)
+
+        self._later(state, state.doubt + NEARBY, state.depth, nearby)
+        self._later(state, state.doubt + ELSEWHERE, state.depth, partial(self._at, state, survey.nodes, ELSEWHERE))
+
+    def _at(self, state: State, keys: Iterable[str], doubt: int) -> None:
+        self._offer(state, moves.moves_at(state.variant, list(self.rules), state.failure, frozenset(keys), doubt))
+
+    def _offer(self, state: State, found: Iterable[Move]) -> None:
+        for move in found:
+            if move.step not in state.offered:
+                state.offered.add(move.step)
+                self._push(state, state.doubt + move.doubt + self.rules[move.step.rule], state.depth, 0, move)
+
+    def _later(self, state: State, doubt: int, depth: int, work: Callable[[], None]) -> None:
+        """After the moves of the same doubt and depth."""
+        self._push(state, doubt, depth, 1, work)
+
+    def _push(self, state: State, doubt: int, depth: int, turn: int, work: Move | Callable[[], None]) -> None:
+        if doubt <= MOST_DOUBT:
+            heapq.heappush(self._tasks, _Task((doubt, -depth, turn, next(self._serial)), state, work))
+
+
+def _same_place(a: State, b: State) -> bool:
+    """Whether both show one failure, and do not say that it is in different nodes of the user's."""
+    names = a.variant.survey.names | b.variant.survey.names | {*a.failure.nodes, *b.failure.nodes}
+    if not replace(a.failure, stage=b.failure.stage).same_as(b.failure, names):
+        return False
+    owners = [set(map(state.variant.owner, state.named)) for state in (a, b)]
+    return not all(owners) or not owners[0].isdisjoint(owners[1])

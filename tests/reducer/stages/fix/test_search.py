@@ -1,0 +1,121 @@
+"""The search, with a judge that looks at the operators in place of building."""
+
+import pytest
+
+from oracles.logs.signature import Signature
+from reducer.report.fix import Equivalence
+from reducer.rewrites.rule import Guarantee, Rule
+from reducer.rewrites.survey import Survey
+from reducer.stages.fix import account
+from reducer.stages.fix.cure import find_cure
+from reducer.stages.fix.judge import Outcome
+from reducer.stages.fix.search import Search, State
+from reducer.stages.fix.variant import Variant
+from tests.support import chain, operators
+
+
+def swap(old, new):
+    return Rule(
+        f"{old}-{new}", f"writes {old} as {new}", Guarantee.EXACT, (old,), lambda op, site: op.call(new, site.input(0))
+    )
+
+
+class Picky:
+    """`faults` gives the keys of the nodes at fault. The first decides the message."""
+
+    def __init__(self, faults, names_nodes=False, wrong=()):
+        self.faults, self.names_nodes, self.wrong = faults, names_nodes, wrong
+        self.builds = self.searches = 0
+
+    def outcome(self, variant, ahead=()):
+        self.builds += 1
+        keys = self.faults(variant.survey)
+        if not keys:
+            return Outcome(True)
+        node = variant.survey.nodes[keys[0]]
+        message = f"cannot build {node.op_type}"
+        return Outcome(
+            False, Signature("builder-error", message, (node.name,) if self.names_nodes else (), detail=message)
+        )
+
+    def locate(self, variant, failure):
+        self.searches += 1
+        return frozenset(self.faults(variant.survey)[:1])
+
+    def equivalence(self, variant):
+        differs = any(kind in operators(variant.model) for kind in self.wrong)
+        return Equivalence("differs", "y differs") if differs else Equivalence("same")
+
+
+def refusing(*kinds):
+    return lambda survey: [key for key, node in survey.nodes.items() if node.op_type in kinds]
+
+
+def cured(model, judge, *rules):
+    start = Variant(model, Survey)
+    failure = judge.outcome(start).failure
+    search = Search(judge, dict.fromkeys(rules, 0), State(start, failure, suspects=judge.locate(start, failure)))
+    judge.builds = judge.searches = 0
+    cure = find_cure(search, judge, lambda _: None)
+    return search, cure and [(change.rule, *change.nodes) for change in account.changes(cure.variant, str)]
+
+
+@pytest.mark.parametrize(("names_nodes", "searches"), [(True, 0), (False, 1)])
+def test_another_failure_is_progress(names_nodes, searches):
+    judge = Picky(refusing("Sin", "Exp"), names_nodes)
+    _, changes = cured(
+        chain(20, {3: "Sin", 15: "Exp"}), judge, swap("Exp", "Abs"), swap("Sin", "Neg"), swap("Relu", "Abs")
+    )
+    assert changes == [("Sin-Neg", "link3"), ("Exp-Abs", "link15")]
+    assert (judge.builds, judge.searches) == (3, searches)
+
+
+@pytest.mark.parametrize("names_nodes", [True, False])
+def test_a_dead_end_leads_back(names_nodes):
+    judge = Picky(refusing("Sin", "Cos"), names_nodes)
+    assert cured(chain(5, {2: "Sin"}), judge, swap("Sin", "Cos"), swap("Sin", "Neg"))[1] == [("Sin-Neg", "link2")]
+    assert (judge.builds, judge.searches) == (2, 0)
+
+
+def test_a_rewrite_of_a_rewrite_keeps_the_users_name():
+    judge = Picky(refusing("Sin", "Cos"))
+    _, changes = cured(chain(5, {2: "Sin"}), judge, swap("Sin", "Cos"), swap("Cos", "Neg"))
+    assert changes == [("Sin-Cos", "link2"), ("Cos-Neg", "link2")]
+
+
+def after_exp(survey):
+    sines = refusing("Sin")(survey)
+    return [key for key in sines if survey.makers[survey.nodes[key].input[0]].op_type == "Exp"]
+
+
+@pytest.mark.parametrize("at", [1, 9, 21, 37])
+def test_only_the_needed_neighbour_stays_rewritten(at):
+    planted = dict.fromkeys(range(1, 40, 2), "Exp") | {at + 1: "Sin"}
+    judge = Picky(after_exp)
+    assert cured(chain(40, planted), judge, swap("Exp", "Abs"))[1] == [("Exp-Abs", f"link{at}")]
+    assert judge.builds <= 14
+
+
+def test_a_hundred_needed_sites_cost_few_builds():
+    judge = Picky(refusing("Sin"), names_nodes=True)
+    ((_, *nodes),) = cured(chain(201, dict.fromkeys(range(1, 201, 2), "Sin")), judge, swap("Sin", "Neg"))[1]
+    assert (len(nodes), judge.builds) == (100, 4)
+
+
+def test_a_cure_that_computes_otherwise_is_passed_over():
+    judge = Picky(refusing("Sin"), wrong=["Abs"])
+    search, changes = cured(chain(5, {2: "Sin"}), judge, swap("Sin", "Abs"), swap("Sin", "Neg"))
+    assert changes == [("Sin-Neg", "link2")]
+    assert [account.tried(one).outcome for one in search.attempts] == ["it builds, but y differs", "it builds"]
+
+
+def test_without_a_cure_the_last_failure_is_told():
+    judge = Picky(refusing("Sin", "Exp"))
+    search, changes = cured(chain(9, {2: "Sin", 6: "Exp"}), judge, swap("Sin", "Neg"), swap("Relu", "Relu"))
+    blocker = account.blocker(search.furthest, str)
+    assert changes is None and judge.builds < 40
+    assert (blocker.nodes, blocker.operators, [one.rule for one in blocker.after]) == (
+        ("link6",),
+        ("Exp",),
+        ["Sin-Neg"],
+    )

@@ -1,0 +1,154 @@
+"""`--fix` from end to end."""
+
+import zipfile
+
+import numpy as np
+import onnx
+import pytest
+
+import reducer
+from oracles.errors import UsageError
+from tests.reducer.rewrites.support import run
+from tests.support import PROFILE, ROOT, cli, failing_model, holds, operators, parse, report, saved, script
+
+
+def real_failure(name):
+    return onnx.parser.parse_model((ROOT / "tests" / "models" / f"{name}.onnxtxt").read_text())
+
+
+def test_the_command_fixes_a_real_failure_and_tells_the_post_no_names(tmp_path):
+    model = saved(failing_model(), tmp_path)
+    plain = cli(model, *PROFILE, "-o", "out", cwd=tmp_path)
+    assert "Add --fix" in plain.stdout and "fix" not in report(tmp_path / "out")
+
+    done = cli(model, *PROFILE, "--fix", "-o", "out", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "Fixed: out/fixed/model.onnx builds" in done.stdout and "at `culprit`" in done.stdout
+    assert "no engine was run" in done.stdout
+    fix = report(tmp_path / "out")["fix"]
+    assert [(one["rule"], one["guarantee"], one["nodes"]) for one in fix["changes"]] == [
+        ("hardmax", "exact", ["culprit"])
+    ]
+    assert (fix["check"]["verdict"], fix["check"]["largest_difference"]) == ("same", 0)
+
+    fixed = onnx.load(tmp_path / "out" / "fixed" / "model.onnx")
+    assert (fixed.graph.input, fixed.graph.output) == (failing_model().graph.input, failing_model().graph.output)
+    assert {"a", "b", "c", "d"} <= {name for node in fixed.graph.node for name in node.output}
+    with zipfile.ZipFile(tmp_path / "out" / "repro.zip") as archive:
+        post = archive.read("report.md").decode()
+        assert not any("fixed" in name for name in archive.namelist())
+    assert "Workaround: the full model builds" in post and "culprit" not in post
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "rules"),
+    [
+        ("if-shape-tensor", "--minShapes=x:1 --optShapes=x:2 --maxShapes=x:4", ["if-sink"]),
+        ("loop-random-segv", "--minShapes=x:1 --optShapes=x:2 --maxShapes=x:4", ["loop-unroll"]),
+        ("range-float-limit", "", ["input-barrier"]),
+        ("shape-float-equal", "--minShapes=x:1 --optShapes=x:2 --maxShapes=x:4", ["integer-sizes"]),
+    ],
+)
+def test_real_failures_are_cured(name, flags, rules):
+    fix = reducer.reduce(real_failure(name), flags=flags, fix=True).report["fix"]
+    assert (fix["status"], [change["rule"] for change in fix["changes"]]) == ("fixed", rules)
+
+
+def test_without_a_cure_the_status_is_4(tmp_path):
+    refusing = script(
+        tmp_path / "build", "import sys\nif b'Sin' in open(sys.argv[1], 'rb').read(): sys.exit('[E] no sines')"
+    )
+    done = cli(saved(failing_model(), tmp_path), "--fix", "-o", "out", "--", refusing, "{}", cwd=tmp_path)
+    assert done.returncode == 4, done.stderr
+    assert "No fix found" in done.stdout and "Sin, at `aside`" in done.stdout and "the same failure" in done.stdout
+    assert (tmp_path / "out" / "repro.zip").exists() and not (tmp_path / "out" / "fixed").exists()
+
+
+TWO_FAILURES = "g (float[2, 3] x) => (float[2, 3] y) <float two = {2}> { [square] a = Pow(x, two)  b = Neg(a)  [pick] y = Hardmax(b) }"
+
+
+def refuses_pow_then_hardmax(model):
+    return next((f"[E] cannot build {kind}" for kind in ("Pow", "Hardmax") if kind in operators(model)), None)
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_a_chain_of_failures(tmp_path, jobs):
+
+    first = reducer.reduce(parse(TWO_FAILURES), oracle=refuses_pow_then_hardmax, fix=True, jobs=jobs, output=tmp_path)
+    assert [change["nodes"] for change in first.report["fix"]["changes"]] == [["square"], ["pick"]]
+    feed = {"x": np.arange(6, dtype=np.float32).reshape(2, 3)}
+    np.testing.assert_array_equal(run(first.fixed, feed), run(parse(TWO_FAILURES), feed))
+    assert "Fixed" in first._repr_html_() and (first.save(tmp_path / "copy") / "fixed" / "model.onnx").exists()
+
+
+RANGE = "g (float[3] x) => (float[?] y) <float zero = {0}, float one = {1}> { n = ReduceSum<keepdims=0>(x)  y = Range(zero, n, one) }"
+
+
+def test_a_concession_is_named_and_used_only_when_allowed():
+    def unbounded(model):
+        return bool({"Range", "Loop"} & set(operators(model))) and "Min" not in operators(model)
+
+    withheld = reducer.reduce(parse(RANGE), oracle=unbounded, fix=True)
+    assert withheld.fixed is None
+    assert [way["allow"] for way in withheld.report["fix"]["other_ways"]] == [["bounded-size"]]
+    allowed = reducer.reduce(parse(RANGE), oracle=unbounded, fix=True, allow="Bounded-Size")
+    assert [change["guarantee"] for change in allowed.report["fix"]["changes"]] == ["bounded-size"]
+
+
+PICKY_PROGRAM = """import json, sys
+shapes = json.load(open(sys.argv[2]))["shapes"]
+if b"Sin" in open(sys.argv[1], "rb").read() and any(max(span["max"]) > 40 for span in shapes.values()):
+    sys.exit("[E] too long for Sin")
+"""
+
+
+def test_a_narrower_profile_is_as_wide_as_it_can_be(tmp_path):
+    command = [script(tmp_path / "build", PICKY_PROGRAM), "{}", "{profile}"]
+    model = saved(parse("g (float[n] x) => (float[n] y) { y = Sin(x) }"), tmp_path)
+    flags = "--minShapes=x:1 --optShapes=x:8 --maxShapes=x:72"
+    fix = reducer.reduce(model, command=command, flags=flags, fix=True, allow=["narrower-profile"]).report["fix"]
+    assert (fix["status"], fix["profile"]) == ("fixed", ["--minShapes=x:1", "--optShapes=x:8", "--maxShapes=x:40"])
+
+
+def test_what_cannot_be_compared_is_not_called_a_fix():
+    model = parse("g (float[2, 3] x) => (float[2, 3] y) { a = Hardmax(x)  y = MyPlugin(a) }")
+    result = reducer.reduce(model, oracle=holds("Hardmax"), fix=True)
+    assert (result.fixed, result.report["fix"]["status"]) == (None, "unchecked")
+    assert (result.folder / "unchecked" / "model.onnx").exists() and not (result.folder / "fixed").exists()
+
+
+def test_external_data_stays_external_and_is_the_fixed_models_own(tmp_path):
+    model = parse("g (float[2, 600] x) => (float[2, 600] y) { a = Mul(x, w)  y = Hardmax(a) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.linspace(-1, 1, 600, dtype=np.float32), "w"))
+    onnx.save(model, tmp_path / "net.onnx", save_as_external_data=True, location="net.bin")
+    feed = {"x": np.ones((2, 600), np.float32)}
+    result = reducer.reduce(tmp_path / "net.onnx", oracle=holds("Hardmax"), fix=True, inputs=feed)
+    assert sorted(path.name for path in (result.folder / "fixed").iterdir()) == ["model.onnx", "model.onnx.data"]
+    assert run(result.fixed, feed)[0].argmax(1).tolist() == [599, 599]
+    assert result.report["fix"]["check"]["points"] == ["given"]
+
+
+def test_an_interrupt_keeps_the_repro():
+    def interrupting(model):
+        if "ArgMax" in operators(model):
+            raise KeyboardInterrupt
+        return "Hardmax" in operators(model)
+
+    result = reducer.reduce(parse(TWO_FAILURES), oracle=interrupting, fix=True)
+    assert (result.interrupted, result.status, result.fixed) == (True, "minimal", None)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"fix": True, "allow": "anything"}, "choose among narrower-profile, bounded-size, precision"),
+        ({"allow": "precision"}, "--allow is for --fix"),
+        (
+            {"fix": True, "inputs": {"z": np.ones(1)}},
+            r"lacks x and has the unknown z; the model takes x \(float32 2x3\)",
+        ),
+    ],
+)
+def test_bad_options_are_refused_before_any_build(options, message):
+    with pytest.raises(UsageError, match=message):
+        reducer.reduce(parse(TWO_FAILURES), oracle=lambda _: pytest.fail("built"), **options)
