@@ -22,11 +22,11 @@ ENVIRONMENT = tuple(
         (
             "library",
             r"unable to (?:load|open) library|cannot open shared object file|could not load (?:plugin )?library"
-            r"|DLL load failed|(?:^ModuleNotFoundError|failure[^:]{0,20}): No module named|is required but could not be imported"
-            r"|LoadLibrary failed|Could not (?:find:|locate) \S+\.dll|undefined symbol: "
-            r"|could not open shared library|Please install TensorRT libraries|Failed to load library"
-            r"|myelinVersionMismatch|compiled with an unsupported toolchain|Compiled against .{1,40} but running against"
-            r"|\[WinError 12[67]\]|unable to find '\S+\.so'",
+            r"|DLL load failed|(?:^ModuleNotFoundError|failure[^:]{0,20}): No module named"
+            r"|is required but could not be imported|LoadLibrary failed|Could not (?:find:|locate) \S+\.dll"
+            r"|undefined symbol: |could not open shared library|Please install TensorRT libraries"
+            r"|myelinVersionMismatch|compiled with an unsupported toolchain|Failed to load library"
+            r"|Compiled against .{1,40} but running against|\[WinError 12[67]\]|unable to find '\S+\.so'",
         ),
         ("kernels", r"createCaskKernelLibrary|validateCaskKLibSize"),
         (
@@ -38,7 +38,8 @@ ENVIRONMENT = tuple(
             "engine",
             r"Serialization assertion|Serialization Error in (?:verifyHeader|deserialize)|(?:Magic|Version) tag does"
             r"|engine plan file is (?:not compatible|generated on an incompatible)|Engine deserialization failed"
-            r"|(?:could not|cannot|failed to|unable to) (?:deserialize|load plan)|Deserialize (?:the cuda )?engine failed"
+            r"|(?:could not|cannot|failed to|unable to) (?:deserialize|load plan)"
+            r"|Deserialize (?:the cuda )?engine failed"
             r"|::deserializeCudaEngine(?:: |::\d+)|[Ee]ngine(?:::|->)deserialize\b",
         ),
         (
