@@ -9,7 +9,7 @@ from onnx import GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto,
 
 from oracles.backends.onnxruntime import SMALL
 from oracles.profile import POINTS, Profile, Range
-from reducer.graph import infer, walk
+from reducer.graph import infer, running, walk
 from reducer.graph.case import Case
 from reducer.graph.flatten import COPY, with_bodies_exposed
 from reducer.graph.plugins import without_plugins
@@ -151,7 +151,7 @@ class Facts:
                 _ask_for_values(graph, name, sizes, walk.opset(model))
         if not graph.output:
             return {point: {} for point in points}
-        outcomes = prober.run(replace(case, model=model), points)
+        outcomes = running.run(prober, replace(case, model=model), points).points
         return {point: outcome for point, outcome in outcomes.items() if not isinstance(outcome, str)}
 
     def _shape_at(self, name: str, point: str) -> list[int | None] | None:

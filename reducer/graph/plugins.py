@@ -1,6 +1,6 @@
 """Stand-ins for plugin nodes, so that onnxruntime can run the rest of a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from onnx import ModelProto, TensorProto, helper
@@ -20,13 +20,15 @@ def unrunnable_nodes(model: ModelProto) -> list[walk.NodeProto]:
 
 def without_plugins(model: ModelProto) -> ModelProto:
     """A model that onnxruntime can load: each plugin node gives way to ones of its declared or likeliest type."""
-    if not unrunnable_nodes(model):
-        return model
+    plugins = set(map(walk.callee, unrunnable_nodes(model)))
+    return with_stand_ins(model, lambda node: walk.callee(node) in plugins) if plugins else model
+
+
+def with_stand_ins(model: ModelProto, gives_way: Callable[[walk.NodeProto], bool]) -> ModelProto:
     model = walk.copied(model)
-    plugins = {id(node): node for node in unrunnable_nodes(model)}
     for graph in reversed(walk.graphs(model)):
         declared = {value.name: value for value in (*graph.value_info, *graph.output)}
-        for at in reversed([at for at, node in enumerate(graph.node) if id(node) in plugins]):
+        for at in reversed([at for at, node in enumerate(graph.node) if gives_way(node)]):
             node = graph.node[at]
             source = next(filter(None, node.input), "")
             del graph.node[at]

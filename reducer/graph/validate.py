@@ -9,7 +9,7 @@ import onnx
 
 from oracles.backends.onnxruntime import COSTLY
 from oracles.profile import POINTS
-from reducer.graph import walk
+from reducer.graph import running, walk
 from reducer.graph.case import Case
 from reducer.graph.infer import REJECTIONS
 from reducer.graph.plugins import without_plugins
@@ -86,15 +86,31 @@ class Validator:
 
     def errors(self, case: Case, points: Sequence[str], thorough: bool = False) -> dict[str, str]:
         """Why onnxruntime does not run the case, for each point at which it does not."""
-        runnable = case.remember(_runnable)
         found: dict[str, str] = {}
-        for number in range(len(case.profiles)):
-            for point, probed in self.prober.run(runnable.only(number), points, thorough).items():
+        for ran in self.ran(case, points, thorough):
+            for point, probed in ran.points.items():
                 if isinstance(probed, str):
                     found.setdefault(point, probed)
-                elif runnable.model is case.model and (complaint := _undeclared_shape(case, probed)):
+                elif ran.faithful and (complaint := _undeclared_shape(case, probed)):
                     found.setdefault(point, complaint)
         return found
+
+    def rejections(self, case: Case) -> dict[str, str]:
+        """The errors that prove the case itself wrong, by point. What onnxruntime lacks proves nothing."""
+        found: dict[str, str] = {}
+        for ran in (*self.ran(case, POINTS[:1]), *self.ran(case, POINTS[1:])):
+            for point, probed in ran.points.items():
+                if isinstance(probed, str) and ran.faithful and running.is_rejection(probed):
+                    found.setdefault(point, probed)
+        return found
+
+    def ran(self, case: Case, points: Sequence[str], thorough: bool = False) -> list[running.Ran]:
+        """One for each profile."""
+        runnable = case.remember(_runnable)
+        runs = [running.run(self.prober, runnable.only(at), points, thorough) for at in range(len(case.profiles))]
+        if runnable.model is case.model:
+            return runs
+        return [replace(ran, changes=(running.STAND_IN + "each plugin", *ran.changes)) for ran in runs]
 
 
 def _undeclared_shape(case: Case, probed: dict[str, list[Any]]) -> str:

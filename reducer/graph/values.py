@@ -40,6 +40,12 @@ def filled(data_type: int, dims: Sequence[int], cycle: Sequence[Any], name: str 
     return numpy_helper.from_array(np.resize(items, tuple(dims)), name)
 
 
+def converted(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """What is too large for the new type becomes infinite, or wraps round, without a warning."""
+    with np.errstate(all="ignore"):
+        return array.astype(dtype)
+
+
 def plain_cycles(data_type: int) -> list[tuple[float, ...]]:
     """Values that reveal nothing, plainest first. Builders optimise uniform weights away, hence the last."""
     kind = numpy_type(data_type)

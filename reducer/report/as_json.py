@@ -27,6 +27,7 @@ def as_json(report: Report) -> dict[str, Any]:
         "confirmed": report.confirmed,
         "builder": report.builder,
         "signature": report.signature.to_json(),
+        "blame": {"on": explanation.blame.on, "why": explanation.blame.why},
         "nodes": report.case.nodes,
         "original_nodes": report.original_nodes,
         "bytes": report.size,

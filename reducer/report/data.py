@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from oracles.backends.backend import Recipe
 from oracles.logs.signature import Signature
@@ -13,6 +13,13 @@ from reducer.graph.case import Case
 from reducer.report.fix import Fix
 
 NOT_ANONYMOUS = "the run stopped before names and weights were replaced, so this model is not safe to share"
+VERDICTS = {
+    "builder": "a bug in the builder, worth posting",
+    "unsupported": "a limit of the builder",
+    "model": "a fault of the model",
+    "profile": "a mistake in the profile",
+    "unknown": "not known",
+}
 
 
 class Moment(NamedTuple):
@@ -24,6 +31,17 @@ class Moment(NamedTuple):
 class Release(NamedTuple):
     builder: str
     outcome: str
+
+
+@dataclass(frozen=True)
+class Blame:
+    on: Literal["builder", "unsupported", "model", "profile", "unknown"] = "unknown"
+    why: str = "the run stopped before that was examined"
+    public: str = ""  # the same for the post, where `why` holds names of the user's
+
+    @property
+    def verdict(self) -> str:
+        return VERDICTS[self.on]
 
 
 @dataclass(frozen=True)
@@ -50,6 +68,7 @@ class OtherFailure:
 
 @dataclass(frozen=True)
 class Explanation:
+    blame: Blame = Blame()
     checks: Mapping[str, str] = field(default_factory=dict)
     needs: tuple[str, ...] = ()
     passing: Passing | None = None

@@ -79,6 +79,8 @@ class Terminal(Display):
         place = _shown(folder)
         self.say("\nReduced ", ": ".join(filter(None, [report.headline, report.reason])), "bold green")
         self.say("Failure: ", report.signature.message)
+        blame = report.explanation.blame
+        self.say("Blame: ", f"{blame.verdict}: {blame.why}")
         if report.rate:
             self.say("Intermittent: ", f"it showed in {report.rate[0]} of {report.rate[1]} builds")
         if not report.confirmed:
@@ -91,8 +93,9 @@ class Terminal(Display):
         if report.no_zip:
             self.say("No zip: ", report.no_zip, "yellow")
         else:
-            self.say("Post: ", str(place / "report.md"))
-            self.say("Attach: ", f"{place / 'repro.zip'} ({', '.join(report.zipped)})")
+            post, attach = ("Post: ", "Attach: ") if blame.on == "builder" else ("Report: ", "Zip: ")
+            self.say(post, str(place / "report.md"))
+            self.say(attach, f"{place / 'repro.zip'} ({', '.join(report.zipped)})")
 
     def inventory(self, report: Report) -> None:
         if report.inventory:

@@ -1,6 +1,7 @@
 """What can be said of a confirmed result: whether it is sound, what the failure needs, and how else it fares."""
 
 import shlex
+from dataclasses import replace
 
 from oracles.profile import profiles_as_json
 from oracles.request import Request
@@ -13,6 +14,7 @@ from reducer.report.data import Explanation, OtherFailure, Passing
 from reducer.report.privacy import Scrubber
 from reducer.runner.runner import Runner
 from reducer.stages.confirm import Confirmed
+from reducer.stages.explain.blame import blame
 from reducer.stages.explain.checks import checks
 from reducer.stages.explain.needs import nearest_passing, needs
 from reducer.stages.explain.releases import outcomes
@@ -25,7 +27,9 @@ def explain(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: S
     cures = [step for step in minimized.cures if step.parent.digest == case.digest]
     cures = [step for step in cures if confirmed.anonymous and validator.accepts(step.case, case)]
     facts = facts_of(case, runner.prober, deep=True) if confirmed.anonymous else None
+    found = blame(case, confirmed.failure, validator, runner.traits.opaque, runner.traits.name)
     return Explanation(
+        blame=replace(found, public=scrub(found.public or found.why)),
         checks={tool: scrub(said) for tool, said in checks(case, validator).items()},
         needs=tuple(needs(cures)),
         passing=_passing(nearest_passing(cures, case), runner),

@@ -17,10 +17,14 @@ def _runs(case: Case, validator: Validator) -> str:
     if unrunnable_nodes(case.model):
         return "could not be checked, because the model has plugin nodes"
     errors = validator.errors(case, POINTS[:1]) | validator.errors(case, POINTS[1:], thorough=True)
+    ran = validator.ran(case, POINTS[:1])[0]
+    changed = f", with {' and '.join(ran.changes)}" if ran.changes else ""
+    if not errors and not ran.faithful:
+        return f"could not check all of it: it runs only{changed[1:]}"
     if not errors:
-        return "runs it at the min, opt and max shapes" if case.shapes else "runs it"
+        return ("runs it at the min, opt and max shapes" if case.shapes else "runs it") + changed
     point, error = next(iter(errors.items()))
     why = error if error == COSTLY else f"it does not run the original either, and says `{error[:240]}`"
-    if ran := [other for other in POINTS if other not in errors]:
-        return f"runs it at the {' and '.join(ran)} shapes, but could not check {point}: {why}"
+    if passed := [other for other in POINTS if other not in errors]:
+        return f"runs it at the {' and '.join(passed)} shapes, but could not check {point}: {why}"
     return f"could not check it: {why}"
