@@ -40,6 +40,11 @@ def near_zero(op: Builder, site: Site) -> Value:
     return op.cast(_series(op, x, coefficients, op.Exp(x) - 1), site.input(0).type)
 
 
+def softplus(op: Builder, site: Site) -> Value:
+    x = _in_float32(op, site.input(0))
+    return op.cast(op.Relu(x) + log1p(op, op.Exp(-op.Abs(x))), site.input(0).type)
+
+
 def log_softmax(op: Builder, given: Value, axis: int) -> Value:
     """Keeps results near zero, which a sum that includes the largest term's 1 rounds away."""
     x = op.cast(given, FLOAT)
@@ -131,6 +136,9 @@ NEAR_ZERO_SERIES = Rule(
     Guarantee.ROUNDING,
     ("Log1p", "Expm1"),
     near_zero,
+)
+SOFTPLUS = Rule(
+    "softplus", "writes Softplus with Exp and Log, safe from overflow", Guarantee.ROUNDING, ("Softplus",), softplus
 )
 FLOORED_REMAINDER = Rule(
     "floored-remainder",

@@ -66,5 +66,5 @@ BITWISE = Rule(
     bitwise,
     is_wide_and_signed,
     advice="If the operands are masks, make them `bool`.",
-    cost="About a dozen elementwise nodes for every four bits.",
+    cost="about a dozen elementwise nodes for every four bits",
 )

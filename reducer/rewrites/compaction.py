@@ -4,6 +4,7 @@ import math
 
 from onnx import TensorProto
 
+from reducer.rewrites.barriers import barrier
 from reducer.rewrites.builder import Builder
 from reducer.rewrites.rule import Guarantee, Rule, require
 from reducer.rewrites.site import Site, Value
@@ -16,7 +17,8 @@ def gather_places(op: Builder, places: Value) -> Value:
     """Given each element's place in the result, from 1, or 0 for none: the elements' positions, in that order."""
     places = op.cast(places, INT64)
     buffer = op.Expand(op.constant(0), op.size(places, 0) + 1)
-    count = op.ReduceSum(op.cast(op.Greater(places, 0), INT64), [0])
+    count = op.ReduceSum(op.cast(op.Greater(places, 0), INT32), [0])
+    count = op.cast(barrier(op, count), INT64)  # or the builder takes all that led to it for shape arithmetic
     return op.Slice(op.ScatterElements(buffer, places, op.positions(places, 0)), [1], count + 1, [0])
 
 
@@ -93,5 +95,5 @@ UNIQUE = Rule(
     Guarantee.EXACT,
     ("Unique",),
     unique,
-    cost="Time and memory grow with the square of the number of items.",
+    cost="time and memory grow with the square of the number of items",
 )

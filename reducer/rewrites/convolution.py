@@ -52,7 +52,7 @@ UNDILATE = Rule(
     ("Conv", "ConvTranspose"),
     undilate,
     lambda site: max(site.attribute("dilations", [1])) > 1,
-    cost="The kernel is larger. An infinite input meets its zeros, and gives NaN.",
+    cost="the kernel is larger; an infinite input meets its zeros, and gives NaN",
     hints=("dilat",),
 )
 COL2IM = Rule(
@@ -61,5 +61,5 @@ COL2IM = Rule(
     Guarantee.ROUNDING,
     ("Col2Im",),
     col2im,
-    cost="A table with an index for each pixel and each tap of the block.",
+    cost="a table with an index for each pixel and each tap of the block",
 )

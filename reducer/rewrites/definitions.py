@@ -12,10 +12,14 @@ from reducer.rewrites.rule import ANY_OPERATOR, Declined, Guarantee, Rule, requi
 from reducer.rewrites.site import Site, Value
 
 Scope = dict[str, Value | None]
+# Their bodies overflow, or cancel, where a kernel does not.
+UNSTABLE = ("LayerNormalization", "ReduceLogSumExp", "Softplus")
 NESTED = ("NegativeLogLikelihoodLoss",)  # other definitions call these, and no builder has them
 
 
 def has_definition(site: Site) -> bool:
+    if site.operator in UNSTABLE:
+        return False
     schema = walk.schema(site.node, site.op.survey.model)
     return schema is not None and (schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
 

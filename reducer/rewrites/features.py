@@ -67,5 +67,5 @@ N_GRAMS = Rule(
     Guarantee.ROUNDING,
     ("TfIdfVectorizer",),
     count_n_grams,
-    cost="Every token is compared with every n-gram.",
+    cost="every token is compared with every n-gram",
 )

@@ -56,7 +56,7 @@ def stft(op: Builder, site: Site) -> Value:
     return _transform(op, frames * op.Unsqueeze(window, [1]) if window else frames, matrix)
 
 
-SQUARE = "The matrix, and the work, grow with the square of the length."
+SQUARE = "the matrix and the work grow with the square of the length"
 DFT = Rule("dft", "writes DFT as a product with a matrix", Guarantee.ROUNDING, ("DFT",), dft, cost=SQUARE)
 STFT = Rule(
     "stft",

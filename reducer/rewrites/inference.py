@@ -11,7 +11,7 @@ from reducer.rewrites.constants import Array, Dims
 SETTING_ELEMENTS = 64  # a constant vector up to this long may decide a shape
 # Operators of onnxruntime, by how their first output's shape follows from their first input's.
 SAME_SHAPE = (
-    "BiasAdd", "BiasGelu", "FastGelu", "Gelu", "LayerNormalization", "QuickGelu", "RotaryEmbedding",
+    "BiasGelu", "FastGelu", "Gelu", "LayerNormalization", "QuickGelu", "RotaryEmbedding",
     "SimplifiedLayerNormalization", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization",
 )  # fmt: skip
 ATTENTIONS = ("Attention", "GroupQueryAttention", "MultiHeadAttention")
@@ -102,6 +102,8 @@ def _fused(node: NodeProto, types: dict[str, TypeProto]) -> dict[str, TypeProto]
         return {}
     if node.op_type in SAME_SHAPE:
         return dict.fromkeys([*node.output[:1], *node.output[3:]], kinds[0])
+    if node.op_type in ("FusedConv", "FusedGemm"):
+        return {node.output[0]: make(element, dims and [None] * len(dims))}
     if node.op_type in ATTENTIONS:
         return {node.output[0]: make(element, [None] * 3)}
     if node.op_type == "MatMulNBits":

@@ -118,6 +118,6 @@ DYNAMIC_QUANTIZATION = Rule(
     ),
     dynamic_quantization,
     advice="Dynamic quantization is for CPUs. Give TensorRT the model from before it, or quantize that statically.",
-    cost="The weights are stored in float32, and the products run in it.",
+    cost="the weights are stored in float32, and the products run in it",
     hints=("integer", "quantiz", "uint8"),
 )

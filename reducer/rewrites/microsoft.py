@@ -12,6 +12,7 @@ from reducer.rewrites.site import Site, Value
 
 FLOAT, INT32 = TensorProto.FLOAT, TensorProto.INT32
 UNFUSED = "Give TensorRT the model from before onnxruntime's optimizer. TensorRT does its own fusing."
+ACTIVATIONS = {"Relu": (), "Tanh": (), "Sigmoid": (), "LeakyRelu": ("alpha",), "HardSigmoid": ("alpha", "beta")}
 HINTS = ("plugin", "com.microsoft")
 
 
@@ -47,9 +48,8 @@ def normalization(op: Builder, site: Site) -> list[Value | None]:
     return [result, None, None, total]
 
 
-def is_fused_normalization(site: Site) -> bool:
-    """onnxruntime wrote LayerNormalization into the standard domain before ONNX had it."""
-    return site.operator != "LayerNormalization" or site.opset < 17
+def stashes_float(site: Site) -> bool:
+    return site.attribute("stash_type", FLOAT) == FLOAT
 
 
 def embedding(op: Builder, site: Site) -> list[Value | None]:
@@ -86,6 +86,18 @@ def fused_matmul(op: Builder, site: Site) -> Value:
     return product if alpha == 1 else product * alpha
 
 
+def fused_activation(op: Builder, site: Site) -> Value:
+    activation, parameters = site.attribute("activation"), site.attribute("activation_params", [])
+    settings = {name: value for name, value in site.attributes.items() if not name.startswith("activation")}
+    x = _plus(op.call(site.node.op_type.removeprefix("Fused"), *site.inputs[:3], **settings), site.optional(3))
+    if activation == "Clip":
+        return op.Clip(x, *parameters)
+    require(activation in ACTIVATIONS, f"{activation} is not supported")
+    given = [site.attribute(f"activation_{name}") for name in ACTIVATIONS[activation]]
+    require(parameters or None not in given, "the activation's parameters are missing")
+    return op.call(activation, x, **dict(zip(ACTIVATIONS[activation], parameters or given)))
+
+
 def _unpack(packed: Array, rows: int, bits: int) -> Array:
     """Each byte holds several numbers, the first in its lowest bits."""
     shifts = np.arange(0, 8, bits, dtype=np.uint8)
@@ -110,17 +122,21 @@ def matmul_n_bits(op: Builder, site: Site) -> Value:
 
 NORMALIZATION = Rule(
     "fused-normalization",
-    "writes onnxruntime's fused normalization in standard operators",
+    "writes onnxruntime's fused normalization as means and arithmetic",
     Guarantee.ROUNDING,
-    (
-        "LayerNormalization",
-        "SimplifiedLayerNormalization",
-        *microsoft("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"),
-    ),
+    ("SimplifiedLayerNormalization", *microsoft("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")),
     normalization,
-    is_fused_normalization,
+    stashes_float,
     advice=UNFUSED,
     hints=HINTS,
+)
+LAYER_NORMALIZATION = Rule(  # onnxruntime wrote it into the standard domain before ONNX had it, at any opset
+    "layer-normalization",
+    "writes LayerNormalization as means and arithmetic",
+    Guarantee.ROUNDING,
+    ("LayerNormalization",),
+    normalization,
+    stashes_float,
 )
 EMBEDDING = Rule(
     "fused-embedding",
@@ -149,6 +165,15 @@ FUSED_MATMUL = Rule(
     advice=UNFUSED,
     hints=HINTS,
 )
+FUSED_ACTIVATION = Rule(
+    "fused-activation",
+    "writes onnxruntime's FusedConv or FusedGemm as the product and then its activation",
+    Guarantee.ROUNDING,
+    microsoft("FusedConv", "FusedGemm"),
+    fused_activation,
+    advice=UNFUSED,
+    hints=HINTS,
+)
 MATMUL_N_BITS = Rule(
     "matmul-n-bits",
     "unpacks the weights of MatMulNBits for a plain MatMul",
@@ -156,6 +181,6 @@ MATMUL_N_BITS = Rule(
     microsoft("MatMulNBits"),
     matmul_n_bits,
     advice="Export in float16, or quantize the weights to the QDQ format.",
-    cost="The weights take 16 or 32 bits each.",
+    cost="the weights take 16 or 32 bits each",
     hints=(*HINTS, "nbits"),
 )

@@ -144,7 +144,7 @@ def rotary_embedding(op: Builder, site: Site) -> Value:
     return turned if x.rank == 4 else merge_heads(op, turned)
 
 
-SCORES = "Scores for every pair of tokens are held in memory, unless the builder fuses them again."
+SCORES = "scores for every pair of tokens are held in memory, unless the builder fuses them again"
 ATTENTION = Rule(
     "fused-attention",
     "writes onnxruntime's Attention as MatMul and Softmax",
@@ -172,7 +172,7 @@ GROUP_QUERY_ATTENTION = Rule(
     microsoft("GroupQueryAttention"),
     group_query_attention,
     advice=UNFUSED,
-    cost=f"The cache is copied at each step. {SCORES}",
+    cost=f"the cache is copied at each step, and {SCORES}",
     hints=HINTS,
 )
 ROTARY_EMBEDDING = Rule(

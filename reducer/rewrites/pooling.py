@@ -99,7 +99,7 @@ def has_rare_mode(site: Site) -> bool:
     return bool(site.operator == "LpPool" or site.uses_output(1) or is_dilated or rounds_up or not is_spatial)
 
 
-COPIES = "Each value is copied once for each window that holds it."
+COPIES = "each value is copied once for each window that holds it"
 MAX_POOL = Rule(
     "max-pool",
     "writes MaxPool as Gather and ReduceMax",

@@ -88,7 +88,7 @@ def as_arithmetic(op: Builder, site: Site) -> Value:
     return op.cast(result, site.attribute("output_dtype") or site.input(1).type)
 
 
-FLOAT_KERNELS = "The products that read it run in floating point."
+FLOAT_KERNELS = "the products that read it run in floating point"
 FOLD_CONSTANT = Rule(
     "fold-dequantize",
     "replaces DequantizeLinear of a constant with its value",
@@ -107,7 +107,7 @@ FOLD_WEIGHTS = Rule(
     fold,
     asks_for_fast_kernel,
     advice="Leave these layers out when quantizing.",
-    cost=f"The weights take more room. {FLOAT_KERNELS}",
+    cost=f"the weights take more room, and {FLOAT_KERNELS}",
     hints=("dq", "quantiz", "int8", "dtype"),
 )
 PAIR_AS_ARITHMETIC = Rule(

@@ -134,6 +134,6 @@ RESIZE = Rule(
     ("Resize",),
     resize,
     advice="Interpolate with `antialias=False`, to a `size` rather than by a `scale_factor`.",
-    cost="Each result gathers its neighbours. An infinite neighbour of weight zero gives NaN.",
+    cost="each result gathers its neighbours; an infinite neighbour of weight zero gives NaN",
     hints=("resize",),
 )

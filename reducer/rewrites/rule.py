@@ -47,6 +47,6 @@ class Rule:
     rewrite: Callable[["Builder", "Site"], "Value | Sequence[Value | None]"]
     check: Callable[["Site"], bool] | None = None
     advice: str = ""  # what to change in the exporting code
-    cost: str = ""  # what the replacement costs at run time
+    cost: str = ""  # what the replacement costs at run time, as a clause: "both branches run every time"
     hints: tuple[str, ...] = ()  # lower-case words of an error that make the rule likelier
     last_resort: bool = False  # it fits nearly any node, so it is tried late, and only near the failure

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from onnx import TensorProto
 
+from reducer.rewrites.barriers import barrier
 from reducer.rewrites.builder import Builder
 from reducer.rewrites.rule import Guarantee, Rule, require
 from reducer.rewrites.site import Site, Value
@@ -46,12 +47,18 @@ def _bins(op: Builder, site: Site, at: int) -> tuple[Value, Value, Value, Value]
     start, end = (start - 0.5, end - 0.5) if is_aligned else (start, end)
     step = (end - start if is_aligned else op.Max(end - start, 1)) / bins
     count = op.constant([[[ratio]]], boxes.type) if ratio > 0 else op.Ceil(step)
-    most = op.constant(ratio) if ratio > 0 else op.cast(op.Max(op.ReduceMax(count, keepdims=0), 1), INT64)
+    most = op.constant(ratio) if ratio > 0 else _most_samples(op, count)
     samples = op.cast(op.Range(0, most, 1), boxes.type)
     places = start + step * np.arange(bins).reshape(-1, 1) + (samples + 0.5) * step / op.Max(count, 1)
     size = op.cast(op.size(site.input(0), 3 - at), boxes.type)
     hits = op.Not(op.Or(op.Less(places, -1), op.Greater(places, size)))
     return op.Min(op.Max(places, 0), size - 1), op.Less(samples, count), hits, op.Max(count, 1)
+
+
+def _most_samples(op: Builder, count: Value) -> Value:
+    """Without the barrier, the builder takes the boxes for a shape."""
+    most = op.Max(op.ReduceMax(op.Reshape(count, [-1])), 1)
+    return op.cast(op.Squeeze(barrier(op, most), [0]), INT64)
 
 
 def roi_align(op: Builder, site: Site) -> Value:
@@ -101,7 +108,7 @@ ROI_ALIGN = Rule(
     ("RoiAlign",),
     roi_align,
     advice="A positive `sampling_ratio` keeps the number of samples independent of the boxes.",
-    cost="Every sample of every box is held in memory.",
+    cost="every sample of every box is held in memory",
     hints=("roialign", "plugin"),
 )
 DEFORM_CONV = Rule(
@@ -110,6 +117,6 @@ DEFORM_CONV = Rule(
     Guarantee.ROUNDING,
     ("DeformConv",),
     deform_conv,
-    cost="The input is held in memory once for each tap of the kernel.",
+    cost="the input is held in memory once for each tap of the kernel",
     hints=("deform", "plugin"),
 )

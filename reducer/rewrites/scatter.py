@@ -119,7 +119,7 @@ SCATTER_REDUCTION = Rule(
     ("ScatterElements", "ScatterND"),
     scatter_reduced,
     lambda site: site.attribute("reduction") in REDUCTIONS,
-    cost="Time and memory grow with the square of the number of updates.",
+    cost="time and memory grow with the square of the number of updates",
     hints=("scatter", "reduction"),
 )
 ADD_ROWS = Rule(
@@ -129,7 +129,7 @@ ADD_ROWS = Rule(
     ("ScatterElements", "ScatterND"),
     add_rows,
     lambda site: site.attribute("reduction") == "add" and site.input(0).is_float,
-    cost="The matrix has an element for each row and each update. An infinite update makes its column NaN.",
+    cost="the matrix has an element for each row and each update; an infinite update makes its column NaN",
     hints=("scatter", "reduction"),
 )
 TENSOR_SCATTER = Rule(

@@ -84,6 +84,6 @@ TOP_K_IN_ROUNDS = Rule(
     ("TopK",),
     top_k_in_rounds,
     advice=f"`sort` exports as TopK of everything. If the best {LARGEST_K} are enough, use `topk` with a constant K.",
-    cost=f"One pass over the input for every {LARGEST_K} results.",
+    cost=f"one pass over the input for every {LARGEST_K} results",
     hints=("topk", "k exceeds"),
 )

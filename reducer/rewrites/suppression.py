@@ -68,6 +68,6 @@ NON_MAX_SUPPRESSION = Rule(
     ("NonMaxSuppression",),
     suppress,
     advice="Export the boxes and scores, and suppress outside the engine.",
-    cost="One pass over all scores for each box that a class may keep.",
+    cost="one pass over all scores for each box that a class may keep",
     hints=("nms", "nonmaxsuppression", "no runners"),
 )

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from reducer.rewrites import arithmetic
+from reducer.rewrites.definitions import DEFINITION
 from tests.reducer.rewrites.support import INFINITIES, assert_same, declines, draw, noise, rewritten, run, single
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -58,3 +59,9 @@ def test_running_log_of_sums(rng):
 def test_determinants_with_zero_pivots(rng, shape):
     feed = {"x": draw(rng, *shape, specials=(0, 0, 0))}
     assert_same(arithmetic.DETERMINANT, single("Det", feed), feed)
+
+
+def test_softplus_does_not_overflow(rng):
+    feed = {"x": draw(rng, 99, specials=(200, -200, *INFINITIES))}
+    assert_same(arithmetic.SOFTPLUS, single("Softplus", feed), feed, tolerance=1e-7)
+    assert declines(DEFINITION, single("Softplus", feed, opset=18))

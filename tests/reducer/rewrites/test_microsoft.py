@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.microsoft import EMBEDDING, FUSED_MATMUL, GELU, MATMUL_N_BITS, NORMALIZATION
+from reducer.rewrites.microsoft import (
+    EMBEDDING,
+    FUSED_ACTIVATION,
+    FUSED_MATMUL,
+    GELU,
+    LAYER_NORMALIZATION,
+    MATMUL_N_BITS,
+    NORMALIZATION,
+)
 from tests.reducer.rewrites.support import assert_same, declines, noise, parse, single
 
 
@@ -19,11 +27,13 @@ def test_skip_normalization(rng, opset, name, vectors, dtype, tolerance):
     assert_same(NORMALIZATION, model, feed, tolerance=tolerance)
 
 
-@pytest.mark.parametrize("operator", ["SimplifiedLayerNormalization", "LayerNormalization"])
+@pytest.mark.parametrize(
+    ("rule", "operator"), [(NORMALIZATION, "SimplifiedLayerNormalization"), (LAYER_NORMALIZATION, "LayerNormalization")]
+)
 @pytest.mark.parametrize("axis", [-1, 1])
-def test_normalization_in_the_standard_domain(rng, operator, axis):
+def test_normalization_in_the_standard_domain(rng, rule, operator, axis):
     feed = {"x": noise(rng, 2, 3, 8)}
-    assert_same(NORMALIZATION, single(operator, feed, {"g": noise(rng, *(2, 3, 8)[axis:])}, opset=14, axis=axis), feed)
+    assert_same(rule, single(operator, feed, {"g": noise(rng, *(2, 3, 8)[axis:])}, opset=14, axis=axis), feed)
 
 
 @pytest.mark.parametrize("inputs", ["i s w p t g b m", "i - w p - g b", "i s w p t g b - at"])
@@ -67,3 +77,29 @@ def test_types_are_known_past_operators_that_onnx_does_not_know(rng):
     model = parse("""g (float[n, 4] x) => (float[n, 4] y) {
         a = com.microsoft.Gelu(x)  b = Neg(a)  y = com.microsoft.FastGelu(b) }""")
     assert declines(GELU, assert_same(GELU, model, {"x": noise(rng, 2, 4)}))
+
+
+def test_a_large_mean_does_not_cancel_the_variance(rng):
+    feed = {"x": noise(rng, 2, 8) + 1000}
+    model = single("LayerNormalization", feed, {"g": noise(rng, 8), "b": noise(rng, 8)}, outputs=3)
+    assert_same(LAYER_NORMALIZATION, model, feed, tolerance=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("activation", "parameters"), [("Relu", None), ("Clip", [0.0, 0.5]), ("HardSigmoid", [0.3, 0.4])]
+)
+def test_fused_convolution(rng, activation, parameters):
+    feed, stored = (
+        {"x": noise(rng, 1, 2, 4, 4)},
+        {"w": noise(rng, 2, 2, 3, 3), "b": noise(rng, 2), "z": noise(rng, 1, 2, 4, 4)},
+    )
+    model = single(
+        "com.microsoft.FusedConv", feed, stored, pads=[1] * 4, activation=activation, activation_params=parameters
+    )
+    assert_same(FUSED_ACTIVATION, model, feed)
+
+
+def test_fused_gemm(rng):
+    feed, stored = {"x": noise(rng, 5, 3)}, {"w": noise(rng, 4, 3), "b": noise(rng, 4)}
+    model = single("com.microsoft.FusedGemm", feed, stored, transB=1, activation="LeakyRelu", activation_alpha=0.2)
+    assert_same(FUSED_ACTIVATION, model, feed)
