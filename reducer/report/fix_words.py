@@ -66,9 +66,9 @@ def _change(change: Change) -> str:
 
 
 def _costs(change: Change) -> list[str]:
-    costs = [f"{change.added_nodes:,} more nodes"] if change.added_nodes >= MANY_NODES else []
+    costs = [f"{change.added_nodes:,} more nodes."] if change.added_nodes >= MANY_NODES else []
     costs += [change.cost] if change.cost else []
-    return [f"{'/'.join(change.operators[:MOST_NAMED])}: {', and '.join(costs)}"] if costs else []
+    return [f"{'/'.join(change.operators[:MOST_NAMED])}: {' '.join(costs)}"] if costs else []
 
 
 def _check(check: Equivalence, fix: Fix) -> list[str]:

@@ -85,7 +85,7 @@ BEFORE_NODE = Rule(
     Guarantee.EXACT,
     (ANY_OPERATOR,),
     before_node,
-    cost="one more pass over that tensor",
+    cost="One more pass over that tensor.",
     last_resort=True,
 )
 CAPS = {
@@ -96,7 +96,7 @@ CAPS = {
         tuple(CAPPED),
         partial(cap, limit),
         advice="Clamp the size to the most that you need, with `torch.clamp(size, max=...)`.",
-        cost=f"where the size would pass {limit:,}, the result is cut short",
+        cost=f"Where the size would pass {limit:,}, the result is cut short.",
         hints=("bound", "volume"),
     ): limit
     for limit in LIMITS

@@ -16,6 +16,7 @@ from reducer.stages.fix.variant import Step, Variant
 
 # How much doubt a move adds, by where its sites are.
 AT_FAULT, NEARBY, LAST_RESORT, ELSEWHERE = 0, 1, 2, 3
+CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
 REACH = 2  # nodes
 FEW_SITES = 8
 MOST_SINGLES = 4
@@ -26,6 +27,7 @@ class Move:
     step: Step
     doubt: int
     near: tuple[str, ...] = ()  # those of its sites that are at or near the failure
+    is_guess: bool = False
 
     def narrowed(self) -> list["Move"]:
         """For when rewriting every site leads to another failure, which a needless one may have caused."""
@@ -84,9 +86,10 @@ def moves_at(
             yield Move(Step(rule, everywhere), doubt + (1 if len(everywhere) <= FEW_SITES else ELSEWHERE))
 
 
-def hinted_moves(variant: Variant, rules: Sequence[Rule], failure: Signature) -> Iterator[Move]:
-    """A guess that costs one build, where finding the nodes at fault costs dozens."""
-    for rule in rules:
+def guesses(variant: Variant, rules: Sequence[Rule], failure: Signature) -> Iterator[Move]:
+    """Each costs one build, where finding the nodes at fault costs dozens. Control flow is rare and often to blame."""
+    for rule in sorted(rules, key=lambda rule: not _is_hinted(rule, failure)):
         fits_few = ANY_OPERATOR not in rule.operators and not rule.last_resort
-        if fits_few and _is_hinted(rule, failure) and (keys := variant.sites(rule)):
-            yield Move(Step(rule, tuple(keys)), AT_FAULT)
+        likely = _is_hinted(rule, failure) or CONTROL_FLOW.issuperset(rule.operators)
+        if fits_few and likely and (keys := variant.sites(rule)):
+            yield Move(Step(rule, tuple(keys)), AT_FAULT, is_guess=True)

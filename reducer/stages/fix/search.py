@@ -33,7 +33,7 @@ class State:
     doubt: int = 0
     suspects: frozenset[str] = frozenset()
     progress: bool = True  # each step so far got past a failure of the user's own nodes
-    offered: set[Step] = field(default_factory=set)
+    offered: set[tuple[Step, bool]] = field(default_factory=set)
 
     @cached_property
     def depth(self) -> int:
@@ -106,6 +106,8 @@ class Search:
         child = State(variant, outcome.failure, task.rank[0]) if outcome.failure else None
         unchanged = child is not None and _same_place(child, parent)
         self.attempts.append(Attempt(variant, outcome, not unchanged))
+        if move.is_guess:  # if it is at the failure, it comes up again, and the cache answers
+            return outcome.cured
         if not unchanged:
             self._offer(parent, move.narrowed())
         if child is None:
@@ -123,7 +125,7 @@ class Search:
         return False
 
     def _open(self, state: State) -> None:
-        """First what costs no search: known suspects, the nodes that the error names, and its hints."""
+        """First what costs no search: known suspects, the nodes that the error names, and guesses."""
         if state.suspects:
             self._around(state, state.suspects | state.named)
             if state.depth:
@@ -132,7 +134,7 @@ class Search:
         state.suspects = state.named
         self._at(state, moves.with_holders(state.variant.survey, state.named), AT_FAULT)
         if not state.named:
-            self._offer(state, moves.hinted_moves(state.variant, list(self.rules), state.failure))
+            self._offer(state, moves.guesses(state.variant, list(self.rules), state.failure))
         self._later(state, state.doubt, state.depth - 1, partial(self._locate, state))
 
     def _locate(self, state: State) -> None:
@@ -158,8 +160,8 @@ class Search:
 
     def _offer(self, state: State, found: Iterable[Move]) -> None:
         for move in found:
-            if move.step not in state.offered:
-                state.offered.add(move.step)
+            if (move.step, move.is_guess) not in state.offered:
+                state.offered.add((move.step, move.is_guess))
                 self._push(state, state.doubt + move.doubt + self.rules[move.step.rule], state.depth, 0, move)
 
     def _later(self, state: State, doubt: int, depth: int, work: Callable[[], None]) -> None:

@@ -94,7 +94,7 @@ class Fixer:
             self._offer(*narrowed)
 
     def with_account(self) -> Fix:
-        tried = tuple(map(account.tried, self.search.attempts))
+        tried = tuple(dict.fromkeys(map(account.tried, self.search.attempts)))
         blocker = None if self.fix.model else account.blocker(self.search.furthest, self._users_name)
         return replace(self.fix, tried=tried, blocker=blocker)
 
