@@ -1,4 +1,4 @@
-"""Reduce the example model with the library."""
+"""Reduce and fix the example model with the library."""
 
 from pathlib import Path
 
@@ -12,8 +12,10 @@ result = reducer.reduce(
         "--optShapes=input_ids:2x128,attention_mask:2x128",
         "--maxShapes=input_ids:4x512,attention_mask:4x512",
     ],
+    fix=True,
 )
 print(result)
 print("Operators:", [node.op_type for node in result.model.graph.node])
 print("Failure:", result.signature.message)
+print("Fix:", [change["does"] for change in result.report["fix"]["changes"]])
 print("Saved in", result.save("longt5-reduced"))

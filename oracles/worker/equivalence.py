@@ -40,17 +40,25 @@ def in_reference(path: str, weights: str) -> Run:
     return ReferenceEvaluator(model).run  # type: ignore[return-value]
 
 
+def _is_a_lack(error: Exception) -> bool:
+    return any(words in str(error) for words in ("NOT_IMPLEMENTED", "umpy type", "umpy_type"))
+
+
 class Side:
     """One model, in onnxruntime unless that lacks a kernel, the opset or a way to pass some type."""
 
-    def __init__(self, path: str, weights: str) -> None:
+    def __init__(self, path: str, weights: str, must_load: bool = False) -> None:
+        """With `must_load`, only such a lack excuses it from onnxruntime."""
         self.path, self.weights = path, weights
         self.runtime = "onnxruntime"
         self.refusal = ""
         try:
             self._run = in_onnxruntime(path, weights)
         except Exception as error:
-            self._fall_back(error)
+            if must_load and not _is_a_lack(error):
+                self.refusal = str(error)
+            else:
+                self._fall_back(error)
 
     def run(self, names: List[str], feed: Feed) -> List[Any]:
         if self.refusal:
@@ -58,8 +66,7 @@ class Side:
         try:
             return self._run(names, feed)
         except Exception as error:
-            lacking = any(words in str(error) for words in ("NOT_IMPLEMENTED", "umpy type", "umpy_type"))
-            if not lacking or self.runtime != "onnxruntime":
+            if not _is_a_lack(error) or self.runtime != "onnxruntime":
                 raise
             self._fall_back(error)
             return self.run(names, feed)
@@ -155,7 +162,8 @@ def compare_once(task: Task, sides: List[Side], trial: Dict[str, Any], plan: Dic
 def compare(task: Task, plan: Dict[str, Any], trials: List[Dict[str, Any]]) -> None:
     """Notes each trial's outcome under its number. Ends at the first sign that the models are not the same."""
     np.seterr(all="ignore")
-    sides = [Side(path, plan["weights"]) for path in ("original.onnx", "fixed.onnx")]
+    original = Side("original.onnx", plan["weights"])
+    sides = [original, Side("fixed.onnx", plan["weights"], must_load=original.runtime == "onnxruntime")]
     accepted = set()  # the points at which the original has run
     spent: Dict[str, float] = {}  # processor seconds
     rate = 0.0  # of the last run that was long enough to tell, for each element of the inputs

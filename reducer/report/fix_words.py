@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from oracles.profile import POINTS
 from reducer.report.fix import GIVEN, Blocker, Change, Equivalence, Fix
 
 OFFER = "Add --fix to the same command to look for an equivalent model that builds. The builds so far are reused."
@@ -66,9 +67,9 @@ def _change(change: Change) -> str:
 
 
 def _costs(change: Change) -> list[str]:
-    costs = [f"{change.added_nodes:,} more nodes."] if change.added_nodes >= MANY_NODES else []
+    costs = [f"{change.added_nodes:,} more nodes"] if change.added_nodes >= MANY_NODES else []
     costs += [change.cost] if change.cost else []
-    return [f"{'/'.join(change.operators[:MOST_NAMED])}: {' '.join(costs)}"] if costs else []
+    return [f"{'/'.join(change.operators[:MOST_NAMED])}: {'; '.join(costs)}"] if costs else []
 
 
 def _check(check: Equivalence, fix: Fix) -> list[str]:
@@ -78,7 +79,7 @@ def _check(check: Equivalence, fix: Fix) -> list[str]:
             "compare it with the model in your own framework, for example with "
             "`polygraphy run MODEL --trt --load-inputs inputs.json --load-outputs expected.json`",
         ]
-    points = ", ".join(point for point in check.points if "+" not in point) or "points next to min, opt or max"
+    points = ", ".join(point for point in check.points if point in POINTS) or "points near min, opt or max"
     values = "your inputs" if GIVEN in check.points else f"generated inputs at the profile's {points}"
     difference = "no difference at all"
     if check.largest_difference:

@@ -51,7 +51,7 @@ def before_node(op: Builder, site: Site) -> list[Value]:
     return _behind_barriers(op, site, [0])
 
 
-def capped_operand(survey: Survey, node: NodeProto) -> str:
+def _capped_operand(survey: Survey, node: NodeProto) -> str:
     """The operand that a cap would limit; empty unless it is computed from the data's values."""
     at = CAPPED.get(node.op_type)
     if at is None or (at not in size_operands(node) and node.op_type != "Loop"):
@@ -61,7 +61,7 @@ def capped_operand(survey: Survey, node: NodeProto) -> str:
 
 
 def cap(limit: int, op: Builder, site: Site) -> list[Value]:
-    require(capped_operand(op.survey, site.node), "the size does not depend on the data")
+    require(_capped_operand(op.survey, site.node), "the size does not depend on the data")
     require(site.operator != "Range" or site.input(2).array > 0, "the range may count down")
     at = CAPPED[site.operator]
     capped = site.input(at).maker
@@ -85,7 +85,7 @@ BEFORE_NODE = Rule(
     Guarantee.EXACT,
     (ANY_OPERATOR,),
     before_node,
-    cost="One more pass over that tensor.",
+    cost="one more pass over that tensor",
     last_resort=True,
 )
 CAPS = {
@@ -96,7 +96,7 @@ CAPS = {
         tuple(CAPPED),
         partial(cap, limit),
         advice="Clamp the size to the most that you need, with `torch.clamp(size, max=...)`.",
-        cost=f"Where the size would pass {limit:,}, the result is cut short.",
+        cost=f"where the size would pass {limit:,}, the result is cut short",
         hints=("bound", "volume"),
     ): limit
     for limit in LIMITS

@@ -101,7 +101,7 @@ SELECT = Rule(
     ("If",),
     select,
     advice="Compute both sides and pick with `torch.where`, in place of an `if` on a tensor.",
-    cost="Both branches run every time.",
+    cost="both branches run every time",
     hints=("scope", "conditional", "block"),
 )
 HOIST = Rule(
@@ -110,7 +110,7 @@ HOIST = Rule(
     Guarantee.EXACT,
     ("If",),
     hoist,
-    cost="Both branches run every time.",
+    cost="both branches run every time",
 )
 SINK = Rule(
     "if-sink",

@@ -145,7 +145,7 @@ UNROLL = Rule(
     ("Loop",),
     unroll_loop,
     advice="Trace a fixed number of steps, or export one step and run the loop outside the model.",
-    cost="Every turn runs, even after the loop would have ended.",
+    cost="every turn runs, even after the loop would have ended",
     hints=("recurrence", "loop"),
 )
 UNROLL_SCAN = Rule(
@@ -154,5 +154,5 @@ UNROLL_SCAN = Rule(
     Guarantee.EXACT,
     ("Scan",),
     unroll_scan,
-    cost="A short sequence takes as long as the longest.",
+    cost="a short sequence takes as long as the longest",
 )

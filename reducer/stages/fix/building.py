@@ -2,16 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable
-from contextlib import closing
 from dataclasses import asdict, replace
 from itertools import islice
 
-from oracles.backends.onnxruntime import ENVIRONMENT
-from oracles.hosting.job import HostSetup
-from oracles.hosting.placement import Placement
 from oracles.logs.signature import Signature
 from oracles.observation import Observation
-from oracles.profile import Profile, Range
 from oracles.targets.same_failure import SameFailure
 from oracles.targets.verdict import Verdict
 from oracles.targets.wanted import Wanted
@@ -20,15 +15,11 @@ from reducer.graph.case import Case
 from reducer.graph.feeds import as_npz
 from reducer.graph.provenance import NodeId, Provenance
 from reducer.graph.validate import Validator
-from reducer.graph.weights import byte_size
 from reducer.passes import LOCATING
 from reducer.report.display import Tried
 from reducer.report.fix import Equivalence
-from reducer.rewrites.barriers import CAPS, capped_operand
-from reducer.rewrites.rule import Guarantee
 from reducer.runner.trial import Trial
-from reducer.stages.fix.equivalence import samples
-from reducer.stages.fix.equivalence.check import Question, compare
+from reducer.stages.fix.comparing import compare_with
 from reducer.stages.fix.judge import Outcome
 from reducer.stages.fix.variant import Variant
 from reducer.stages.load import Loaded
@@ -40,8 +31,6 @@ from reducer.stages.terms import Terms
 
 TITLE = "looking for a fix"
 SHORTEST_LIMIT = 1024.0  # seconds for the whole model, when the user gave no --timeout
-MEMORY = 4 << 30  # for comparing two models, besides a multiple of their weights
-STRETCHED = 16  # a size to compare at, where the user gave no profile
 
 
 def origins_of(repro: Case) -> set[NodeId]:
@@ -123,45 +112,9 @@ class Building:
         values = hashlib.sha256(b"".join(map(as_npz, run.feeds))).hexdigest()[:16]
         key = f"equivalence:{case.digest}:{values}"
         if key not in run.runner.journal.records:
-            found = self._compare(variant, case)
+            found = compare_with(self.whole, variant, run.runner.store, run.feeds)
             if found.verdict == "unchecked":  # which another machine, or more memory, may change
                 return found
             run.runner.journal.add(key, asdict(found))
         record = run.runner.journal.records[key]
         return Equivalence(**{**record, "points": tuple(record["points"]), "runtimes": tuple(record["runtimes"])})
-
-    def _compare(self, variant: Variant, case: Case) -> Equivalence:
-        original = replace(self.whole, model=variant.root.survey.model)
-        profiles = original.profiles if original.has_profile else (_stretched(original),)
-        question = Question(
-            original,
-            case,
-            tuple(point for profile in profiles for point in samples.points(profile)),
-            str(self.run.runner.store.folder),
-            self.run.feeds,
-            _caps(variant),
-            lower_precision=any(step.rule.guarantee is Guarantee.PRECISION for step in variant.steps),
-        )
-        weights = sum(
-            byte_size(one.data_type, one.dims) for side in (original, case) for one in walk.all_tensors(side.model)
-        )
-        setup = HostSetup(env=ENVIRONMENT, memory=MEMORY + 4 * weights)
-        with closing(Placement(setup).open("onnxruntime")) as pool:
-            return compare(question, pool.run)
-
-
-def _caps(variant: Variant) -> dict[str, int]:
-    found: dict[str, int] = {}
-    for after in variant.lineage:
-        if after.parent and after.step and after.step.rule in CAPS:
-            survey = after.parent.survey
-            found |= {capped_operand(survey, survey.nodes[key]): CAPS[after.step.rule] for key in after.step.keys}
-    return found
-
-
-def _stretched(case: Case) -> Profile:
-    shapes = {}
-    for port in (port for port in case.inputs if port.name in case.shapes):
-        larger = tuple(STRETCHED if dim < 0 else dim for dim in port.dims)
-        shapes[port.name] = Range(case.shapes[port.name].min, larger, larger)
-    return Profile(shapes, case.values)

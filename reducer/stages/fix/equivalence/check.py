@@ -32,6 +32,7 @@ class Question:
     feeds: tuple[Feed, ...] = ()  # the user's own
     caps: Mapping[str, int] = field(default_factory=dict)  # runs in which a tensor passes its cap do not count
     lower_precision: bool = False
+    decided: frozenset[str] = frozenset()  # conditions that the profile fixes, which are not to be forced
 
 
 def compare(question: Question, run: Callable[[Job], Outcome]) -> Equivalence:
@@ -39,7 +40,7 @@ def compare(question: Question, run: Callable[[Job], Outcome]) -> Equivalence:
     original, fixed = question.original.model, question.fixed.model
     outputs = [value.name for value in original.graph.output]
     rewritten, untouched = instrument.shared_tensors(original, fixed)
-    conditions = instrument.steerable_conditions(original, fixed)
+    conditions = instrument.steerable_conditions(original, fixed, question.decided)
     tolerance = _tolerance(original, question.lower_precision)
     made = {*rewritten, *untouched, *(port.name for port in question.original.inputs)}
     caps = {name: cap for name, cap in question.caps.items() if name in made}

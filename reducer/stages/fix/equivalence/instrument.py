@@ -1,6 +1,6 @@
 """Prepare two models for comparison: show their inner tensors, take chance out, and let each If be steered."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
@@ -24,13 +24,13 @@ def shared_tensors(original: ModelProto, fixed: ModelProto) -> tuple[list[str], 
     return rewritten, untouched
 
 
-def steerable_conditions(original: ModelProto, fixed: ModelProto) -> list[str]:
+def steerable_conditions(original: ModelProto, fixed: ModelProto, decided: Collection[str]) -> list[str]:
     """The conditions of the Ifs that a rewrite changed, where both models compute them."""
     same = {node.SerializeToString() for _, node in walk.sites(fixed.graph) if node.op_type == "If"}
     changed = [
         node.input[0]
         for _, node in walk.sites(original.graph)
-        if node.op_type == "If" and node.SerializeToString() not in same
+        if node.op_type == "If" and node.SerializeToString() not in same and node.input[0] not in decided
     ]
     made = [{name for _, node in walk.sites(one.graph) for name in node.output} for one in (original, fixed)]
     return [name for name in dict.fromkeys(changed) if name in made[0] and name in made[1]][:MOST_STEERED]

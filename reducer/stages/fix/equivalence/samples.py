@@ -42,7 +42,13 @@ WILD_STYLES = (0, 1, 2, 3)
 POSITIVE, ONES, ZEROS = TAME_STYLES = (4, 5, 6)
 
 
-def points(profile: Profile) -> Iterator[Point]:
+def points(case: Case, profile: Profile) -> list[Point]:
+    """Smallest first."""
+    first, *others = _along_the_profile(profile)
+    return [first, *_uneven(case, profile), *others]
+
+
+def _along_the_profile(profile: Profile) -> Iterator[Point]:
     """The profile's points and their neighbours, since the three are often all multiples of some block size."""
     seen = []
     for name, base, step in (("min", 0, 0), ("min+1", 0, 1), ("opt", 1, 0), ("opt+1", 1, 1), ("max", 2, 0)):
@@ -56,6 +62,25 @@ def points(profile: Profile) -> Iterator[Point]:
         if moved not in seen:
             seen.append(moved)
             yield Point(name, *moved)
+
+
+def _uneven(case: Case, profile: Profile) -> Iterator[Point]:
+    """Where dimensions with different names share a range, as height and width do, a point at which they differ."""
+    labels: dict[tuple[int, ...], list[str | int]] = {}
+    shapes = {}
+    for value in walk.real_inputs(case.model.graph):
+        sizes = []
+        for axis, span in enumerate(zip(*profile.shapes.get(value.name, ()))):
+            label = walk.tensor_type(value.type).shape.dim[axis].dim_param or axis
+            known = labels.setdefault(span, [])
+            if label not in known:
+                known.append(label)
+            other = span[0] if span[0] != span[1] else span[2]
+            sizes.append(other if known.index(label) % 2 else span[1])
+        if sizes:
+            shapes[value.name] = tuple(sizes)
+    if any(shape != profile.shapes[name].opt for name, shape in shapes.items()):
+        yield Point("uneven", shapes, {name: span.opt for name, span in profile.values.items()})
 
 
 def recipes(case: Case, point: Point, style: int) -> dict[str, Recipe]:

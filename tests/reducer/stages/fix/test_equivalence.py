@@ -19,8 +19,8 @@ SHAPES = {"x": Range((1, 4), (4, 4), (8, 4))}
 def check():
     pool = Placement(HostSetup(env={"ORT_DISABLE_TELEMETRY": "1"})).open("onnxruntime")
 
-    def run(original, fixed, **settings):
-        question = Question(Case(original), Case(fixed), tuple(points(Profile(SHAPES))), "")
+    def run(original, fixed, shapes=SHAPES, **settings):
+        question = Question(Case(original), Case(fixed), tuple(points(Case(original), Profile(shapes))), "")
         return compare(replace(question, **settings), pool.run)
 
     yield run
@@ -120,3 +120,9 @@ def test_external_data_is_read_in_place(check, tmp_path):
 
     found = check(stored("Mul(x, w)", "a"), stored("Mul(w, x)", "b"), weights=str(tmp_path))
     assert (found.verdict, found.runtimes) == ("same", ("onnxruntime",))
+
+
+def test_height_and_width_are_told_apart(check):
+    size = "s = Shape(x)  at{0} = Constant<value = int64 {{{0}}}>()  y = Gather(s, at{0})"
+    height, width = (model(size.format(axis), "int64", "float[h, w]") for axis in (0, 1))
+    assert "uneven point" in check(height, width, {"x": Range((2, 2), (4, 4), (8, 8))}).why
