@@ -1,9 +1,10 @@
 """What a backend saw: facts only. A target gives the verdict."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from oracles.comparison import Comparison
 from oracles.landmarks import Landmark
 
 OUTCOME = ("status", "output", "seconds", "fault")
@@ -23,6 +24,14 @@ class Observation:
     stopped_early: bool = False  # it reached a landmark at which it was to stop
     shape_inputs: tuple[str, ...] | None = None  # the inputs that the builder took for shape tensors
     tensors: Mapping[str, tuple[str, list[int]]] = field(default_factory=dict)  # type and shape, as parsed
+    comparison: Comparison | None = None  # of its outputs with the reference's
+    uncured: bool = False  # it went wrong also with the flags that cure the original
+    optimizers: tuple[str, ...] = ()  # those of onnxruntime that changed the graph
+
+    @property
+    def is_right(self) -> bool:
+        """It ran to its end, and no output was seen to be wrong."""
+        return self.status == 0 and (self.comparison is None or self.comparison.is_right)
 
     @property
     def timed_out(self) -> bool:
@@ -33,6 +42,8 @@ class Observation:
         blank = Observation(None)
         noted = [one.name for one in fields(self) if one.name not in OUTCOME]
         notes = {name: getattr(self, name) for name in noted if getattr(self, name) != getattr(blank, name)}
+        if self.comparison:
+            notes["comparison"] = asdict(self.comparison)
         return {**{name: getattr(self, name) for name in OUTCOME}, "notes": notes}
 
     @classmethod
@@ -44,4 +55,6 @@ class Observation:
         }
         if "reached" in facts:
             facts["reached"] = tuple(map(Landmark, facts["reached"]))
+        if "comparison" in facts:
+            facts["comparison"] = Comparison.from_record(facts["comparison"])
         return cls(**facts)

@@ -3,10 +3,13 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from oracles.landmarks import Landmark
 from oracles.profile import Profile, Range
+
+if TYPE_CHECKING:
+    from oracles.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class Request:
     verbose: bool = False
     build_only: bool = False  # a tool that would go on to run the engine need not
     shortcuts: Shortcuts = Shortcuts()
+    sample: "Sample | None" = None  # run it on these values, and compare its outputs
 
     @property
     def builder_profiles(self) -> tuple[Profile, ...]:

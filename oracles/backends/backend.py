@@ -35,6 +35,7 @@ class Recipe:
     files: Mapping[str, str] = field(default_factory=dict)  # further text files, by name
     program: str = ""  # where the command's program is on this machine
     needs: Mapping[str, str] = field(default_factory=dict)  # the user's own files: name -> path
+    data: Mapping[str, bytes] = field(default_factory=dict)  # further files that are not text, by name
 
 
 class Backend(Protocol):

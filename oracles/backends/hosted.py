@@ -37,7 +37,7 @@ class HostedBackend(ABC):
         env = {}
         if recipe.program:
             env["PATH"] = os.pathsep.join([os.path.dirname(recipe.program), *os.get_exec_path()])
-        job = Job(argv=(HOST_PYTHON, "repro.py"), files=files, links=recipe.needs, env=env)
+        job = Job(argv=(HOST_PYTHON, "repro.py"), files={**files, **recipe.data}, links=recipe.needs, env=env)
         return self._run(job, request, Event(), fresh=False)
 
     def environment(self) -> dict[str, str]:

@@ -13,6 +13,7 @@ from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
 from oracles.profile import POINTS, profiles_as_json
 from oracles.request import Flag, Request
+from oracles.sample import INPUTS_FILE
 from oracles.shapes import Typed, shapes_text
 from oracles.worker.trial import TRIAL_FOLDER
 
@@ -54,10 +55,11 @@ class ProgramBackend(CommandBackend):
         def in_trial(name: str) -> str:
             return os.path.join(TRIAL_FOLDER, name)
 
+        values = {INPUTS_FILE: request.sample.npz} if request.sample else {}
         return Job(
             argv=(self.program, *self._arguments(request, in_trial, self.files.places)),
             model=self.model,
-            files={**self.files.contents, PROFILE_FILE: _profile_json(request).encode()},
+            files={**self.files.contents, **values, PROFILE_FILE: _profile_json(request).encode()},
             links=self.files.links,
             copies=self.files.large,
             env=self._environment(request, in_trial) | {"PWD": TRIAL_FOLDER},
@@ -80,6 +82,8 @@ class ProgramBackend(CommandBackend):
         first = request.builder_profiles[0]
         fills = {"{}": located(self.model), "{profile}": located(PROFILE_FILE)}
         fills |= {f"{{{point}Shapes}}": shapes_text(first.at(point)) for point in POINTS}
+        if request.sample:
+            fills["{inputs}"] = located(INPUTS_FILE)
         words = []
         for word in self.words:
             path = path_in(word)

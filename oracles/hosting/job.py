@@ -22,6 +22,7 @@ class Job:
     timeout: float | None = None
     landmarks: Mapping[str, Landmark] = field(default_factory=dict)  # texts to watch the output for
     stop_at: tuple[Landmark, ...] = ()
+    fetch: tuple[str, ...] = ()  # files that it may leave, which come back in base64 as the note `fetched`
 
 
 @dataclass(frozen=True)

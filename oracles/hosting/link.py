@@ -123,6 +123,7 @@ class Link:
                 "env": dict(job.env),
                 "landmarks": dict(job.landmarks),
                 "stop_at": job.stop_at,
+                "fetch": job.fetch,
                 "timeout": job.timeout,
                 "memory": self.setup.memory,
                 "wanted": self.setup.wanted,

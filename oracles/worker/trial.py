@@ -1,5 +1,6 @@
 """The files of one job: set out before it runs, and removed after."""
 
+import base64
 import contextlib
 import os
 import shutil
@@ -57,6 +58,15 @@ def _furnish(job: Dict[str, Any], root: str, temporary: str) -> None:
     job["arguments"] = {name: resolved(value) for name, value in job["arguments"].items()}
     job["env"] = {name: resolved(value) for name, value in job["env"].items()}
     job["env"].update(TMPDIR=temporary, TMP=temporary, TEMP=temporary)
+
+
+def fetched(job: Dict[str, Any]) -> Dict[str, str]:
+    """Those of the files to fetch that the job left, in base64."""
+    found = {}
+    for name in job["fetch"]:
+        with contextlib.suppress(OSError), open(os.path.join(job["cwd"], name), "rb") as file:
+            found[name] = base64.b64encode(file.read()).decode()
+    return found
 
 
 @contextlib.contextmanager

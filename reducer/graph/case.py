@@ -10,6 +10,7 @@ from onnx import ModelProto, ValueInfoProto
 
 from oracles.profile import Profile, Range
 from oracles.request import Flag, Port, Request
+from oracles.sample import Sample
 from reducer.graph import names, values, walk
 from reducer.graph.index import Index
 from reducer.graph.provenance import Provenance
@@ -28,6 +29,7 @@ class Case:
     flags: tuple[Flag, ...] = ()
     provenance: Provenance = field(default_factory=Provenance)
     tidy: bool = True  # sorted, and no name is defined twice
+    sample: Sample | None = None  # with --compare: the values on which it is run
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # for costly functions of the case
 
     @property
@@ -63,7 +65,7 @@ class Case:
     def digest(self) -> str:
         """A journal's keys hold it, so its form must not change between releases."""
         ranges = [sorted(spans.items()) for one in self.profiles for spans in (one.shapes, one.values)]
-        settings = repr((*ranges, self.flags))
+        settings = repr((*ranges, self.flags)) + (self.sample.digest if self.sample else "")
         return hashlib.sha256(self.model.SerializeToString() + settings.encode()).hexdigest()[:32]
 
     @cached_property
@@ -92,7 +94,8 @@ class Case:
 
     def request(self, store: Store, embed_up_to: int = EMBEDDED_BYTES) -> Request:
         data, weights = store.serialize(self.model, embed_up_to)
-        return Request(data, weights, self.inputs, self.outputs, self.profiles, self.shape_inputs, self.flags)
+        request = Request(data, weights, self.inputs, self.outputs, self.profiles, self.shape_inputs, self.flags)
+        return replace(request, sample=self.sample)
 
     def remember(self, function: Callable[["Case"], Any]) -> Any:
         try:

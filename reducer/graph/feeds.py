@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from oracles.errors import UsageError
 from oracles.request import Port, Range
+from oracles.sample import as_npz as as_npz
 from oracles.shapes import shape_text
 
 Feed = dict[str, NDArray[Any]]  # one value for each input
@@ -46,16 +47,6 @@ def check_within(feeds: Sequence[Feed], profiles: Sequence[Mapping[str, Range]])
         complaints = [_outside(feed, shapes) for shapes in profiles]
         if complaints and all(complaints):
             raise UsageError(f"--inputs: {complaints[0]}; give --minShapes, --optShapes and --maxShapes that hold it")
-
-
-def as_npz(feed: Feed) -> bytes:
-    """Unlike numpy.savez, this takes any name, `file` too, and gives the same bytes each time."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, array in feed.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
-    return buffer.getvalue()
 
 
 def _outside(feed: Feed, shapes: Mapping[str, Range]) -> str:

@@ -99,6 +99,7 @@ MEASURES: tuple[Callable[[Case], Any], ...] = (
     _bulk,
     _interface,
     _sizes,
+    lambda case: len(case.sample.private) if case.sample else 0,
     _constants,
     _clutter,
 )

@@ -1,0 +1,78 @@
+"""Any backend, made to compare. A request without a sample passes through it unchanged."""
+
+from dataclasses import replace
+from threading import Event
+from typing import Any
+
+from oracles.backends.backend import Backend, Recipe
+from oracles.backends.comparing.commands import PolygraphySubject, ProgramSubject, TrtexecSubject
+from oracles.backends.comparing.engine import EngineSubject
+from oracles.backends.comparing.function import FunctionSubject
+from oracles.backends.comparing.reference import NoReference, Reference
+from oracles.backends.comparing.session import SessionSubject
+from oracles.backends.comparing.subject import Subject
+from oracles.backends.function import FunctionBackend
+from oracles.backends.onnxruntime import RuntimeBackend
+from oracles.backends.polygraphy import PolygraphyBackend
+from oracles.backends.program import ProgramBackend
+from oracles.backends.tensorrt.backend import TensorRTBackend
+from oracles.backends.trtexec import TrtexecBackend
+from oracles.comparison import Comparison
+from oracles.measure import measure
+from oracles.observation import Observation
+from oracles.request import Request, Shortcuts
+from oracles.sample import INPUTS_FILE, Arrays, Sample
+
+SUBJECTS: dict[type, type[Subject[Any]]] = {
+    TensorRTBackend: EngineSubject,
+    RuntimeBackend: SessionSubject,
+    TrtexecBackend: TrtexecSubject,
+    PolygraphyBackend: PolygraphySubject,
+    ProgramBackend: ProgramSubject,
+    FunctionBackend: FunctionSubject,
+}
+
+
+class Comparing:
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.traits = backend, backend.traits
+        self.subject = SUBJECTS[type(backend)](backend)
+        self.reference = Reference(self.traits.jobs)
+
+    def observe(self, request: Request, cancel: Event, fresh: bool = False) -> Observation:
+        if (sample := request.sample) is None:
+            return self.backend.observe(request, cancel, fresh)
+        try:
+            expected = self.reference.outputs(request, sample) if sample.expected is None else sample.expected
+        except NoReference as why:
+            return Observation(0, comparison=Comparison(no_reference=str(why)))
+        request = replace(request, shortcuts=Shortcuts(), build_only=False)  # either would end it before it runs
+        seen = self._compared(request, sample, expected, cancel, fresh)
+        if sample.cure is None or seen.is_right:
+            return seen
+        again = self._compared(replace(request, flags=sample.cure), sample, expected, cancel, fresh)
+        return replace(seen, uncured=not again.is_right, seconds=seen.seconds + again.seconds)
+
+    def recipe(self, request: Request) -> Recipe:
+        return self.subject.recipe(request, request.sample) if request.sample else self.backend.recipe(request)
+
+    def rehearse(self, recipe: Recipe, request: Request) -> Observation:
+        if request.sample:
+            recipe = replace(recipe, data={INPUTS_FILE: request.sample.npz})
+        return self.backend.rehearse(recipe, request)
+
+    def environment(self) -> dict[str, str]:
+        return self.backend.environment()
+
+    def close(self) -> None:
+        self.reference.close()
+
+    def _compared(self, request: Request, sample: Sample, expected: Arrays, cancel: Event, fresh: bool) -> Observation:
+        seen, found = self.subject.run(request, sample, cancel, fresh)
+        if found is None:
+            return seen
+        comparison = measure(expected, found, sample.tolerance)
+        if seen.status == 0 and self.subject.judges_too:  # by rules of its own, which the user chose
+            right = tuple(replace(one, kind="", wrong=0) for one in comparison.differences)
+            comparison = replace(comparison, differences=right)
+        return replace(seen, status=0, comparison=comparison)

@@ -1,0 +1,183 @@
+"""The user's commands as subjects: trtexec, Polygraphy, and any program."""
+
+import base64
+import io
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from oracles.backends.backend import Recipe
+from oracles.backends.comparing.engine import builder_switches
+from oracles.backends.comparing.subject import Ran, Subject, Switch, run_fetching
+from oracles.backends.polygraphy import PolygraphyBackend
+from oracles.backends.program import ProgramBackend
+from oracles.backends.scripts import render_script
+from oracles.backends.trtexec import BUILD_ONLY, TrtexecBackend
+from oracles.comparison import Tolerance
+from oracles.errors import UsageError
+from oracles.request import Flag, Request
+from oracles.sample import Arrays, Sample
+from oracles.shapes import shapes_text
+
+INPUTS_JSON, OUTPUTS_JSON = "inputs.json", "outputs.json"
+# Flags of Polygraphy's that make or save values, which each candidate brings itself.
+OF_VALUES = re.compile(
+    r"--(?:load-input|save-input|save-outputs|save-results|data-loader|val-range|(?:int|float)-m|seed|iter)"
+)
+POLYGRAPHY_TOLERANCE = 1e-5
+POLYGRAPHY_PRECISIONS = ("--fp16", "--bf16", "--int8", "--fp8", "--tf32")
+# trtexec's flags that each comparison sets itself.
+OF_THE_RUN = (
+    *BUILD_ONLY,
+    *("--loadInputs", "--exportOutput", "--shapes", "--inputIOFormats", "--outputIOFormats"),
+    *("--iterations", "--duration", "--warmUp"),
+)
+NOT_A_NUMBER = re.compile(r"(?<=[\s,\[])(?:-?nan(?:\(ind\))?|-?inf)(?=[\s,\]])")
+
+
+class ProgramSubject(Subject[ProgramBackend]):
+    """It makes its own comparison, and fails as any program does."""
+
+    def check_usable(self) -> None:
+        if not any("{inputs}" in word for word in self.backend.words):
+            raise UsageError(
+                "with --compare, the command must say where the input values go: put {inputs} in the place of "
+                "an .npz file, and let it exit with a status other than 0 when the result is wrong"
+            )
+
+    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
+        return Ran(self.backend.observe(request, cancel, fresh))
+
+
+class PolygraphySubject(Subject[PolygraphyBackend]):
+    runs_engines = False  # its control model tells, as the command may name any runner
+    judges_too = True
+
+    def check_usable(self) -> None:
+        if self.backend.tool != "run":
+            raise UsageError(f"polygraphy {self.backend.tool} runs nothing; for --compare, use polygraphy run")
+
+    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
+        job = self.backend.job(_loading_inputs(request, sample))
+        files = {**job.files, INPUTS_JSON: _as_polygraphy(sample.values).encode()}
+        job = replace(job, argv=(*job.argv, "--save-outputs", OUTPUTS_JSON), files=files)
+        seen, data = run_fetching(self.backend.pool, job, request, OUTPUTS_JSON, cancel, fresh)
+        return Ran(seen, _from_polygraphy(data) if data and seen.status in (0, 1) else None)
+
+    def recipe(self, request: Request, sample: Sample) -> Recipe:
+        recipe = self.backend.recipe(_loading_inputs(request, sample))
+        return replace(recipe, files={**recipe.files, INPUTS_JSON: _as_polygraphy(sample.values)})
+
+    def switches(self, flags: tuple[Flag, ...]) -> Sequence[Switch]:
+        lower = [f"`{flag.name}`" for flag in flags if flag.name in POLYGRAPHY_PRECISIONS]
+        others = tuple(flag for flag in flags if flag.name not in POLYGRAPHY_PRECISIONS)
+        return [Switch(f"in FP32, without {' and '.join(lower)}", others, is_precision=True)] if lower else []
+
+    def own_tolerance(self) -> Tolerance:
+        """Of those for single outputs, the tightest."""
+
+        def given(*names: str) -> float:
+            values = [
+                value.rpartition(":")[2] for one in self.backend.given if one.name in names for value in one.values
+            ]
+            try:
+                return min(map(float, values), default=POLYGRAPHY_TOLERANCE)
+            except ValueError as error:
+                raise UsageError(f"{names[0]} in the Polygraphy command: {error}") from None
+
+        return Tolerance(given("--rtol", "--rel"), given("--atol", "--abs"))
+
+    def own_inputs(self, request: Request) -> bytes | None:
+        """Only onnxruntime runs for this, so no engine is built."""
+        making = tuple(flag for flag in request.flags if OF_VALUES.match(flag.name) and "save" not in flag.name)
+        job = self.backend.job(
+            replace(request, flags=(*making, Flag("--onnxrt"), Flag("--save-inputs", (INPUTS_JSON,))))
+        )
+        return run_fetching(self.backend.pool, job, request, INPUTS_JSON, Event())[1]
+
+
+def _loading_inputs(request: Request, sample: Sample) -> Request:
+    flags = tuple(flag for flag in request.flags if not OF_VALUES.match(flag.name))
+    # The backend leaves out `--load-inputs` for other inputs than the model's own. argparse takes this for it.
+    return replace(request, flags=(*flags, Flag(f"--load-inputs={INPUTS_JSON}")))
+
+
+def _as_polygraphy(values: Arrays) -> str:
+    def encoded(array: Any) -> dict[str, str]:
+        buffer = io.BytesIO()
+        np.save(buffer, array, allow_pickle=False)
+        return {"array": base64.b64encode(buffer.getvalue()).decode(), "polygraphy_class": "ndarray"}
+
+    return json.dumps([{name: encoded(array) for name, array in values.items()}])
+
+
+def _from_polygraphy(data: bytes) -> Arrays | None:
+    """The outputs of the runner under test: the first that is not onnxruntime's, if there is one."""
+    try:
+        runners = sorted(json.loads(data)["lst"], key=lambda runner: runner[0].startswith("onnxrt"))
+        outputs = runners[0][1][0]["outputs"]
+        encoded = {name: base64.b64decode(one["values"]["array"]) for name, one in outputs.items()}
+        return {name: np.load(io.BytesIO(one), allow_pickle=False) for name, one in encoded.items()}
+    except (ValueError, LookupError, TypeError):  # it died while writing
+        return None
+
+
+class TrtexecSubject(Subject[TrtexecBackend]):
+    runs_engines = takes_trtexec_flags = True
+
+    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
+        job = self.backend.job(_running(request, sample))
+        raw = {f"input-{at}.bin": self._as_bound(array).tobytes() for at, array in enumerate(sample.values.values())}
+        job = replace(job, argv=(*job.argv, *_value_flags(request, sample)), files={**job.files, **raw})
+        seen, data = run_fetching(self.backend.pool, job, request, OUTPUTS_JSON, cancel, fresh)
+        return Ran(seen, _from_trtexec(data) if data and seen.status == 0 else None)
+
+    def recipe(self, request: Request, sample: Sample) -> Recipe:
+        recipe = self.backend.recipe(_running(request, sample))
+        command = (*recipe.command, *_value_flags(request, sample))
+        types = {name: self._as_bound(array).dtype.name for name, array in sample.values.items()}
+        script = render_script("compare_trtexec", command=command, types=types, tolerance=sample.tolerance)
+        return replace(recipe, script=script, command=command)
+
+    def switches(self, flags: tuple[Flag, ...]) -> Sequence[Switch]:
+        return builder_switches(flags, self.backend.traits.has_levels)
+
+    def _as_bound(self, array: Any) -> Any:
+        """Before release 9, an engine takes int32 for int64."""
+        narrow = self.backend.traits.release.split(".")[0] in ("", "7", "8")
+        return array.astype(np.int32) if narrow and array.dtype == np.int64 else array
+
+
+def _running(request: Request, sample: Sample) -> Request:
+    """Raw values are in the model's own types and layout, and `--shapes` says at which sizes the engine runs."""
+    return replace(request, flags=tuple(flag for flag in request.flags if flag.name not in OF_THE_RUN))
+
+
+def _value_flags(request: Request, sample: Sample) -> list[str]:
+    files = ",".join(f"'{name}':input-{at}.bin" for at, name in enumerate(sample.values))
+    words = [f"--exportOutput={OUTPUTS_JSON}", "--iterations=1", "--duration=0", "--warmUp=0"]
+    if files:
+        words.append(f"--loadInputs={files}")
+    profile = request.builder_profiles[0]
+    fed = {name: sample.values[name].shape for name in profile.shapes}
+    fed |= {name: tuple(sample.values[name].ravel().tolist()) for name in profile.values}
+    return [*words, f"--shapes={shapes_text(fed)}"] if fed else words
+
+
+def _from_trtexec(data: bytes) -> Arrays | None:
+    """Its JSON holds C++'s words for values that are not finite."""
+
+    def spelled(found: re.Match[str]) -> str:
+        return "NaN" if "nan" in found[0] else found[0].replace("inf", "Infinity")
+
+    try:
+        listed = json.loads(NOT_A_NUMBER.sub(spelled, data.decode(errors="replace")))
+        shapes = [[int(size) for size in re.findall(r"\d+", one["dimensions"])] for one in listed]
+        return {one["name"]: np.array(one["values"], float).reshape(shape) for one, shape in zip(listed, shapes)}
+    except (ValueError, LookupError, TypeError):
+        return None

@@ -1,0 +1,64 @@
+"""onnxruntime's optimized session as the subject."""
+
+from collections.abc import Collection, Iterable
+from threading import Event
+
+from oracles.backends.backend import Recipe
+from oracles.backends.comparing.subject import Ran, Subject, Switch, run_task
+from oracles.backends.onnxruntime import RuntimeBackend
+from oracles.backends.scripts import render_script
+from oracles.hosting.job import Job
+from oracles.request import Flag, Request
+from oracles.sample import Sample
+
+DISABLED = "disabled_optimizers"
+# The log names only the group of these rules, though each has its own switch. With the operators that each needs.
+RULE_GROUP = "RuleBasedTransformer"
+RULES = {
+    "EliminateIdentity": "Identity",
+    "EliminateSlice": "Slice",
+    "EliminateDropout": "Dropout",
+    "UnsqueezeElimination": "Unsqueeze",
+    "ExpandElimination": "Expand",
+    "CastElimination": "Cast",
+    "CastChainElimination": "Cast",
+    "NoopElimination": "",
+    "PreShapeNodeElimination": "Shape",
+    "DivMulFusion": "Div Mul",
+    "FuseReluClip": "Relu Clip",
+    "GemmSumFusion": "Gemm Sum",
+    "GemmTransposeFusion": "Gemm Transpose",
+    "NotWhereFusion": "Not Where",
+    "ConvAddFusion": "Conv Add",
+    "ConvMulFusion": "Conv Mul",
+    "ConvBNFusion": "Conv BatchNormalization",
+    "Pad_Fusion": "Pad",
+    "MatMul_BatchNormalization_Fusion": "MatMul BatchNormalization",
+    "ClipQuantRewrite": "Clip QuantizeLinear",
+    "ReluQuantRewrite": "Relu QuantizeLinear",
+    "LabelEncoderFusion": "LabelEncoder",
+}
+
+
+def optimizers_among(applied: Iterable[str], operators: Collection[str]) -> list[str]:
+    """The switches for the optimizers that the log named, the most particular first."""
+    applied = list(applied)
+    groups = [name for name in applied if RULE_GROUP in name]
+    fitting = [rule for rule, needs in RULES.items() if groups and all(one in operators for one in needs.split())]
+    fitting.sort(key=lambda rule: -len(RULES[rule].split()))
+    return [*fitting, *(name for name in applied if name not in groups), *groups]
+
+
+def without_optimizers(names: Collection[str]) -> Switch:
+    listed = " and ".join(f"`{name}`" for name in names)
+    return Switch(f"with the optimizer{'s' if len(names) > 1 else ''} {listed} off", (Flag(DISABLED, tuple(names)),))
+
+
+class SessionSubject(Subject[RuntimeBackend]):
+    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
+        disabled = [name for flag in request.flags if flag.name == DISABLED for name in flag.values]
+        arguments = {"provider": self.backend.provider, "disabled": disabled, "verbose": request.verbose}
+        return run_task(self.backend.pool, Job(".compare:optimized", arguments), request, sample, cancel, fresh)
+
+    def recipe(self, request: Request, sample: Sample) -> Recipe:
+        return Recipe(render_script("compare_session", provider=self.backend.provider, tolerance=sample.tolerance))

@@ -1,0 +1,85 @@
+"""What is compared with the reference: a backend that also hands back the outputs."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+from threading import Event
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from oracles.backends.backend import Backend, Recipe
+from oracles.comparison import Tolerance
+from oracles.hosting.job import Job
+from oracles.hosting.pool import Pool
+from oracles.observation import Observation
+from oracles.request import Flag, Request
+from oracles.sample import Arrays, Sample
+
+B = TypeVar("B", bound=Backend)
+
+
+class Ran(NamedTuple):
+    seen: Observation
+    outputs: Arrays | None = None  # None if it failed, or if it makes its own comparison
+
+
+class Switch(NamedTuple):
+    """Other flags, with which a wrong result may go away."""
+
+    words: str  # completes "It is right ..."
+    flags: tuple[Flag, ...]
+    is_precision: bool = False
+
+
+class Subject(Generic[B]):
+    runs_engines = False  # which needs a GPU
+    takes_trtexec_flags = False
+    judges_too = False  # it makes a comparison of its own, and a model that passes that is right
+
+    def __init__(self, backend: B) -> None:
+        self.backend = backend
+
+    def check_usable(self) -> None:
+        """Raises UsageError if it cannot be given input values."""
+
+    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
+        raise NotImplementedError
+
+    def recipe(self, request: Request, sample: Sample) -> Recipe:
+        """Its script finds inputs.npz beside it."""
+        return self.backend.recipe(request)
+
+    def switches(self, flags: tuple[Flag, ...]) -> Sequence[Switch]:
+        """The likeliest first."""
+        return ()
+
+    def own_tolerance(self) -> Tolerance | None:
+        """If the user's command has one."""
+        return None
+
+    def own_inputs(self, request: Request) -> bytes | None:
+        """The values that the user's command runs on, as a file that `--inputs` would take."""
+        return None
+
+
+def run_fetching(
+    pool: Pool, job: Job, request: Request, name: str, cancel: Event, fresh: bool = False
+) -> tuple[Observation, bytes | None]:
+    """Also returns the file of this name, if the job left one."""
+    files = {**job.files, job.model: request.model}
+    job = replace(job, files=files, weights=request.weights, timeout=request.timeout, fetch=(name,))
+    outcome = pool.run(job, cancel, fresh)
+    fetched = outcome.notes.get("fetched", {}).get(name)
+    return Observation.from_record(vars(outcome)), base64.b64decode(fetched) if fetched else None
+
+
+def run_task(pool: Pool, job: Job, request: Request, sample: Sample, cancel: Event, fresh: bool = False) -> Ran:
+    """For one of the tasks in worker/compare.py."""
+    job = replace(job, files={**job.files, "inputs.npz": sample.npz})
+    seen, data = run_fetching(pool, job, request, "outputs.npz", cancel, fresh)
+    if seen.status != 0 or data is None:
+        return Ran(seen)
+    names, *arrays = np.load(io.BytesIO(data), allow_pickle=False).values()
+    return Ran(seen, dict(zip(map(str, names), arrays)))

@@ -1,0 +1,63 @@
+"""How a model's outputs differed from the reference's. Facts only; a target says whether that is the wanted error."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+KINDS = ("shape", "non-finite", "values")  # gravest first
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A value is right while |found - expected| <= atol + rtol * |expected|."""
+
+    rtol: float
+    atol: float
+
+    def __str__(self) -> str:
+        return f"rtol {self.rtol:g}, atol {self.atol:g}"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Of one output. Its worst element is one that is not finite, or else the one furthest out of tolerance."""
+
+    output: str
+    kind: str  # one of KINDS, or empty when it is right
+    shape: tuple[int, ...]  # as expected
+    found_shape: tuple[int, ...]
+    times: float = 0.0  # the largest finite error, as a multiple of the tolerance
+    largest: float = 0.0  # the largest finite error itself
+    share: float = 0.0  # that error over the largest magnitude that was expected
+    wrong: int = 0  # elements
+    index: tuple[int, ...] = ()  # of the worst element
+    expected: tuple[float, ...] = ()  # the worst element, and those after it
+    found: tuple[float, ...] = ()
+    overflow: bool = False  # infinite where the reference is beyond float16
+
+    @property
+    def gravity(self) -> tuple[int, float]:
+        return (len(KINDS) - KINDS.index(self.kind) if self.kind else 0), self.times
+
+
+@dataclass(frozen=True)
+class Comparison:
+    differences: tuple[Difference, ...] = ()  # one for each output
+    no_reference: str = ""  # why the reference could not run the model, which was then not built
+    reference_finite: bool = True  # else only its finite elements were compared
+
+    @property
+    def worst(self) -> Difference | None:
+        return max(self.differences, key=lambda one: one.gravity, default=None)
+
+    @property
+    def is_right(self) -> bool:
+        return not self.no_reference and not any(one.kind for one in self.differences)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Comparison":
+        def frozen(value: Any) -> Any:
+            return tuple(value) if isinstance(value, list) else value
+
+        differences = (Difference(**{name: frozen(one[name]) for name in one}) for one in record["differences"])
+        return cls(**{**record, "differences": tuple(differences)})

@@ -1,0 +1,50 @@
+"""The input values on which a model is run, and how its outputs are judged."""
+
+import hashlib
+import io
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oracles.comparison import Tolerance
+
+if TYPE_CHECKING:
+    from oracles.request import Flag
+
+Arrays = Mapping[str, NDArray[Any]]
+INPUTS_FILE = "inputs.npz"
+LARGEST_HALF = 65504.0
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    values: Arrays  # one for each input
+    tolerance: Tolerance
+    private: frozenset[str] = frozenset()  # the inputs whose values come from the user's data or weights
+    half: bool = False  # the builder may compute float32 tensors in float16
+    expected: Arrays | None = None  # else what the reference makes of the same model
+    cure: "tuple[Flag, ...] | None" = None  # flags with which a wrong result is run again, and must then be right
+
+    @cached_property
+    def npz(self) -> bytes:
+        return as_npz(self.values)
+
+    @cached_property
+    def digest(self) -> str:
+        settings = repr((self.tolerance, self.cure)).encode()
+        return hashlib.sha256(self.npz + as_npz(self.expected or {}) + settings).hexdigest()[:32]
+
+
+def as_npz(arrays: Arrays) -> bytes:
+    """Unlike numpy.savez, this takes any name, `file` too, and gives the same bytes each time."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+    return buffer.getvalue()

@@ -1,0 +1,88 @@
+"""Tasks that run a model on the values in inputs.npz, and leave its outputs in a file for the reducer to fetch."""
+
+import contextlib
+import importlib
+import os
+import re
+import sys
+import tempfile
+from typing import Any, Dict, Iterator, List
+
+import numpy
+
+from .task import Task
+
+INPUTS, OUTPUTS = "inputs.npz", "outputs.npz"
+APPLIED = re.compile(r"GraphTransformer (\S+) modified: 1")
+CHATTER = re.compile(r"\[[IV]:onnxruntime")
+
+
+def _feed() -> Dict[str, Any]:
+    with numpy.load(INPUTS, allow_pickle=False) as arrays:
+        return dict(arrays)
+
+
+def _save(outputs: Dict[str, Any]) -> None:
+    """By position, after their names, since numpy.savez does not take every name. Sequences are left out."""
+    arrays = {name: array for name, array in outputs.items() if isinstance(array, numpy.ndarray)}
+    plain = [array.astype(str) if array.dtype == object else array for array in arrays.values()]
+    numpy.savez(OUTPUTS, numpy.array(list(arrays), str), *plain)
+
+
+def _run_session(session: Any) -> None:
+    names = [output.name for output in session.get_outputs()]
+    _save(dict(zip(names, session.run(names, _feed()))))
+
+
+def reference(task: Task) -> None:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    _run_session(onnxruntime.InferenceSession(task.model, options, providers=["CPUExecutionProvider"]))
+
+
+@contextlib.contextmanager
+def _noting_optimizers(task: Task, verbose: bool) -> Iterator[None]:
+    """Only onnxruntime's log tells which of its optimizers changed the graph."""
+    with tempfile.TemporaryFile() as log:
+        usual = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(usual, 2)
+            log.seek(0)
+            lines = log.read().decode(errors="replace").replace("\0", "").splitlines(True)
+            task.note(optimizers=sorted(set(APPLIED.findall("".join(lines)))))
+            sys.stderr.writelines(line for line in lines if verbose or not CHATTER.search(line))
+
+
+def optimized(task: Task, provider: str, disabled: List[str], verbose: bool) -> None:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 1
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    task.note(stage="load")
+    with _noting_optimizers(task, verbose):
+        session = onnxruntime.InferenceSession(task.model, options, [provider], disabled_optimizers=disabled)
+    session.disable_fallback()
+    if session.get_providers()[0] != provider:
+        sys.exit("ERROR: unable to load library of " + provider)
+    task.note(stage="run")
+    _run_session(session)
+
+
+def engine(task: Task, profile: int, **arguments: Any) -> None:
+    """`arguments` are those of the build."""
+    from .engines import run_engine
+    from .tensorrt_api import build
+
+    plan = build(task, **arguments)
+    trt = importlib.import_module(arguments["module"])
+    task.note(stage="load")
+    logger = trt.Logger(trt.Logger.VERBOSE if arguments["verbose"] else trt.Logger.WARNING)
+    _save(run_engine(trt, logger, plan, _feed(), profile, lambda: task.note(stage="run")))

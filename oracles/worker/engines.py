@@ -1,0 +1,20 @@
+import os
+
+
+def run_engine(trt, logger, plan, feed, profile=0, loaded=lambda: None):  # type: ignore[no-untyped-def]
+    """Polygraphy's runner sets dynamic shapes and shape tensors, and allocates outputs whose size depends on data."""
+    runtime = trt.Runtime(logger)
+    if hasattr(runtime, "engine_host_code_allowed"):  # the plan is the one that was just built
+        runtime.engine_host_code_allowed = True
+    engine = plan if isinstance(plan, trt.ICudaEngine) else runtime.deserialize_cuda_engine(plan)
+    if engine is None:
+        raise SystemExit("[E] Could not deserialize engine")
+    os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = "1" if trt.__name__ == "tensorrt_rtx" else "0"
+    from polygraphy.backend.trt import TrtRunner
+
+    with TrtRunner(engine, **({"optimization_profile": profile} if profile else {})) as runner:
+        loaded()
+        # The engine drops inputs that nothing reads, and may take int32 for int64.
+        types = {name: about.dtype for name, about in runner.get_input_metadata(use_numpy_dtypes=True).items()}
+        outputs = runner.infer({name: feed[name].astype(dtype) for name, dtype in types.items()})
+        return {name: array.copy() for name, array in outputs.items()}
