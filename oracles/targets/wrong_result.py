@@ -35,9 +35,9 @@ def signature_of(difference: Difference) -> Signature:
     """Its id is that of the same error in Polygraphy's log."""
     if difference.kind == "non-finite":
         what = "NaN" if math.isnan(difference.found[0]) else "Inf"
-        return Signature("non-finite", describe(difference), detail=what, stage="run")
+        return Signature("non-finite", describe(difference), expression=what, stage="run")
     what = "shapes" if difference.kind == "shape" else "values"
-    return Signature("mismatch", describe(difference), detail=what, stage="run")
+    return Signature("mismatch", describe(difference), expression=what, stage="run")
 
 
 @dataclass(frozen=True)
