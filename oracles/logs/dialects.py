@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 SOURCE = r"[\w.+-]{1,80}\.(?:cpp|cc|cu|cuh|hpp|h|c)"
 FILE = rf"(?<![\w.+-])(?P<file>{SOURCE})"
+LAYER_TYPE = r"(?:ElementWise|Matrix.Multiply|Shuffle|Convolution|Concatenation|Constant|Gather|Slice|Resize|Reduce)"
 
 # "[file.cpp::function::12] Error Code 2: Internal Error (" or "IBuilder::method: Error Code 4: ... ("
 CODED = re.compile(
@@ -98,10 +99,11 @@ UNMARKED_ERROR = re.compile(
     r"\bI[A-Z]\w+Layer\b.* (?:must|cannot|requires|not)\b|Error Code:? \d+:|no optimization profile has been defined"
     r"|(?:in|but|for) profile \d+\b|Network must have at least one output|Unsupported ONNX data type"
     r"|optimization profile is missing|\b(?:Myelin|Cuda|Cudnn|Cublas|Cask|TRTInternal) Error in \S+: -?\d"
+    rf"|^\[{LAYER_TYPE}\](?:_output\w*)?: .*\b(?:must|only|exceeds|cannot)\b"
     r"|GPU error during \w+: |^[\w.]*Error: (?i:cuda (?:runtime )?error)"
     r"|^\w+\(\d+\): error: "  # of the compiler for generated kernels
 )
-RAISED_FOR_TENSORRT = re.compile(r"[\w.]*(?:Error|Exception): .*(?:TensorRT|TRT)")
+RAISED_FOR_TENSORRT = re.compile(r"(?:Error|Exception): .{0,200}(?:TensorRT|TRT)")
 PARSER_FILE = re.compile(r"onnx|Importer", re.IGNORECASE)
 
 MISMATCH_SUMMARY = r"FAILED \| .{0,80}Mismatched outputs|^Accuracy Summary \| .* Passed: (\d+)/(?!\1\b)"
@@ -167,8 +169,8 @@ OTHER_LIBRARY = re.compile(
 
 # Lines that tell where the run is.
 IN_PARSER = re.compile(
-    r"while parsing node|Invalid Node -|In node -?\d+ |(?:to|while) pars\w+ (?:the )?(?:onnx|uff|caffe)"
-    r"|pars\w+ model failed|^(?:Uff|Caffe)Parser: ",
+    r"while parsing node|Invalid Node -|In node -?\d+ |(?:to|while|not) pars\w+ (?:the )?(?:onnx|uff|caffe)"
+    r"|pars\w+ model failed|Error parsing text-format|could not find plugin|^(?:Uff|Caffe)Parser: ",
     re.IGNORECASE,
 )
 PARSED_OPERATOR = re.compile(r"While parsing node number \d+ \[([\w.:]+)")

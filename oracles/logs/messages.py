@@ -137,7 +137,7 @@ def _rank_of_machine_fault(record: Record, message: Message, fault: str) -> Rank
 
 def _is_an_error(record: Record) -> bool:
     """By its level or, since many loggers print none, by its words."""
-    about_tensorrt = record.from_tensorrt or dialects.RAISED_FOR_TENSORRT.match(record.text)
+    about_tensorrt = record.from_tensorrt or dialects.RAISED_FOR_TENSORRT.search(record.text)
     if record.level is Level.ERROR or (about_tensorrt and dialects.FOLLOW_ON.search(record.text)):
         return True
     return bool(dialects.CODED.search(record.text) or dialects.UNMARKED_ERROR.search(record.text))
@@ -158,7 +158,8 @@ def _stated(record: Record) -> tuple[Signature, Rank] | None:
         return _signature("crash", message, signal), Rank.CERTAIN
     if failure := _in_dialect(message):
         return failure, Rank.FOREIGN if dialects.WRAPPER.search(message.text) else Rank.CERTAIN
-    if record.level is Level.WARNING or not any(map(str.isalpha, message.text)):
+    untagged = re.sub(r"\[[A-Z]{1,3}\]", "", message.text)  # two processes may write into one line
+    if record.level is Level.WARNING or not any(map(str.isalpha, untagged)):
         return None
     return _in_free_words(record, message) if _is_an_error(record) else None
 

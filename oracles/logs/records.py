@@ -32,15 +32,16 @@ class Record:
 WORTH_READING = re.compile(
     r"rror|RROR|ail|AIL|ssert|xception|CHECK|bort|ault|dumped|terminate|Killed|memory|\[[EF!]\]|E:|E\]|E\\\]|E\d{4} "
     r"|FATAL|CRITICAL|BUG|parsing node|In [nN]ode|Invalid|name:|Skipping|not |nnot|[Uu]nable|upported|No space|No such"
-    r"|Unnamed Layer|Layer[ :]|what\(\)|Illegal|SIG|ignal|free|malloc\(|corrupt|exit|0x[cC]0|322122|-10737|Detected"
+    r"|Unnamed Layer|Layer[ :]|must |only |exceeds|what\(\)|Illegal|SIG|ignal|free|malloc\(|corrupt|exit|0x[cC]0|322122|-10737|Detected"
     r"|ismatch|tolerance|plugin|profile|Starting|Trying|In function|violation|err\]|install|detected|realloc"
 )
 
 # What loggers put before a message: times, tags, levels and error numbers, in any order.
 PREFIX = re.compile(
     r"""(?:\s*(?:
-        \[(?!\d{1,2}\]\s|ONNXRuntimeError|Error\ thrown|[\w.]{1,80}\.(?:cpp|cu|h|hpp):(?!\d+\]\ TRTNet))
-            [^\[\]]{0,160}\]:?
+        \[(?!LAYER_TYPE\]|\d{1,2}\]\s|ONNXRuntimeError|Error\ thrown
+            |[\w.]{1,80}\.(?:cpp|cu|h|hpp):(?!\d+\]\ TRTNet))
+            [^\[\]]{0,300}\]:?
       | [>|*]\s | ^[EWIV]\] | [EWIVF]:(?![\\/]) | [EWIF]\d{4}\s[\d:.]+\s+\d+\s[\w.]+:\d+\]
       | [EWIF]\ \S{0,80}tensorflow/compiler/tf2tensorrt/\S+:\d+\]
       | \d[\d:./,TZ+-]{4,32}(?=\s) | \d{1,2}: | -\s
@@ -50,7 +51,7 @@ PREFIX = re.compile(
       | (?:(?:INTERNAL\ )?ERROR|WARNING|INFO|VERBOSE|DEBUG|FATAL|CRITICAL)(?::|(?=\t|\s-\s|\s\s))
       | [\w.]{1,80}(?=\s-\s(?:ERROR|WARNING|INFO|DEBUG)\s)                  # Python's logging
       | torch_tensorrt(?=\ \[) | logging\.py:\d+
-    )){0,12}\s*""",
+    )){0,12}\s*""".replace("LAYER_TYPE", dialects.LAYER_TYPE),
     re.VERBOSE | re.IGNORECASE,
 )
 LEVEL_MARK = re.compile(  # a whole word, and not the Info of GetProviderInfo

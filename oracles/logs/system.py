@@ -26,6 +26,7 @@ ENVIRONMENT = tuple(
             r"|is required but could not be imported|LoadLibrary failed|Could not (?:find:|locate) \S+\.dll"
             r"|undefined symbol: |could not open shared library|Please install TensorRT libraries"
             r"|myelinVersionMismatch|compiled with an unsupported toolchain|Failed to load library"
+            r"|Could not initialize cu(?:blas|dnn)|CU(?:BLAS|DNN)_STATUS_NOT_INITIALIZED"
             r"|Compiled against .{1,40} but running against|\[WinError 12[67]\]|unable to find '\S+\.so'",
         ),
         ("kernels", r"createCaskKernelLibrary|validateCaskKLibSize"),

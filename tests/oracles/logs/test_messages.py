@@ -91,6 +91,9 @@ def test_what_other_libraries_say_as_they_start_is_no_failure(line):
         ("[E] 1: Myelin (Compiled against cuBLAS 1.2 but running against cuBLAS 1.1.)", "environment", "Myelin"),
         ("OSError: [WinError 126] The module is missing", "environment", "OSError"),
         ("RuntimeError: CUDA error: misaligned address", "builder-error", "RuntimeError"),
+        ("[Gather]_output: the rank must be small\n[!] Could not parse ONNX correctly", "parser-error", "[Gather]"),
+        ("[E] [TRT] getPluginCreator could not find plugin Box version 1", "parser-error", "getPluginCreator"),
+        ("RuntimeError: cuDNN error: CUDNN_STATUS_NOT_INITIALIZED", "environment", "RuntimeError"),
         ("pycuda._driver.LogicError: cuInit failed: unknown error", "environment", "pycuda"),
         (
             "[E] 1: [r.cpp::f::3] Error Code 1: Serialization (Serialization assertion tag == kTAG failed.)\n"
