@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 
 from oracles.backends.backend import Recipe, Traits
 from oracles.backends.command import CommandBackend, repro_script
+from oracles.backends.portable import Portable
 from oracles.binding import CALIBRATION_FILE, calibration_files, is_calibration, read_calibration
 from oracles.errors import UsageError
 from oracles.hosting.job import Job
@@ -103,17 +104,20 @@ class PolygraphyBackend(CommandBackend):
 
     def recipe(self, request: Request) -> Recipe:
         words = self._arguments(request)
-        needs = {PurePath(word).name: word for word in words if os.path.isabs(word)}
+        portable = Portable()
         command = (
             Path(self.program).name,
-            *(f"./{PurePath(w).name}" if os.path.isabs(w) else w for w in words),
+            *(
+                f"./{portable.name_for(w)}" if os.path.isabs(w) and os.path.exists(w) else portable.word(w)
+                for w in words
+            ),
         )
         return Recipe(
             repro_script(command),
             command,
             calibration_files(request.flags),
             self.program,
-            needs,
+            portable.needs,
         )
 
     def _arguments(self, request: Request) -> list[str]:

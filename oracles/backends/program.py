@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 
 from oracles.backends.backend import Recipe, Traits
 from oracles.backends.command import CommandBackend, path_in, repro_script, stamp
+from oracles.backends.portable import HERE, SYSTEM, Portable
 from oracles.backends.program_files import gather_files
 from oracles.errors import UsageError
 from oracles.hosting.job import Job
@@ -66,11 +67,15 @@ class ProgramBackend(CommandBackend):
         )
 
     def recipe(self, request: Request) -> Recipe:
-        beside = {path: PurePath(os.path.abspath(path)).name for path in self.files.places}
-        command = (Path(self.program).name, *self._arguments(request, str, beside))
+        portable = Portable({top: os.path.abspath(top) for top in (PurePath(extra).parts[0] for extra in self.extras)})
+        own = [path for path in self.files.places if os.path.exists(path) and not SYSTEM.fullmatch(path)]
+        beside = {path: portable.name_for(path) for path in own}
+        plain = self._arguments(request, str, beside)
+        # An argument with paths inside may be a line for a shell, which can change its folder.
+        rooted = self._arguments(request, lambda name: f"{HERE}/{name}", beside)
+        words = [short if portable.word(long) == long else portable.word(long) for short, long in zip(plain, rooted)]
+        command, needs = (Path(self.program).name, *words), portable.needs
         script = repro_script(command, self._environment(request, str), self.model)
-        needs = {name: os.path.abspath(path) for path, name in beside.items()}
-        needs |= {top: os.path.abspath(top) for top in (PurePath(extra).parts[0] for extra in self.extras)}
         return Recipe(script, command, {PROFILE_FILE: _profile_json(request)}, self.program, needs)
 
     def _environment(self, request: Request, located: Callable[[str], str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from oracles.backends.backend import Recipe, Traits
 from oracles.backends.command import CommandBackend, repro_script
 from oracles.backends.hosted import SHARED_TIMING_CACHE
+from oracles.backends.portable import Portable
 from oracles.binding import bind, calibration_files, for_candidate
 from oracles.errors import MachineError, UsageError
 from oracles.flags import ROLES, Role, parse_flag, value_of
@@ -89,8 +90,9 @@ class TrtexecBackend(CommandBackend):
                 needs[PurePath(flag.values[0]).name] = flag.values[0]
                 flag = replace(flag, values=(f"./{PurePath(flag.values[0]).name}",))
             flags.append(flag)
-        command = (Path(self.program).name, *self._arguments(replace(request, flags=tuple(flags))))
-        return Recipe(repro_script(command), command, calibration_files(request.flags), self.program, needs)
+        portable, words = Portable(needs), self._arguments(replace(request, flags=tuple(flags)))
+        command = (Path(self.program).name, *map(portable.word, words))
+        return Recipe(repro_script(command), command, calibration_files(request.flags), self.program, portable.needs)
 
     def _arguments(self, request: Request) -> list[str]:
         flags = for_candidate(request)

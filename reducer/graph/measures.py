@@ -6,7 +6,7 @@ from typing import Any
 
 from oracles.binding import PLAIN_SCALE, is_calibration
 from oracles.profile import Range
-from reducer.graph import names, values, walk
+from reducer.graph import exposure, names, values, walk
 from reducer.graph.case import Case
 
 HEAVY = 256  # elements
@@ -43,9 +43,10 @@ def _wiring(case: Case) -> tuple[int, int]:
     return sum(node.op_type != "Identity" for node in nodes), operands
 
 
-def _privacy(case: Case) -> tuple[int, int]:
-    private = names.private_names(case.model)
-    return len(names.remarks(case.model)), sum(len(name) + 1 for _, name in private)
+def _privacy(case: Case) -> tuple[int, int, int]:
+    private, found = names.private_names(case.model), exposure.exposures(case.model)
+    with_data = sum(one.kind == exposure.DATA for one in found)
+    return len(exposure.remarks(found)), sum(len(name) + 1 for _, name in private), with_data
 
 
 def _bulk(case: Case) -> int:

@@ -1,28 +1,20 @@
-"""The names and remarks in a model: which could identify its owner, and how to change them."""
+"""The names in a model: which could identify its owner, and how to change them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from google.protobuf.message import Message
-from onnx import GraphProto, ModelProto, NodeProto, TensorShapeProto
+from onnx import GraphProto, ModelProto, NodeProto, TensorShapeProto, TypeProto
 
 from reducer.graph import walk
 
 NEUTRAL = re.compile(r"[xytwdgfa]\d{1,6}")
 NEUTRAL_DOMAIN = "local"
-# Fields that no operator reads, by what to call them.
-REMARKS = {
-    "doc strings": ("doc_string", "denotation"),
-    "metadata": (
-        "metadata_props",
-        "training_info",
-        "quantization_annotation",
-        "configuration",
-        "device_configurations",
-    ),
-    "producer details": ("producer_name", "producer_version", "model_version"),
-}
+
+
+def is_neutral(name: str | bytes) -> bool:
+    """protobuf gives bytes for a name that is not UTF-8."""
+    return isinstance(name, str) and bool(NEUTRAL.fullmatch(name))
 
 
 def has_neutral_name(node: NodeProto) -> bool:
@@ -68,8 +60,19 @@ def tensor_names(model: ModelProto) -> list[str]:
 def named_dimensions(model: ModelProto) -> Iterator[TensorShapeProto.Dimension]:
     for scope in walk.scopes(model):
         ports = [*scope.input, *scope.output] if isinstance(scope, GraphProto) else []
-        for value in (*ports, *scope.value_info):
-            yield from (dim for dim in walk.tensor_type(value.type).shape.dim if dim.dim_param)
+        kinds = [value.type for value in (*ports, *scope.value_info)]
+        typed = (node for node in scope.node if node.domain or node.op_type == "Optional")
+        kinds += [kind for node in typed for one in node.attribute for kind in (one.tp, *one.type_protos)]
+        yield from (dim for kind in kinds for dim in _dimensions(kind) if dim.dim_param)
+
+
+def _dimensions(kind: TypeProto) -> Iterable[TensorShapeProto.Dimension]:
+    which = kind.WhichOneof("value")
+    if which in ("tensor_type", "sparse_tensor_type"):
+        return getattr(kind, which).shape.dim
+    if which in ("sequence_type", "optional_type"):
+        return _dimensions(getattr(kind, which).elem_type)
+    return _dimensions(kind.map_type.value_type) if which == "map_type" else ()
 
 
 def function_attributes(model: ModelProto) -> list[str]:
@@ -89,38 +92,3 @@ def private_names(model: ModelProto) -> list[tuple[str, str]]:
     found += [("domain", f.domain) for f in model.functions if f.domain not in ("", NEUTRAL_DOMAIN)]
     found += [("node", node.name) for node in walk.all_nodes(model) if not has_neutral_name(node)]
     return list(dict.fromkeys(found))
-
-
-def _messages(message: Message) -> Iterator[Message]:
-    yield message
-    for field, value in message.ListFields():
-        if field.message_type:
-            for inner in [value] if isinstance(value, Message) else value:
-                yield from _messages(inner)
-
-
-def remarks(model: ModelProto) -> dict[str, list[tuple[Any, str]]]:
-    """For each kind of remark that is present, the (message, field) pairs that hold one."""
-    found: dict[str, list[tuple[Any, str]]] = {}
-    kind_of = {field: kind for kind, fields in REMARKS.items() for field in fields}
-    for message in _messages(model):
-        for field, _ in message.ListFields():
-            if field.name in kind_of:
-                found.setdefault(kind_of[field.name], []).append((message, field.name))
-    if model.HasField("domain"):
-        found.setdefault("producer details", []).append((model, "domain"))
-    declared = [
-        one
-        for graph in walk.graphs(model)
-        for one in (*graph.initializer, *(s.values for s in graph.sparse_initializer))
-    ]
-    referenced = set(map(id, declared))
-    if labelled := [
-        (tensor, "name") for tensor in walk.all_tensors(model) if tensor.name and id(tensor) not in referenced
-    ]:
-        found["labels of attribute tensors"] = labelled
-    known = walk.copied(model)
-    known.DiscardUnknownFields()
-    if known.ByteSize() != model.ByteSize():
-        found["fields unknown to ONNX"] = []
-    return found

@@ -19,7 +19,7 @@ from reducer.graph.retype import element_types, retyped
 
 MOST_TRIES = 12
 EVERY_RELEASE_HAS = 19  # the opset
-WIDER = {
+WIDER: dict[int, int] = {
     **dict.fromkeys((TensorProto.BFLOAT16, TensorProto.FLOAT16, TensorProto.DOUBLE), TensorProto.FLOAT),
     **dict.fromkeys((TensorProto.INT16, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64), TensorProto.INT64),
 }

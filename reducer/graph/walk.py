@@ -59,6 +59,8 @@ def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
     """Every stored tensor: initializers, attributes, and the parts of sparse ones."""
     for scope in scopes(model):
         attributes = [attribute for node in scope.node for attribute in node.attribute]
+        if isinstance(scope, FunctionProto):
+            attributes += scope.attribute_proto
         sparse = [attribute.sparse_tensor for attribute in attributes if attribute.HasField("sparse_tensor")]
         if isinstance(scope, GraphProto):
             yield from scope.initializer
@@ -67,6 +69,7 @@ def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
             if attribute.HasField("t"):
                 yield attribute.t
             yield from attribute.tensors
+            sparse += attribute.sparse_tensors
         for one in sparse:
             yield from (one.values, one.indices)
 

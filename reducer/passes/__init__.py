@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from reducer.passes import (
     anonymize,
+    attribute_data,
     attributes,
     bisect,
     branches,
@@ -81,6 +82,8 @@ POLISH = (
     Pass("shrinking single dimensions", sizes.shrink_one_axis, insight=3, lessens_work=True),
     Pass("replacing weights", weights.weights_to_ones, insight=3, hides="weights"),
     Pass("replacing weights", weights.weights_to_patterns, insight=3, hides="weights"),
+    Pass("replacing data in attributes", attribute_data.attributes_to_ones, insight=4, hides="weights"),
+    Pass("replacing data in attributes", attribute_data.attributes_to_patterns, insight=3, hides="weights"),
     Pass("lowering integers", weights.lower_integers, insight=4, hides="weights", lessens_work=True),
     Pass("replacing calibration scales", flags.plain_scales, insight=4, hides="weights"),
     Pass("turning weights into inputs", weights.weights_to_inputs, insight=3, changes_inputs=True),

@@ -8,6 +8,7 @@ from onnx import NodeProto
 from reducer.graph import names, walk
 from reducer.graph.case import Case
 from reducer.graph.draft import Draft
+from reducer.graph.exposure import exposures, remarks
 from reducer.passes.context import Context
 from reducer.search.edits import Edits, all_at_once
 
@@ -18,14 +19,12 @@ LETTERS = {"dimension": "d", "graph": "g", "function": "f", "attribute": "a"}
 def drop_remarks(case: Case, context: Context) -> Edits[str]:
     def apply(chosen: list[str]) -> Case:
         draft = Draft(case)
-        found = names.remarks(draft.model)
-        for message, field in (holder for kind in chosen for holder in found[kind]):
-            message.ClearField(field)
-        if "fields unknown to ONNX" in chosen:
-            draft.model.DiscardUnknownFields()
+        for found in exposures(draft.model):
+            if found.drop and found.kind in chosen:
+                found.drop()
         return draft.finish(reshaped=False)
 
-    return all_at_once(list(names.remarks(case.model)), apply, lambda kind: f"without its {kind}")
+    return all_at_once(remarks(exposures(case.model)), apply, lambda kind: f"without its {kind}")
 
 
 def _rename_functions(draft: Draft, new: dict[str, dict[str, str]]) -> None:

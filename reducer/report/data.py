@@ -86,6 +86,7 @@ class Repro:
     environment: Mapping[str, str]
     log: str = ""
     shown: str = ""  # what running repro.py showed
+    of_own_program: bool = False
 
 
 @dataclass(frozen=True)

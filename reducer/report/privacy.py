@@ -5,13 +5,18 @@ import getpass
 import os
 import re
 import socket
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
+from oracles.backends.backend import Recipe
+from oracles.backends.command import path_in
+from oracles.backends.portable import OURS, SYSTEM
 from oracles.binding import PLAIN_SCALE, is_calibration
+from oracles.flags import ROLES
 from oracles.logs.signature import Signature
-from reducer.graph import names, values, walk
+from reducer.graph import exposure, values
 from reducer.graph.case import Case
 
 PATH = re.compile(r"(?<![\w./:\\)\]-])(?:/[^\s/\"'`:,;()\[\]<>|]+){2,}|\b[A-Za-z]:[\\/][^\s\"'`:,;()<>|]+")
@@ -19,6 +24,7 @@ TOKEN = re.compile(r"[^\s\"'`,;()\[\]{}<>=|]+")
 HOMES = ("home", "Users", "data", "mnt", "media", "srv", "scratch", "workspace")
 COMMON_LOGINS = ("root", "user", "admin", "ubuntu", "nvidia", "localhost", "runner", "test")
 LISTED = 8
+REMARK = "remark"
 
 
 class Scrubber:
@@ -34,7 +40,9 @@ class Scrubber:
             if one.is_dir()
         }
         # The general pattern stops at a space, so known folders go first.
-        self.folders = sorted((one for one in folders if one.count(os.sep) > 1), key=len, reverse=True)
+        self.folders = sorted(
+            (one for one in folders if one.count(os.sep) > 1 and not SYSTEM.fullmatch(one)), key=len, reverse=True
+        )
         self.files = [path.name for path in paths if path.suffix == ".onnx"]
         people = {socket.gethostname(), socket.gethostname().split(".")[0]}
         with contextlib.suppress(KeyError, OSError):
@@ -56,10 +64,19 @@ class Scrubber:
     def signature(self, failure: Signature) -> Signature:
         return replace(failure, message=self(failure.message), detail=self(failure.detail), cause=self(failure.cause))
 
+    def recipe(self, recipe: Recipe) -> Recipe:
+        """A backend has made its paths portable. This is for what else the command holds, such as the host name."""
+        files, script = (*OURS, *recipe.needs), recipe.script
+        command = list(recipe.command[:1])
+        for word in recipe.command[1:]:
+            command.append(word if path_in(word).removeprefix("./") in files else self(word))
+            script = script.replace(ascii(word), ascii(command[-1]))
+        return replace(recipe, script=script, command=tuple(command))
+
     def _shortened(self, found: re.Match[str]) -> str:
         parts = re.split(r"[/\\]", found[0])
         local = parts[0] or parts[1] in HOMES or os.path.isdir(f"/{parts[1]}")  # TensorRT's own sources are not
-        if not local or found[0] in self.shown:
+        if not local or found[0] in self.shown or SYSTEM.fullmatch(found[0]):
             return found[0]
         return parts[-1] if "." in parts[-1] else "folder"
 
@@ -69,37 +86,56 @@ def _listed(items: Collection[str]) -> str:
     return shown + (f" and {len(items) - LISTED} more" if len(items) > LISTED else "")
 
 
-def real_values(case: Case) -> dict[str, bytes]:
-    return {name: one.SerializeToString() for name, one in values.named_tensors(case.model) if not values.is_plain(one)}
+def exposed(case: Case) -> dict[str, list[str]]:
+    """For each kind of exposure, the labels of all that may be the user's own."""
+    found = exposure.exposures(case.model)
+    named = values.named_tensors(case.model)
+    labels = {id(tensor): name for name, tensor in named}
+    by_kind: dict[str, dict[str, None]] = defaultdict(dict)
+    for one in found:
+        if one.kind == exposure.TENSOR and not values.is_plain(one.holder):
+            by_kind[one.kind][labels.get(id(one.holder)) or one.holder.name or "an unnamed tensor"] = None
+        elif one.kind != exposure.TENSOR:
+            by_kind[REMARK if one.drop else one.kind][one.kind if one.drop else one.label] = None
+    return defaultdict(list, {kind: list(listed) for kind, listed in by_kind.items()})
+
+
+def reveals_no_more(other: Case, case: Case) -> bool:
+    """Whether what is listed as kept for `case` covers the other too."""
+    listed = exposed(case)
+    return all(set(labels) <= set(listed[kind]) for kind, labels in exposed(other).items())
 
 
 def kept(case: Case, keep_names: bool, keep_weights: bool, keep_io: bool) -> list[str]:
-    """What may still be the user's own, and why it is there."""
-    needed, model = "the failure was not seen without them", case.model
-    plugins = walk.plugin_nodes(model)
+    """What may still be the user's own in the model and its flags, and why it is there."""
+    needed, found = "the failure was not seen without them", exposed(case)
     scales = [
         name for flag in filter(is_calibration, case.flags) for name, scale in flag.entries if scale != PLAIN_SCALE
     ]
-    literals = [
-        node.output[0]
-        for node in walk.all_nodes(model)
-        if node.op_type == "Constant" and not any(a.HasField("t") for a in node.attribute)
-    ]
-    settings = [one.name for node in walk.all_nodes(model) if not walk.schema(node, model) for one in node.attribute]
-    rows = (
-        (
-            "the names",
-            [name for _, name in names.private_names(model) if name],
-            "as asked" if keep_names else f"the inputs and outputs are kept, or {needed}" if keep_io else needed,
-        ),
-        ("the values of", [*real_values(case), *literals], "as asked" if keep_weights else needed),
-        ("the calibration scales of", scales, "as asked" if keep_weights else needed),
-        ("the model's", list(names.remarks(model)), needed),
-        (
-            "the plugin operators",
-            [".".join(filter(None, (node.domain, node.op_type))) for node in plugins],
-            needed,
-        ),
-        ("the attributes", settings, needed),
+    for_names = "as asked" if keep_names else f"the inputs and outputs are kept, or {needed}" if keep_io else needed
+    for_values = "as asked" if keep_weights else needed
+    return _lines(
+        ("the names", found[exposure.NAME], for_names),
+        ("the values of", found[exposure.TENSOR], for_values),
+        ("the values of the attributes", found[exposure.DATA], for_values),
+        ("the calibration scales of", scales, for_values),
+        ("the model's", found[REMARK], needed),
+        ("the plugin operators", found[exposure.OPERATOR], needed),
+        ("the attributes", found[exposure.SETTING], needed),
     )
+
+
+def kept_in_command(recipe: Recipe, case: Case, opaque: bool) -> list[str]:
+    """The same for the files around the model. `opaque` is for a program of the user's own."""
+    own_files = [*recipe.command[:1], *recipe.needs] if opaque else list(recipe.needs)
+    free_text = [flag.name for flag in case.flags if flag.values and not flag.binds and flag.name not in ROLES]
+    arguments = [word for word in recipe.command[1:] if word not in ("model.onnx", *own_files)] if opaque else free_text
+    return _lines(
+        ("the file names", own_files, "the command needs them"),
+        ("the arguments", arguments, "the command needs them"),
+        ("whatever your program prints, in", ["build.log"] if opaque else [], "read it before you share it"),
+    )
+
+
+def _lines(*rows: tuple[str, Collection[str], str]) -> list[str]:
     return [f"{what} {_listed(dict.fromkeys(items))}: {why}" for what, items, why in rows if items]

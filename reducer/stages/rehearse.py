@@ -17,14 +17,15 @@ from reducer.stages.minimize import Minimized
 def rehearse(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: Scrubber) -> Repro:
     public = scrub.signature(confirmed.failure)
     request = replace(confirmed.request, timeout=runner.limits.usual(confirmed.case.nodes))
-    recipe = with_heading(runner.recipe(request), public, runner.traits.name)
+    recipe = with_heading(scrub.recipe(runner.recipe(request)), public, runner.traits.name)
     if not recipe.script:
         return Repro(public, recipe, runner.environment())
     with ThreadPoolExecutor(min(3, runner.traits.jobs)) as together:
         log = together.submit(_log, request, minimized, runner)
         environment = together.submit(runner.environment)
         shown = together.submit(_run_script, recipe, request, minimized, runner)
-    return Repro(public, recipe, environment.result(), scrub(log.result()), scrub(shown.result()))
+    machine = {name: scrub(value) for name, value in environment.result().items()}
+    return Repro(public, recipe, machine, scrub(log.result()), scrub(shown.result()), runner.traits.opaque)
 
 
 def _log(request: Request, minimized: Minimized, runner: Runner) -> str:

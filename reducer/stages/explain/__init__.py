@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from oracles.profile import profiles_as_json
 from oracles.request import Request
-from reducer.graph import names
 from reducer.graph.case import SHAREABLE_BYTES
 from reducer.graph.facts import facts_of
 from reducer.graph.validate import Validator
 from reducer.report import picture
 from reducer.report.data import Explanation, OtherFailure, Passing
-from reducer.report.privacy import Scrubber
+from reducer.report.privacy import Scrubber, reveals_no_more
 from reducer.runner.runner import Runner
 from reducer.stages.confirm import Confirmed
 from reducer.stages.explain.blame import blame
@@ -32,7 +31,7 @@ def explain(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: S
         blame=replace(found, public=scrub(found.public or found.why)),
         checks={tool: scrub(said) for tool, said in checks(case, validator).items()},
         needs=tuple(needs(cures)),
-        passing=_passing(nearest_passing(cures, case), runner),
+        passing=_passing(nearest_passing(cures, case), runner, scrub),
         others=tuple(_other_failures(minimized, runner, scrub)),
         releases=tuple(outcomes(confirmed.request, confirmed.failure, runner, scrub)),
         picture=picture.draw(case, facts, confirmed.request.builder_profiles[0].values) if facts else "",
@@ -47,11 +46,11 @@ def _self_contained(request: Request) -> bytes:
     return b"" if request.weights.files else request.model
 
 
-def _passing(step: Step | None, runner: Runner) -> Passing | None:
+def _passing(step: Step | None, runner: Runner, scrub: Scrubber) -> Passing | None:
     if step is None:
         return None
     request = step.case.request(runner.store, SHAREABLE_BYTES)
-    words = [word.replace("model.onnx", "passing.onnx") for word in runner.recipe(request).command]
+    words = [word.replace("model.onnx", "passing.onnx") for word in scrub.recipe(runner.recipe(request)).command]
     return Passing(step.label, shlex.join(words), _settings(request), _self_contained(request))
 
 
@@ -59,8 +58,8 @@ def _other_failures(minimized: Minimized, runner: Runner, scrub: Scrubber) -> li
     found = []
     for failure, case in minimized.others:
         request = case.request(runner.store, SHAREABLE_BYTES)
-        # A message is shared only if it was printed of a model that had no names of the user's.
+        # A message is shared only if it was printed of a model that had nothing more of the user's.
         gist = " ".join(filter(None, [failure.kind, failure.location, failure.expression]))
-        public = gist if names.private_names(case.model) else failure.message[:200]
+        public = gist if not reveals_no_more(case, minimized.case) else failure.message[:200]
         found.append(OtherFailure(failure, scrub(public), _settings(request), _self_contained(request)))
     return found

@@ -16,7 +16,8 @@ from reducer.stages.explain.typos import fault_of_profile
 
 # The builder says that it lacks something.
 STATED_LIMIT = re.compile(
-    r"(?:not|n't) (?:\w+ ){0,2}(?:supports?\b|supported|implemented|allowed)|unsupported|only (?:\w+ )?(?:support|allow)|supports? only"
+    r"(?:not|n't) (?:\w+ ){0,2}(?:supports?\b|supported|implemented|allowed)|unsupported"
+    r"|only (?:\w+ )?(?:support|allow)|supports? only"
     r"|plugin.{0,40}not found|(?:no|could not find) (?:importer|plugin)|no (?:runners|supported formats)"
     r"|exceeds? the (?:max|limit)|(?:build.time|network) constant|(?:be|is) an initializer|is_weights\(\)",
     re.IGNORECASE,

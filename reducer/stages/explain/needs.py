@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from reducer.graph.case import Case
-from reducer.report.privacy import real_values
+from reducer.report.privacy import reveals_no_more
 from reducer.stages.minimize.space import Step
 
 LINES = 6
@@ -33,12 +33,5 @@ def needs(cures: Sequence[Step]) -> list[str]:
 
 def nearest_passing(cures: Sequence[Step], case: Case) -> Step | None:
     """The cure that changes least, among those that add no value recorded from the user's model."""
-    shared = set(real_values(case).values())
-    safe = [
-        step
-        for step in _telling(cures)
-        if step.kind.hides == "weights"
-        or step.case.nodes == case.nodes
-        or shared.issuperset(real_values(step.case).values())
-    ]
+    safe = [step for step in _telling(cures) if reveals_no_more(step.case, case)]
     return min(safe, key=lambda step: (step.case.model is case.model, case.nodes - step.case.nodes), default=None)
