@@ -30,6 +30,9 @@ def reduce(
     log: PathLike | None = None,
     command: str | Sequence[PathLike] = (),
     oracle: Check | None = None,
+    compare: bool = False,
+    rtol: float | None = None,
+    atol: float | None = None,
     builder: str | None = None,
     provider: str = "cpu",
     python: str | None = None,
@@ -62,6 +65,7 @@ def reduce(
     flags: trtexec's build flags, such as "--fp16 --optShapes=x:1x3x224x224".
     command: the failing command, which the command line takes after `--`.
     oracle: a callable that takes a ModelProto. The model fails if it raises, returns a log, or returns true.
+        With `compare` it also takes the inputs by name, and may return the outputs, by name or in order.
     output: where to work and write. Without it, a temporary folder that lasts as long as the result.
     model_as, with_files, all_failures: `--as`, `--with` and `--all`.
     fix: also look for an equivalent model that builds, which is then the result's `fixed`.
@@ -80,6 +84,9 @@ def reduce(
         command=split_words(command),
         oracle=oracle,
         log=None if log is None else Path(log),
+        compare=compare,
+        rtol=rtol,
+        atol=atol,
         builder=builder,
         provider=provider,
         python=python,

@@ -1,5 +1,6 @@
 """Everything that the user can ask for, checked once."""
 
+import math
 import numbers
 import os
 import re
@@ -55,6 +56,9 @@ class Settings:
     fix: bool = False
     allow: tuple[str, ...] = ()
     inputs: Any = None  # a path, or arrays by name
+    compare: bool = False
+    rtol: float | None = None
+    atol: float | None = None
 
     def __post_init__(self) -> None:
         for name, most in LARGEST.items():
@@ -74,8 +78,15 @@ class Settings:
             raise UsageError(f"--allow {unknown[0]}: choose among {', '.join(CONCESSIONS)}")
         if self.allow and not self.fix:
             raise UsageError("--allow is for --fix; add that")
-        if self.inputs is not None and not self.fix:
-            raise UsageError("--inputs is for --fix; add that")
+        if self.inputs is not None and not (self.fix or self.compare):
+            raise UsageError("--inputs is for --compare or --fix; add one")
+        for name, value in (("--rtol", self.rtol), ("--atol", self.atol)):
+            if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
+                raise UsageError(f"{name} must be a number from 0 up, not {value!r}")
+            if value is not None and not self.compare:
+                raise UsageError(f"{name} is for --compare; add that")
+        if not self.compare and any("{inputs}" in word for word in self.command):
+            raise UsageError("{inputs} in a command is for --compare; add that")
         if self.match is not None and not self.match.strip():
             raise UsageError("--match is empty; leave it out to select the root failure")
         try:
@@ -91,6 +102,9 @@ class Settings:
             "--devices": self.devices,
             "--signal": self.signal is not None,
             "--exit-status": self.exit_status is not None,
+            "--compare": self.compare,
+            "--all": self.all_failures,
+            "--also-on": self.also_on,
         }
         for first, others in CONFLICTS.items():
             for second in others:
@@ -113,6 +127,7 @@ CONFLICTS = {
     "an oracle": ("--builder", "--python", "--scheduler", "--devices"),
     "--scheduler": ("--devices",),
     "--signal": ("--exit-status",),
+    "--compare": ("--all", "--also-on"),
 }
 
 

@@ -25,6 +25,7 @@ USAGE = """Shrink an ONNX model that breaks TensorRT to the smallest one with th
   reduce model.onnx --match TEXT -- ./program {}           {} is the candidate
   reduce [model.onnx] --log FILE                           take the failure and flags from a log
   reduce model.onnx --fix ...                              also find an equivalent model that builds
+  reduce model.onnx --compare [--inputs FILE] ...          the model builds, but runs wrongly
   reduce signature FILE [--json]                           name the root failure in a log
 
 \b
@@ -54,6 +55,9 @@ class Call(NamedTuple):
 @click.option("-o", "--output", type=Path, metavar="DIR", help="Where to write. Default: <stem>-reduced.")
 @click.option("--fix", is_flag=True, help="Also find an equivalent model that builds: DIR/fixed/model.onnx.")
 @click.option("--allow", multiple=True, metavar="KIND,...", help=f"What a fix may give up: {', '.join(CONCESSIONS)}.")
+@click.option("--compare", is_flag=True, help="Run the model, and reduce a result that differs from onnxruntime's.")
+@click.option("--rtol", type=float, metavar="R", help="Relative tolerance of --compare. Default: by precision.")
+@click.option("--atol", type=float, metavar="A", help="Absolute tolerance of --compare. Default: by precision.")
 @click.option("--inputs", type=Path, metavar="FILE", help="Real input values: .npz, .npy or Polygraphy's JSON.")
 @click.option("--builder", metavar="NAME", help=f"One of {', '.join(BUILDERS)}. Default: the first installed.")
 @click.option("--provider", default="cpu", metavar="NAME", help="onnxruntime's execution provider. Default: cpu.")

@@ -14,7 +14,11 @@ from oracles.errors import UsageError
 STATE = ".reduce"
 JOURNAL = "journal.jsonl"
 WEIGHTS = "weights"
-UNFINISHED = ("unfinished.onnx", "unfinished.json")  # the best so far, while an earlier result has the usual names
+UNFINISHED = (
+    "unfinished.onnx",
+    "unfinished.json",
+    "unfinished.npz",
+)  # the best so far, while an earlier result has the usual names
 # Checked before any work is done, so that a clash costs nothing.
 RESERVED = (
     *("model.onnx", "model.onnxtxt", "report.json", "report.md", "repro.py", "repro.zip", "build.log", "graph.svg"),

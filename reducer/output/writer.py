@@ -14,6 +14,7 @@ from reducer.graph.weights import Store
 from reducer.output.folder import JOURNAL, UNFINISHED, WEIGHTS, Folder
 from reducer.report import bundle
 from reducer.report.as_json import as_json
+from reducer.report.comparison import inputs_file
 from reducer.report.data import Report
 from reducer.report.display import Display
 from reducer.runner.journal import Journal
@@ -45,8 +46,10 @@ class Output:
 
     def checkpoint(self, report: Report, subfolder: str = "") -> Report:
         """Save a case that is not confirmed."""
-        model_file, report_file = UNFINISHED if self._earlier else ("model.onnx", "report.json")
+        model_file, report_file = UNFINISHED[:2] if self._earlier else ("model.onnx", "report.json")
         size = self._write_model(_inside(subfolder, model_file), report.case)
+        if report.case.sample:
+            self.folder.write(_inside(subfolder, inputs_file(model_file)), report.case.sample.npz)
         report = replace(report, size=size, model_file=model_file)
         self._write_json(_inside(subfolder, report_file), report)
         return report

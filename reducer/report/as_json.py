@@ -19,6 +19,7 @@ def as_json(report: Report) -> dict[str, Any]:
         "no_zip": report.no_zip,
         "origins": report.confirmed and {"nodes": report.origins, **report.renamed},
         "inventory": report.inventory and _inventory(report.inventory),
+        "comparison": report.compared and report.compared.to_json(),
         "fix": report.fix and report.fix.to_json(),
     }
     return {

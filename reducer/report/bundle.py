@@ -9,7 +9,9 @@ from dataclasses import replace
 
 from oracles.backends.backend import Recipe
 from oracles.logs.signature import Signature
-from reducer.report import post
+from oracles.sample import INPUTS_FILE
+from reducer.report import error_plot, post
+from reducer.report.comparison import PLOT_FILE
 from reducer.report.data import Report, Repro
 from reducer.report.escape import printable
 from reducer.report.wording import model_text
@@ -29,7 +31,12 @@ def with_heading(recipe: Recipe, failure: Signature, builder: str) -> Recipe:
 
 def private_files(report: Report) -> dict[str, bytes]:
     examples = {other.example: other.model for other in report.explanation.others if other.example}
-    return {"names.json": json.dumps(report.origins, indent=1).encode(), **examples}
+    files = {"names.json": json.dumps(report.origins, indent=1).encode(), **examples}
+    if report.case.sample:
+        files[INPUTS_FILE] = report.case.sample.npz
+    if report.compared and (plot := error_plot.draw(report.compared, report.original_nodes)):
+        files[PLOT_FILE] = plot.encode(errors="replace")
+    return files
 
 
 def shared_files(report: Report, repro: Repro) -> dict[str, bytes]:
@@ -41,6 +48,8 @@ def shared_files(report: Report, repro: Repro) -> dict[str, bytes]:
         "graph.svg": report.explanation.picture,
     }
     files = {"model.onnx": report.model} | {name: text.encode(errors="replace") for name, text in texts.items() if text}
+    if report.case.sample:
+        files[INPUTS_FILE] = report.case.sample.npz
     if (passing := report.explanation.passing) and passing.model:
         files["passing.onnx"] = passing.model
     files["report.md"] = post.render(report, repro, [*files, "report.md"]).encode(errors="replace")

@@ -10,6 +10,7 @@ from oracles.profile import Profile
 from oracles.request import builder_profiles
 from reducer.graph import walk
 from reducer.graph.case import Case
+from reducer.report.comparison import Compared
 from reducer.report.fix import Fix
 
 NOT_ANONYMOUS = "the run stopped before names and weights were replaced, so this model is not safe to share"
@@ -135,6 +136,7 @@ class Report:
     no_zip: str = NOT_ANONYMOUS
     inventory: Inventory | None = None
     fix: Fix | None = None
+    compared: Compared | None = None
 
     @property
     def status(self) -> str:
@@ -148,7 +150,8 @@ class Report:
     @property
     def headline(self) -> str:
         nodes = f"{self.original_nodes:,} nodes to {self.case.nodes:,}"
-        return f"{nodes} ({self.size:,} bytes) in {self.builds} builds and {self.seconds:.1f} s, {self.status}"
+        work = "runs" if self.case.sample else "builds"
+        return f"{nodes} ({self.size:,} bytes) in {self.builds} {work} and {self.seconds:.1f} s, {self.status}"
 
     @property
     def origins(self) -> dict[str, str]:

@@ -7,6 +7,7 @@ from oracles.profile import POINTS
 from reducer.report.fix import GIVEN, Blocker, Change, Equivalence, Fix
 
 OFFER = "Add --fix to the same command to look for an equivalent model that builds. The builds so far are reused."
+OFFER_TO_CURE = "Add --fix to the same command to look for a model that runs rightly. The runs so far are reused."
 MOST_NAMED = 3
 MOST_TRIED = 6
 MANY_NODES = 50

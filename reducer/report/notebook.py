@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from reducer.report import fix_words
+from reducer.report import error_plot, fix_words
 from reducer.report.data import Report
 from reducer.report.display import Display, Progress
 from reducer.report.templating import render_template
@@ -64,10 +64,12 @@ class Notebook(Display):
 
 
 def summary_html(report: Report) -> str:
+    plot = error_plot.draw(report.compared, report.original_nodes) if report.compared else ""
     return render_template(
         "notebook.html",
         report=report,
         image=base64.b64encode(report.explanation.picture.encode()).decode(),
+        plot=base64.b64encode(plot.encode()).decode(),
         origins=[f"`{name}` was `{origin}`" for name, origin in report.in_users_model[:MOST_ORIGINS]],
         inventory=inventory_lines(report.inventory) if report.inventory else [],
         fix_headline=fix_words.headline(report.fix, Path()) if report.fix else None,

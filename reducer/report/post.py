@@ -14,8 +14,11 @@ from reducer.report.wording import model_text, profile_rows
 
 LONGEST_GIST = 90
 MOST_OPERATORS = 4
+WRONG_RESULTS = {"mismatch": "Wrong result", "non-finite": "NaN or Inf"}
 FILES = {
     "model.onnx": "the reduced model",
+    "inputs.npz": "the values on which it goes wrong",
+    "inputs.json": "the same, for Polygraphy",
     "model.onnxtxt": "the same as text",
     "repro.py": "builds it, with the profile and flags",
     "build.log": "the verbose log of that build",
@@ -29,7 +32,9 @@ FILES = {
 
 def _gist(failure: Signature) -> str:
     """The most telling part of the message, for the title."""
-    if quoted := re.search(r'"(.+)"', failure.expression):
+    if failure.kind in WRONG_RESULTS:
+        gist = WRONG_RESULTS[failure.kind]
+    elif quoted := re.search(r'"(.+)"', failure.expression):
         gist = quoted[1]
     elif failure.kind != "crash" and len(failure.detail) > 12:
         gist = failure.detail
@@ -42,6 +47,7 @@ def render(report: Report, repro: Repro, files: Sequence[str]) -> str:
     kinds = dict.fromkeys(node.op_type for node in walk.all_nodes(report.case.model))
     operators = [kind for kind in kinds if kind not in ("Constant", "Identity")]
     program = [PurePath(repro.recipe.program).name] if repro.recipe.program else []
+    purposes = FILES | {"repro.py": "runs it and the reference, and compares them"} if report.compared else FILES
     return render_template(
         "post.md",
         report=report,
@@ -50,7 +56,7 @@ def render(report: Report, repro: Repro, files: Sequence[str]) -> str:
         operators=operators if len(operators) <= MOST_OPERATORS else [],
         text=model_text(report.model),
         profile=profile_rows(report),
-        files={name: FILES[name] for name in files},
+        files={name: purposes[name] for name in files},
         own_files=[*program, *repro.recipe.needs],
         workaround=public_line(report.fix) if report.fix else "",
         command=shlex.join(repro.recipe.command),

@@ -12,6 +12,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from reducer.report import fix_words
+from reducer.report.comparison import PLOT_FILE, inputs_file
 from reducer.report.data import Report
 from reducer.report.display import Display, Progress
 from reducer.report.escape import printable
@@ -90,6 +91,8 @@ class Terminal(Display):
         for heading, lines in _sections(report, place).items():
             self.section(heading, lines)
         self.say("\nModel: ", str(place / report.model_file))
+        if report.case.sample:
+            self.say("Inputs: ", str(place / inputs_file(report.model_file)))
         if report.no_zip:
             self.say("No zip: ", report.no_zip, "yellow")
         else:
@@ -108,7 +111,7 @@ class Terminal(Display):
             for heading, lines in fix_words.sections(report.fix).items():
                 self.section(heading, lines)
         elif not report.interrupted:
-            self.say("\nNext: ", fix_words.OFFER)
+            self.say("\nNext: ", fix_words.OFFER_TO_CURE if report.compared else fix_words.OFFER)
 
     def section(self, heading: str, lines: Sequence[str]) -> None:
         if lines:
@@ -126,6 +129,7 @@ def _sections(report: Report, place: Path) -> dict[str, Sequence[str]]:
     if report.repro and report.repro.shown:
         checks.append(f"repro.py: {report.repro.shown}")
     return {
+        **(report.compared.sections(str(place / PLOT_FILE)) if report.compared else {}),
         "Profile (min / opt / max)": [f"{name}{remark}: {points}" for name, remark, points in profile_rows(report)],
         "Flags": list(map(str, report.case.flags)),
         "What the failure needs": explanation.needs,

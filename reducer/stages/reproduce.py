@@ -47,7 +47,7 @@ def reproduce(run: Loaded) -> Failing:
         raise NotReproduced(_explanation(run, seen, tries))
     if seen.stage == "build" and walk.plugin_nodes(case.model):
         case = with_parsed_types(case, runner.recorded("describe", replace(request, describe=True)).tensors)
-    terms = with_shortcuts(_first_terms(run, seen, tries), case, target, seen, runner)
+    terms = with_shortcuts(first_terms(run, seen, tries), case, target, seen, runner)
     if check_command(case, target, terms, runner):
         run.display.note("the program needs the model's own inputs and outputs, so they are kept")
         terms = replace(terms, keep_io=True)
@@ -74,7 +74,7 @@ def _build_until_it_fails(run: Loaded, request: Request) -> tuple[Observation, S
             return seen, target, tries
 
 
-def _first_terms(run: Loaded, seen: Observation, tries: int) -> Terms:
+def first_terms(run: Loaded, seen: Observation, tries: int) -> Terms:
     budget = run.clock.budget or 0
     reserve = min(budget / 2, max(budget / 10, RESERVED_BUILDS * seen.seconds + 1))
     return Terms(

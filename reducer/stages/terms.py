@@ -13,6 +13,7 @@ class Terms:
     keep_io: bool = False
     repeats: int = 1  # builds of a case before it counts as not failing
     intermittent: bool = False  # the original did not fail at the first try
+    samples: int = 6  # further builds of the best case that must all fail, to show that it always does
     shortcuts: Shortcuts = Shortcuts()
     build_only: bool = False  # the failure comes before the engine runs
     deadline: float | None = None

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from oracles.backends.command import path_in
+from oracles.backends.comparing.backend import Comparing
 from oracles.profile import Profile
 from oracles.request import Flag
 from oracles.targets.wanted import Wanted
@@ -44,6 +45,7 @@ class Loaded:
     clock: Clock
     private_paths: tuple[Path, ...]  # to be kept out of what is shared
     feeds: tuple[Feed, ...] = ()  # the values of --inputs
+    comparing: Comparing | None = None  # with --compare or --fix: the runner's backend
 
     def show(self, title: str, case: Case) -> None:
         self.display.progress(Progress(title, case.nodes, self.runner.builds, self.clock.seconds))
@@ -76,11 +78,13 @@ def _load(model: Any, settings: Settings, display: Display, clock: Clock, stack:
     traits = builder.backend.traits
     releases = [open_release(python, stack) for python in settings.also_on]
     inputs = [path for path in (call.path, settings.log) if path]
+    if isinstance(settings.inputs, str | os.PathLike):
+        inputs.append(Path(settings.inputs))
     output = stack.enter_context(closing(Output(_output_path(call, settings), inputs, source.digest)))
     display.builder(traits.name)
     for text in (*notes, *_release_notes(call, builder)):
         display.note(text)
-    for text in dict.fromkeys(warnings):
+    for text in () if settings.compare and feeds else dict.fromkeys(warnings):  # the values tell the sizes
         display.warn(text)
 
     words = [*settings.command, *map(str, call.flags), *settings.with_files]
@@ -88,13 +92,15 @@ def _load(model: Any, settings: Settings, display: Display, clock: Clock, stack:
     identity = _identity(source, builder, flags, settings)
     journal = stack.enter_context(closing(Journal(output.journal_path, identity, depended_on)))
     prober = stack.enter_context(closing(RuntimeProber(traits.jobs, output.store, journal)))
-    runner = Runner(builder.backend, output.store, journal, prober, settings.timeout, bool(source.files), releases)
+    comparing = stack.enter_context(closing(Comparing(builder.backend))) if settings.compare or settings.fix else None
+    backend = comparing or builder.backend
+    runner = Runner(backend, output.store, journal, prober, settings.timeout, bool(source.files), releases)
     stack.callback(runner.close)
     output.adopt_weights(proto, source.folder)
     original = first_case(proto, profiles, flags)
     named = [Path(path) for path in map(path_in, words) if os.path.exists(path)]
     private = (output.path, source.folder, *(path.absolute() for path in (*inputs, *named)))
-    return Loaded(settings, call.wanted, source, original, runner, output, display, clock, private, feeds)
+    return Loaded(settings, call.wanted, source, original, runner, output, display, clock, private, feeds, comparing)
 
 
 def _feeds(settings: Settings, case: Case) -> tuple[Feed, ...]:

@@ -12,7 +12,6 @@ from oracles.targets.verdict import Verdict
 from reducer.graph.case import Case
 from reducer.stages.minimize.descent import Descent
 
-SAMPLES = 6
 RATE_SAMPLES = 20
 MISS_CHANCE = 0.001  # that repeating a build still misses an intermittent failure
 MOST_REPEATS = 40
@@ -27,7 +26,8 @@ class Doubts:
         self._attempts = itertools.count(1000)  # which no candidate's repeats reach
 
     def fails_reliably(self) -> bool:
-        if self.rate or self.descent.hang or self._failures_in(SAMPLES) == SAMPLES:
+        samples = self.descent.terms.samples
+        if self.rate or self.descent.hang or self._failures_in(samples) == samples:
             return True
         self.measure_rate()
         return False

@@ -1,0 +1,124 @@
+"""Passes for a case that has input values, and the means to let any other pass work on one."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oracles.profile import Range
+from oracles.sample import LARGEST_HALF
+from reducer.graph import walk
+from reducer.graph.case import Case
+from reducer.graph.draft import Draft
+from reducer.graph.measures import is_smaller
+from reducer.graph.samples import Array, Recording, sample_of, with_values_of
+from reducer.passes.context import Context, Pass
+from reducer.search.edits import Edits, all_at_once, grouped
+
+# Synthetic values, by how much they tell of the real ones. Each number that they are made from has one digit.
+STYLES = {
+    "spread": "random values of about the same mean and spread",
+    "range": "random values over about the same range",
+    "peak": "one value of about the same largest magnitude",
+}
+
+
+def carrying_values(one: Pass, recording: Recording) -> Pass:
+    """The same pass, whose candidates get the values that go with them, and are sound on those."""
+
+    def edits(case: Case, context: Context) -> Edits[Any]:
+        inner = one.edits(case, context)
+
+        def apply(chosen: list[Any]) -> Case:
+            edited: Case = inner.apply(chosen)
+            if context.keep_io:  # the inputs come back as they were, and so do their values
+                return edited
+            edited = with_values_of(case, edited, recording)
+            if not one.cosmetic and is_smaller(edited, case):
+                recording.check(edited)
+            return edited
+
+        return replace(inner, apply=apply)
+
+    return replace(one, edits=edits)
+
+
+def in_one_go(passes: Sequence[Pass]) -> Callable[[Case, Context], Edits[str]]:
+    """Every edit of all these passes as one candidate, for edits that hardly ever matter."""
+
+    def edits(case: Case, context: Context) -> Edits[str]:
+        def apply(_: list[str]) -> Case:
+            edited = case
+            for one in passes:
+                if (some := one.edits(edited, context)).targets:
+                    edited = some.apply(list(some.targets))
+            return edited
+
+        return all_at_once(["all"], apply, lambda _: "with other names and no metadata")
+
+    return edits
+
+
+def pin_to_values(case: Case, context: Context) -> Edits[str]:
+    """Static shapes, of just the sizes at which it is run."""
+    given = sample_of(case).values
+
+    def apply(_: list[str]) -> Case:
+        draft = Draft(replace(case, profiles=case.profiles[:1]))
+        for value in walk.real_inputs(draft.graph):
+            for dim, size in zip(value.type.tensor_type.shape.dim, given[value.name].shape):
+                dim.dim_value = size
+        draft.shapes = [{}]
+        draft.values[0] |= {name: Range(*[tuple(given[name].ravel().tolist())] * 3) for name in case.shape_inputs}
+        return draft.finish()
+
+    return all_at_once(["all"] if case.shapes else [], apply, lambda _: "once every dimension is static")
+
+
+def replace_all_values(case: Case, context: Context) -> Edits[tuple[str, str]]:
+    private = sorted(sample_of(case).private)
+    groups = [[("", "spread")]] if len(private) > 1 else []
+
+    def apply(_: list[tuple[str, str]]) -> Case:
+        return _replaced(case, [(name, "spread") for name in private])
+
+    return grouped(groups, apply, lambda _: "with random inputs")
+
+
+def replace_values(case: Case, context: Context) -> Edits[tuple[str, str]]:
+    groups = [[(name, style) for style in STYLES] for name in sorted(sample_of(case).private)]
+    return grouped(groups, lambda chosen: _replaced(case, chosen), lambda one: f"with {STYLES[one[1]]} in `{one[0]}`")
+
+
+def _replaced(case: Case, chosen: list[tuple[str, str]]) -> Case:
+    sample = sample_of(case)
+    order = list(sample.values)
+    new = {name: synthetic(sample.values[name], style, order.index(name), sample.half) for name, style in chosen}
+    return replace(case, sample=replace(sample, values={**sample.values, **new}, private=sample.private - set(new)))
+
+
+def synthetic(real: Array, style: str, seed: int, half: bool = False) -> Array:
+    if real.dtype.kind == "U" or not real.size:
+        return np.full(real.shape, "a").astype(real.dtype)
+    numbers, random = np.nan_to_num(real.astype(np.float64), posinf=0, neginf=0), np.random.default_rng(seed)
+    low, high = _one_digit(numbers.min(), math.trunc), _one_digit(numbers.max(), math.trunc)
+    if style == "peak":
+        made = np.full(real.shape, _one_digit(numbers.flat[np.abs(numbers).argmax()], round))
+    elif style == "range":
+        made = random.uniform(min(low, high), max(low, high), real.shape)
+    else:
+        made = random.normal(_one_digit(numbers.mean(), round), _one_digit(numbers.std(), round), real.shape)
+    if real.dtype.kind in "iub":  # which may be indices, so they stay within the real ones' bounds
+        made = np.clip(np.rint(made), low, high)
+    elif half or real.dtype == np.float16:
+        made = np.clip(made, -LARGEST_HALF, LARGEST_HALF)
+    return np.asarray(made).astype(real.dtype)
+
+
+def _one_digit(number: float, whole: Callable[[float], int]) -> float:
+    if not number:
+        return 0.0
+    unit = 10.0 ** math.floor(math.log10(abs(number)))
+    return whole(number / unit) * unit

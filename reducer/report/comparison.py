@@ -1,0 +1,88 @@
+"""What `--compare` found, as frozen data, in words, and as it stands in report.json."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from oracles.comparison import Difference, Tolerance
+from oracles.sample import INPUTS_FILE
+from oracles.targets.wrong_result import describe
+
+PLOT_FILE = "error.svg"
+
+
+def inputs_file(model_file: str) -> str:
+    """The values go with the model, also while that has another name."""
+    return INPUTS_FILE if model_file == "model.onnx" else model_file.replace(".onnx", ".npz")
+
+
+class Mark(NamedTuple):
+    """The error of one tensor of the user's model."""
+
+    place: int  # of its node, counting from 1
+    node: str
+    operator: str
+    times: float  # the tolerance; infinite for NaN, Inf or another shape
+    wrong: bool
+
+
+@dataclass(frozen=True)
+class Compared:
+    tolerance: Tolerance
+    result: Difference | None  # None where it fails before there are outputs, or the user's program compares
+    original: Difference | None
+    cure: str = ""  # completes "It is right ...", of the result and the user's model alike
+    marks: tuple[Mark, ...] = ()
+    hidden: bool = False  # the error went away when those tensors were made outputs
+
+    @property
+    def first_wrong(self) -> Mark | None:
+        return next((mark for mark in self.marks if mark.wrong), None)
+
+    @property
+    def table(self) -> list[str]:
+        """Expected against found, from the worst element on."""
+        if self.result is None or not self.result.found:
+            return []
+        rows = [
+            (f"{label:9}" + "".join(f"{number:>13.6g}" for number in numbers))
+            for label, numbers in (("expected", self.result.expected), ("found", self.result.found))
+        ]
+        return [f"{self.result.output} from {list(self.result.index)} on, within {self.tolerance}:", *rows]
+
+    @property
+    def cause(self) -> str:
+        if not self.cure:
+            return "no switch was found that cures both, so the original may have another cause"
+        return f"the original and the reduced model are both right {self.cure}"
+
+    def sections(self, plot: str) -> dict[str, list[str]]:
+        """For the user alone, since they hold the names and values of their model."""
+        yours = [describe(self.original)] if self.original else []
+        if first := self.first_wrong:
+            yours.append(f"of {len(self.marks)} tensors looked at, the first that is wrong comes from `{first.node}`")
+        elif self.hidden:
+            yours.append("the error goes away when inner tensors are made outputs, so it is likely in a fusion")
+        if self.marks:
+            yours.append(f"the error along the model: {plot}")
+        return {"Expected against found": self.table, "Cause": [self.cause], "Your whole model": yours}
+
+    def to_json(self) -> dict[str, Any]:
+        found = {
+            **asdict(self.tolerance),
+            "result": self.result and asdict(self.result),
+            "original": self.original and asdict(self.original),
+            "cure": self.cure or None,
+            "along_the_model": [mark._asdict() for mark in self.marks],
+            "hidden_by_looking": self.hidden,
+        }
+        return dict(_strict(found))
+
+
+def _strict(data: Any) -> Any:
+    """JSON has no tuples, and no numbers that are not finite."""
+    if isinstance(data, dict):
+        return {key: _strict(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_strict(item) for item in data]
+    return str(data) if isinstance(data, float) and not math.isfinite(data) else data
