@@ -2,8 +2,8 @@
 
     python benchmarks/fix.py CORPUS OUT [--release 1.6=DIR ...] [--only CASE ...] [--tools TOOL ...]
 
-CORPUS holds `judge.py`, `judge_fix.py` and one folder for each case. OUT gets fix.json, fix.md and each run's output.
-Results already in OUT are kept, unless this run replaces them.
+CORPUS holds `judge.py`, `judge_fix.py` and one folder for each case. OUT gets fix.json, fix.md and each run's folder.
+Results already in OUT are kept unless this run replaces them, and a run resumes from its folder.
 """
 
 import argparse
@@ -36,7 +36,8 @@ class Trial:
         self.facts = json.loads((case / "case.json").read_text())
         self.env = dict(os.environ, ORT_DISABLE_TELEMETRY="1")
         if self.facts["release"] in releases:
-            self.env["PYTHONPATH"] = releases[self.facts["release"]]
+            paths = [releases[self.facts["release"]], os.environ.get("PYTHONPATH")]
+            self.env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         unpack = [sys.executable, str(case.parent / "judge.py"), "unpack", str(case), str(work)]
         self.arguments = shlex.split(subprocess.check_output(unpack, text=True))
 
@@ -78,7 +79,7 @@ class Trial:
         return {**row, "named": named[0] if named and fix["status"] == "none" else []}
 
     def fix(self, options: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
-        folder = self.work / "out"
+        folder = self.out.resolve() / self.case.name
         _, output = self.run([sys.executable, "-m", "reducer", *self.arguments, "--fix", *options, "-o", str(folder)])
         (self.out / f"{self.case.name}{'-allowed' if options else ''}.log").write_text(output)
         report = json.loads((folder / "report.json").read_text())

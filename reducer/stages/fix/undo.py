@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from reducer.graph import walk
 from reducer.rewrites.survey import Survey
 from reducer.stages.fix.judge import Judge
 from reducer.stages.fix.variant import Step, Variant
@@ -57,8 +58,9 @@ def _by_looks(survey: Survey, places: Sequence[Place]) -> Iterator[list[Place]]:
     for place in places:
         node = survey.nodes[place[1]]
         makers = [survey.makers[name].op_type if name in survey.makers else "" for name in node.input]
-        settings = [attribute.SerializeToString() for attribute in node.attribute]
-        groups.setdefault((node.op_type, *makers, *settings), []).append(place)
+        settings = [attribute.SerializeToString() for attribute in node.attribute if not attribute.HasField("g")]
+        inner = [one.op_type for body in walk.bodies(node) for _, one in walk.sites(body)]
+        groups.setdefault((node.op_type, *makers, *settings, *inner), []).append(place)
     return iter(groups.values())
 
 
