@@ -8,6 +8,7 @@ import sys
 from typing import Any, Dict, Iterator, Set, Tuple
 
 SHARED_PREFIX = ".trial-"  # models that sit beside the weights while their job runs
+MADE_PREFIX = "reduce-made-"  # weights that a rewrite adds, perhaps while a job runs
 # These stand for paths that only the host knows, in a job's arguments and environment.
 TRIAL_FOLDER = "\0trial"
 HOST_FOLDER = "\0host"  # it lasts from job to job
@@ -23,7 +24,7 @@ def remove(path: str) -> None:
 
 def _entries(folder: str) -> Set[str]:
     found = (os.path.join(at, name) for at, folders, files in os.walk(folder) for name in folders + files)
-    return {path for path in found if not os.path.basename(path).startswith(SHARED_PREFIX)}
+    return {path for path in found if not os.path.basename(path).startswith((SHARED_PREFIX, MADE_PREFIX))}
 
 
 def _stamp(path: str) -> Tuple[int, int]:

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from onnx import ModelProto, TensorProto
 
 from oracles.profile import POINTS
+from oracles.worker.trial import MADE_PREFIX
 from reducer.graph import infer, walk
 from reducer.graph.case import Case
 from reducer.graph.flatten import COPY, with_bodies_exposed
@@ -26,7 +27,7 @@ def survey_of(original: Case, store: Store, prober: Prober, model: ModelProto) -
 def _keep(store: Store, tensor: TensorProto) -> None:
     """The file is named for its content, so the same rewrite gives the same model in a resumed run."""
     data = tensor.raw_data
-    path = store.folder / f"made-{hashlib.sha256(data).hexdigest()[:24]}.bin"
+    path = store.folder / f"{MADE_PREFIX}{hashlib.sha256(data).hexdigest()[:24]}.bin"
     if not path.exists():
         path.with_suffix(".partial").write_bytes(data)
         os.replace(path.with_suffix(".partial"), path)

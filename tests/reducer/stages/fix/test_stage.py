@@ -152,3 +152,45 @@ def test_an_interrupt_keeps_the_repro():
 def test_bad_options_are_refused_before_any_build(options, message):
     with pytest.raises(UsageError, match=message):
         reducer.reduce(parse(TWO_FAILURES), oracle=lambda _: pytest.fail("built"), **options)
+
+
+TRTEXEC = """import sys
+if "--help" in sys.argv:
+    sys.exit(print("[TensorRT v100300] --onnx --int8 --fp16 --noTF32 --builderOptimizationLevel"))
+model = next(word[len("--onnx="):] for word in sys.argv if word.startswith("--onnx="))
+if b"Sin" in open(model, "rb").read() and "--int8" in sys.argv and "--builderOptimizationLevel=0" not in sys.argv:
+    sys.exit("[E] Error[2]: Assertion tactic failed.")
+"""
+
+
+def test_flags_that_get_round_it_are_listed(tmp_path):
+    model = saved(parse("g (float[2] x) => (float[2] y) { y = Sin(x) }"), tmp_path)
+    command = [script(tmp_path / "trtexec", TRTEXEC), f"--onnx={model}", "--int8", "--fp16"]
+    result = reducer.reduce(command=command, fix=True)
+    ways = [way["how"] for way in result.report["fix"]["other_ways"]]
+    assert (result.fixed, ways) == (None, ["without `--int8`", "with `--builderOptimizationLevel=0`"])
+
+
+COUNTING_PROGRAM = """import sys, time
+data = open(sys.argv[1], "rb").read()
+if b"ArgMax" in data:
+    open(sys.argv[0] + ".calls", "a").write("x")
+    time.sleep({seconds})
+if b"Hardmax" in data:
+    sys.exit("[E] cannot build it")
+"""
+PICK = "g (float[2, 3] x) => (float[2, 3] y) { y = Hardmax(x) }"
+
+
+def test_a_second_run_only_confirms(tmp_path):
+    command = [script(tmp_path / "build", COUNTING_PROGRAM.format(seconds=0)), "{}"]
+    model = saved(parse(PICK), tmp_path)
+    for calls in (2, 3):
+        assert reducer.reduce(model, command=command, fix=True, output=tmp_path / "out").fixed is not None
+        assert len((tmp_path / "build.calls").read_text()) == calls
+
+
+def test_the_budget_ends_the_search(tmp_path):
+    command = [script(tmp_path / "build", COUNTING_PROGRAM.format(seconds=600)), "{}"]
+    result = reducer.reduce(saved(parse(PICK), tmp_path), command=command, fix=True, budget=6)
+    assert (result.fixed, result.report["fix"]["stopped"]) == (None, "the budget of 6 s ran out")
