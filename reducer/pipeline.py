@@ -29,10 +29,10 @@ def run_pipeline(model: Any, settings: Settings, display: Display, started: floa
         failing = reproduce_wrong_result(run) if settings.compare else reproduce(run)
         run.output.begin(run.runner.journal, display)
         report, others = reduce_failure(run, failing), list[Report]()
-        if settings.fix and isinstance(failing, Failing) and not report.interrupted:
-            from reducer.stages.fix.stage import find_fix  # the rules are slow to import
+        if settings.fix and not report.interrupted:
+            from reducer.stages.compare.fix import fix_and_run  # the rules are slow to import
 
-            fix = find_fix(run, failing, report)
+            fix = fix_and_run(run, failing, report)
             report = run.output.publish(stamped(replace(report, fix=fix, interrupted=fix.interrupted), run))
         if settings.all_failures and isinstance(failing, Failing) and not report.interrupted:
             inventory, further = take_inventory(run, failing, report.case)

@@ -15,6 +15,6 @@ def run_engine(trt, logger, plan, feed, profile=0, loaded=lambda: None):  # type
     with TrtRunner(engine, **({"optimization_profile": profile} if profile else {})) as runner:
         loaded()
         # The engine drops inputs that nothing reads, and may take int32 for int64.
-        types = {name: about.dtype for name, about in runner.get_input_metadata(use_numpy_dtypes=True).items()}
+        types = {name: about.dtype.name for name, about in runner.get_input_metadata().items()}
         outputs = runner.infer({name: feed[name].astype(dtype) for name, dtype in types.items()})
         return {name: array.copy() for name, array in outputs.items()}

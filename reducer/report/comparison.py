@@ -32,6 +32,7 @@ class Compared:
     result: Difference | None  # None where it fails before there are outputs, or the user's program compares
     original: Difference | None
     cure: str = ""  # completes "It is right ...", of the result and the user's model alike
+    by_precision: bool = False  # that cure is FP32
     marks: tuple[Mark, ...] = ()
     hidden: bool = False  # the error went away when those tensors were made outputs
 

@@ -54,7 +54,7 @@ class Tried:
 class WayOut:
     """Something else with which the whole model built."""
 
-    kind: str  # "flag", "release" or "concession"
+    kind: str  # "flag", "layers", "release" or "concession"
     how: str  # completes "It builds ..."
     allow: tuple[str, ...] = ()  # the concessions that it needs
 
@@ -70,6 +70,9 @@ class Fix:
     profile: tuple[str, ...] = ()  # the shape flags to build it with, if they are not the user's
     opset: int | None = None  # if it had to be raised
     engine_ran: bool | None = False  # None where the builder is the user's own code
+    comparison: str = ""  # what running the saved file showed, where it could be run
+    of_wrong_result: bool = False  # it cures a wrong result, and not a failure to build
+    flags: tuple[str, ...] = ()  # to build it with, if they are not the user's
     blocker: Blocker | None = None
     tried: tuple[Tried, ...] = ()
     other_ways: tuple[WayOut, ...] = ()

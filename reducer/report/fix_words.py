@@ -1,5 +1,6 @@
 """What is said of a fix. Backticks mark names."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,10 @@ MANY_NODES = 50
 
 def headline(fix: Fix, folder: Path) -> tuple[str, str]:
     """A label, and the rest of its line."""
+    if fix.found and fix.of_wrong_result:
+        return "Fixed", f"{folder / fix.model} runs rightly with {'the flags below' if fix.flags else 'your flags'}"
+    if fix.status == "unchecked" and fix.comparison:
+        return "Not called a fix", f"{folder / fix.model} builds, but runs wrongly; --compare reduces that"
     if fix.found:
         settings = "the profile below" if fix.profile else "your profile and flags"
         return "Fixed", f"{folder / fix.model} builds with {settings}"
@@ -29,24 +34,34 @@ def sections(fix: Fix) -> dict[str, list[str]]:
     found = {
         "Changed": [*map(_change, fix.changes), *([f"raises the opset to {fix.opset}"] if fix.opset else [])],
         "Build it with": [" ".join(fix.profile)] if fix.profile else [],
-        "Checked": _check(fix.check, fix) if fix.check else [],
+        "Build it with these flags, in place of yours": [shlex.join(fix.flags)] if fix.flags else [],
+        "Checked": [*(_check(fix.check, fix) if fix.check else []), *filter(None, [fix.comparison])],
         "It costs": [line for change in fix.changes for line in _costs(change)],
         "Gets past the first failure with": [] if fix.changes else [_change(change) for change in changes],
         "Still blocks": _blocker(fix.blocker) if fix.blocker else [],
         "Tried": _tried(fix) if fix.status == "none" else [],
         "In the exporting code": list(dict.fromkeys(change.advice for change in changes if change.advice)),
-        "Your model also builds" if fix.found else "It does build": [way.how for way in fix.other_ways],
+        _other_ways_heading(fix): [way.how for way in fix.other_ways],
         "Stopped early": [fix.stopped] if fix.stopped and fix.model else [],
     }
     return {heading: lines for heading, lines in found.items() if lines}
 
 
+def _other_ways_heading(fix: Fix) -> str:
+    if fix.of_wrong_result:
+        return "Your model is also right" if fix.found else "It is right"
+    return "Your model also builds" if fix.found else "It does build"
+
+
 def public_line(fix: Fix) -> str:
     """For the post: rules and counts only, as a node's name may be private."""
+    if fix.of_wrong_result:
+        done = "; ".join(change.does for change in fix.changes)
+        return f"Workaround: the full model is right after a change that {done}." if fix.found else ""
     parts = []
     if fix.found:
-        done = dict.fromkeys(change.does for change in fix.changes)
-        parts.append(f"the full model builds after a change that {'; '.join(done)}")
+        done = "; ".join(dict.fromkeys(change.does for change in fix.changes))
+        parts.append(f"the full model builds after a change that {done}")
     flags = [way.how for way in fix.other_ways if way.kind == "flag"]
     if flags:
         parts.append(f"unchanged, the full model builds {', or '.join(flags)}")
@@ -89,6 +104,8 @@ def _check(check: Equivalence, fix: Fix) -> list[str]:
     lines = [f"in {' and '.join(check.runtimes)}, on {values} ({runs}): {difference}"]
     if check.forced_ifs:
         lines.append(f"both branches of {_count(check.forced_ifs, 'If')} were driven")
+    if fix.comparison:
+        return lines
     if fix.engine_ran is None:
         return [*lines, "your own code passed on the saved file; no engine's results were compared"]
     engine = "its engine ran, but those results were not compared" if fix.engine_ran else "no engine was run"

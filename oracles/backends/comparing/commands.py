@@ -135,7 +135,10 @@ class TrtexecSubject(Subject[TrtexecBackend]):
         raw = {f"input-{at}.bin": self._as_bound(array).tobytes() for at, array in enumerate(sample.values.values())}
         job = replace(job, argv=(*job.argv, *_value_flags(request, sample)), files={**job.files, **raw})
         seen, data = run_fetching(self.backend.pool, job, request, OUTPUTS_JSON, cancel, fresh)
-        return Ran(seen, _from_trtexec(data) if data and seen.status == 0 else None)
+        outputs = _from_trtexec(data) if data and seen.status == 0 else None
+        if seen.status == 0 and outputs is None:  # which must not pass for a right result
+            seen = replace(seen, status=1, output=f"{seen.output}\n[E] trtexec exported no outputs that can be read")
+        return Ran(seen, outputs)
 
     def recipe(self, request: Request, sample: Sample) -> Recipe:
         recipe = self.backend.recipe(_running(request, sample))

@@ -64,6 +64,7 @@ def with_comparison(report: Report, found: Diagnosed, run: Loaded) -> Report:
         result=seen.comparison.worst if seen.comparison else None,
         original=before.worst if before else None,
         cure=found.cause.words if found.cause and is_last else "",
+        by_precision=bool(found.cause and found.cause.is_precision),
         marks=found.located.marks,
         hidden=found.located.hidden,
     )
