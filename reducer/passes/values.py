@@ -1,15 +1,16 @@
 """Passes for a case that has input values, and the means to let any other pass work on one."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
 from oracles.profile import Range
 from oracles.sample import LARGEST_HALF
-from reducer.graph import walk
+from reducer.graph import values, walk
 from reducer.graph.case import Case
 from reducer.graph.draft import Draft
 from reducer.graph.measures import is_smaller
@@ -33,6 +34,8 @@ def carrying_values(one: Pass, recording: Recording) -> Pass:
 
         def apply(chosen: list[Any]) -> Case:
             edited: Case = inner.apply(chosen)
+            if one.hides == "weights":
+                edited = with_tensors(edited, round_scalars(case))
             if context.keep_io:  # the inputs come back as they were, and so do their values
                 return edited
             edited = with_values_of(case, edited, recording)
@@ -43,6 +46,28 @@ def carrying_values(one: Pass, recording: Recording) -> Pass:
         return replace(inner, apply=apply)
 
     return replace(one, edits=edits)
+
+
+def round_scalars(case: Case) -> dict[str, TensorProto]:
+    """An exponent or an epsilon tells nothing of the user. Another number there is another formula, and another bug."""
+
+    def is_round(tensor: TensorProto) -> bool:
+        array = values.array_of(tensor) if values.elements(tensor) == 1 else None
+        if array is None or array.dtype.kind != "f" or not np.isfinite(array).all():
+            return False
+        return bool(array == np.array(_one_digit(array.item(), round)).astype(array.dtype))
+
+    return {name: one for name, one in values.named_tensors(case.model) if is_round(one) and not values.is_plain(one)}
+
+
+def with_tensors(case: Case, tensors: Mapping[str, TensorProto]) -> Case:
+    if not tensors:
+        return case
+    model = walk.copied(case.model)
+    for name, tensor in values.named_tensors(model):
+        if name in tensors:
+            values.overwrite(tensor, tensors[name])
+    return replace(case, model=model)
 
 
 def in_one_go(passes: Sequence[Pass]) -> Callable[[Case, Context], Edits[str]]:

@@ -38,6 +38,15 @@ class Causes:
             return self._optimizers(case)
         return next((switch for switch in self.subject.switches(case.flags) if self.cures(switch, case)), None)
 
+    def least_that_cures(self, switch: Switch, case: Case) -> Switch | None:
+        """A part of a switch that was found for another case. If less will do here, that one has a further bug."""
+        if not self.cures(switch, case):
+            return None
+        if not isinstance(self.subject, SessionSubject):
+            return self._for(switch, case)
+        names = list(switch.flags[0].values)
+        return without_optimizers(fewest(names, lambda some: self.cures(without_optimizers(some), case)))
+
     def _for(self, switch: Switch, case: Case) -> Switch:
         """The same switch for a case with other flags."""
         alike = (

@@ -1,7 +1,7 @@
 """The passes for a wrong result. Every candidate costs a whole build and a run, so they are fewer than usual."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,31 +13,48 @@ from reducer.passes.context import Context, Pass
 from reducer.search.edits import Edits, all_at_once
 from reducer.settings import Settings
 
-LARGE = 16  # nodes
+LARGE = 16  # nodes, above which bisection pays
+TIGHT = 10  # nodes, up to which polishing comes before trying to remove each
+CUTTING = "cutting to inputs"
 # These change what is computed so much that they hardly ever keep a wrong result, or keep another.
 LEFT_OUT = ("rewiring nodes", "replacing nodes by constants", "turning weights into inputs", "shrinking related sizes")
 
 
-def passes_with_values(settings: Settings, recording: Recording, region: frozenset[str]) -> Passes:
+@dataclass(frozen=True)
+class Rounds:
+    """The passes of each minimization. A fixed point of all of them would try every edit that fails several times."""
+
+    locating: Passes
+    cycle: Passes  # polish once, then fewer nodes; it is repeated while there are fewer
+    hiding: Passes  # for when the time is up
+
+
+def rounds_for(settings: Settings, recording: Recording, region: frozenset[str]) -> Rounds:
     usual = passes_for(settings.keep_names, settings.keep_weights)
 
-    def carrying(passes: Sequence[Pass]) -> tuple[Pass, ...]:
+    def carrying(*passes: Pass) -> tuple[Pass, ...]:
         return tuple(values.carrying_values(one, recording) for one in passes if one.title not in LEFT_OUT)
 
-    hiding = carrying([one for one in usual.polish if one.hides in ("remarks", "names")])
-    locate = (
-        *carrying([one for one in usual.locate if one.title == "sorting the graph"]),
-        *carrying([Pass("trying where it first goes wrong", partial(_keep_region, region))]),
-        *carrying([Pass("fixing the shapes", values.pin_to_values, insight=5, changes_inputs=True)]),
-        *carrying([_while_large(one) for one in usual.locate if one.title != "narrowing the profile"]),
+    locate = carrying(
+        *(one for one in usual.locate if one.title == "sorting the graph"),
+        Pass("trying where it first goes wrong", partial(_keep_region, region)),
+        Pass("fixing the shapes", values.pin_to_values, insight=5, changes_inputs=True),
+        *(_only(_is_large, one) for one in usual.locate if one.title != "narrowing the profile"),
     )
-    polish = (
-        Pass("replacing names and metadata", values.in_one_go(hiding), hides="remarks"),
-        *carrying([Pass("replacing input values", values.replace_all_values, hides="weights")]),
-        *carrying([Pass("replacing input values", values.replace_values, insight=3, hides="weights")]),
-        *carrying(usual.polish),
+    # In a flat graph, removing nodes does all that cutting to inputs would.
+    structure = carrying(*(_only(_has_bodies, one) if one.title == CUTTING else one for one in usual.structure))
+    cosmetic = carrying(*(one for one in usual.polish if one.hides in ("remarks", "names")))
+    first = (
+        Pass("replacing names and metadata", values.in_one_go(cosmetic), hides="remarks"),
+        *carrying(Pass("replacing input values", values.replace_all_values, hides="weights")),
+        *carrying(Pass("replacing input values", values.replace_values, insight=3, hides="weights")),
     )
-    return Passes(locate, carrying(usual.structure), polish, carrying(usual.short_names))
+    polish = (*first, *carrying(*usual.polish))
+    return Rounds(
+        Passes(locate, tuple(_only(_is_loose, one) for one in structure), (), carrying(*usual.short_names)),
+        Passes(polish, structure, (*first, *cosmetic), ()),
+        Passes((), (), polish, ()),
+    )
 
 
 def _keep_region(region: frozenset[str], case: Case, context: Context) -> Edits[str]:
@@ -49,9 +66,20 @@ def _keep_region(region: frozenset[str], case: Case, context: Context) -> Edits[
     return replace(all_at_once(["all"] if present else [], apply, str), describe=None)
 
 
-def _while_large(one: Pass) -> Pass:
+def _is_large(case: Case) -> bool:
+    return case.nodes > LARGE or bool(case.model.functions)
+
+
+def _is_loose(case: Case) -> bool:
+    return case.nodes > TIGHT
+
+
+def _has_bodies(case: Case) -> bool:
+    return len(case.index.sites) > len(case.index.top)
+
+
+def _only(applies: Callable[[Case], bool], one: Pass) -> Pass:
     def edits(case: Case, context: Context) -> Edits[Any]:
-        large = case.nodes > LARGE or case.model.functions
-        return one.edits(case, context) if large else all_at_once([], lambda _: case, str)
+        return one.edits(case, context) if applies(case) else all_at_once([], lambda _: case, str)
 
     return replace(one, edits=edits)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -30,7 +31,7 @@ NOT_IN_A_FLAG = re.compile(r"^$|[,*']")
 def fewest_in_fp32(whole: Whole) -> Remedy | None:
     """As a model with casts where the builder obeys those, and as trtexec's flags where it takes those."""
     casts, flags = _by_casts(whole), _by_flags(whole)
-    make = casts or flags
+    make = casts or (flags if _can_be_named(whole.case, whole.case.index.operations) else None)
     if make is None:
         return None
 
@@ -41,7 +42,12 @@ def fewest_in_fp32(whole: Whole) -> Remedy | None:
     if enough is None:
         return None
     kept, also = fewest(enough, suffices), None
-    if casts and flags and whole.is_right(flags(kept), f"{RULE}-by-flags", len(kept)):
+    if (
+        casts
+        and flags
+        and _can_be_named(whole.case, kept)
+        and whole.is_right(flags(kept), f"{RULE}-by-flags", len(kept))
+    ):
         also = WayOut("layers", f"unchanged, with `{shlex.join(flag_words(flags(kept), PER_LAYER))}` added")
     does = f"keeps {len(kept):,} of {whole.case.nodes:,} nodes in FP32"
     cost = "other inputs may need more nodes in FP32"
@@ -73,12 +79,16 @@ def _by_casts(whole: Whole) -> Callable[[list[int]], Case] | None:
     return lambda kept: with_casts(typed, activations.difference(kept), TensorProto.FLOAT, TensorProto.FLOAT16)
 
 
+def _can_be_named(case: Case, positions: list[int]) -> bool:
+    counts = Counter(node.name for node in case.index.top)
+    names = (case.index.top[at].name for at in positions)
+    return all(counts[name] == 1 and not NOT_IN_A_FLAG.search(name) for name in names)
+
+
 def _by_flags(whole: Whole) -> Callable[[list[int]], Case] | None:
     case = whole.case
-    names = [case.index.top[at].name for at in case.index.operations]
     is_lower = any(flag.name in LOWER_PRECISIONS for flag in case.flags)
-    can_be_named = len(set(names)) == len(names) and not any(map(NOT_IN_A_FLAG.search, names))
-    if not (comparing_of(whole.run).subject.takes_trtexec_flags and is_lower and can_be_named):
+    if not (comparing_of(whole.run).subject.takes_trtexec_flags and is_lower):
         return None
     own = {flag.name: dict(flag.entries) for flag in case.flags}
     others = tuple(flag for flag in case.flags if flag.name not in PER_LAYER)

@@ -5,20 +5,28 @@ from dataclasses import dataclass, replace
 
 from oracles.backends.comparing.subject import Switch
 from oracles.sample import LARGEST_HALF
+from oracles.targets.verdict import Target
 from oracles.targets.wrong_result import WrongResult
+from reducer.graph import values
+from reducer.graph.case import Case
 from reducer.graph.samples import sample_of
 from reducer.graph.tidy import tidied
+from reducer.passes import Passes
+from reducer.passes.values import round_scalars, with_tensors
+from reducer.report import privacy
 from reducer.report.comparison import Compared
-from reducer.report.data import Blame, Report
+from reducer.report.data import NOT_ANONYMOUS, Blame, Report
+from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
 from reducer.stages.compare.cause import Causes
 from reducer.stages.compare.inputs import recording_of
 from reducer.stages.compare.locate import Located, Locator
-from reducer.stages.compare.passes import passes_with_values
+from reducer.stages.compare.passes import Rounds, rounds_for
 from reducer.stages.compare.reproduce import Wrong
 from reducer.stages.load import Loaded
-from reducer.stages.minimize import Minimized, minimize
+from reducer.stages.minimize import OUT_OF_TIME, Minimized, minimize
 from reducer.stages.minimize.watcher import Watcher
+from reducer.stages.terms import Terms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,20 +44,33 @@ def minimize_wrong_result(run: Loaded, wrong: Wrong, watcher: Watcher) -> Diagno
         with suppress(OutOfTime):
             located = Locator(run, tidied(case), target, early).locate()
         target = replace(target, overflows=located.overflow)
-    passes = passes_with_values(run.settings, recording_of(run), located.region)
-    minimized, cause = minimize(case, target, passes, run.runner, terms, watcher), None
+    rounds = rounds_for(run.settings, recording_of(run), located.region)
+    minimized, cause = _shrink(case, target, rounds, run.runner, terms, watcher), None
     with suppress(OutOfTime):
         run.show("finding the switch that cures it", minimized.case)
         causes = Causes(run, minimized.terms)
         switch = causes.find(minimized.case)
-        if not (switch and causes.cures(switch, case)):
-            switch = causes.find(case)
-            if switch and not causes.cures(switch, minimized.case):
-                run.display.note(f"that was another error, so the search starts again: yours is right {switch.words}")
-                pinned = replace(case, sample=replace(sample_of(case), cure=switch.flags))
-                minimized = minimize(pinned, target, passes, run.runner, terms, watcher)
+        switch = (switch and causes.least_that_cures(switch, case)) or causes.find(case)
+        if switch and not causes.cures(switch, minimized.case):
+            run.display.note(f"that was another error, so the search starts again: yours is right {switch.words}")
+            pinned = replace(case, sample=replace(sample_of(case), cure=switch.flags))
+            minimized = _shrink(pinned, target, rounds, run.runner, terms, watcher)
         cause = switch
     return Diagnosed(**vars(minimized), wrong=wrong, located=located, cause=cause)
+
+
+def _shrink(case: Case, target: Target, rounds: Rounds, runner: Runner, terms: Terms, watcher: Watcher) -> Minimized:
+    def go_on(so_far: Minimized, passes: Passes) -> Minimized:
+        found = minimize(so_far.case, so_far.target, passes, runner, replace(so_far.terms, intermittent=False), watcher)
+        others = {failure.id: (failure, example) for failure, example in (*so_far.others, *found.others)}
+        failure = found.failure if len(found.history) > 1 else so_far.failure
+        history, rate = (*so_far.history, *found.history[1:]), found.rate or so_far.rate
+        return replace(found, history=history, failure=failure, rate=rate, others=tuple(others.values()))
+
+    found, nodes = minimize(case, target, rounds.locating, runner, terms, watcher), None
+    while found.case.nodes != nodes and found.reason != OUT_OF_TIME:
+        nodes, found = found.case.nodes, go_on(found, rounds.cycle)
+    return go_on(found, rounds.hiding) if found.reason == OUT_OF_TIME else found
 
 
 def with_comparison(report: Report, found: Diagnosed, run: Loaded) -> Report:
@@ -69,15 +90,27 @@ def with_comparison(report: Report, found: Diagnosed, run: Loaded) -> Report:
         hidden=found.located.hidden,
     )
     needs = tuple(f"is right {line.removeprefix('builds ')}" for line in report.explanation.needs)
-    kept = report.kept
-    if sample.private:
-        names = ", ".join(f"`{name}`" for name in sorted(sample.private))
-        kept += (f"the input values of {names}, which come from your inputs: the error was not seen without them",)
     # The nearest model that is right would need inputs of its own.
     explanation = replace(report.explanation, needs=needs, passing=None)
     if found.cause and compared.cure:
         explanation = replace(explanation, blame=_blame(found.cause, compared))
-    return replace(report, compared=compared, kept=kept, explanation=explanation)
+    return replace(report, compared=compared, kept=_kept(report, found, run), explanation=explanation)
+
+
+def _kept(report: Report, found: Diagnosed, run: Loaded) -> tuple[str, ...]:
+    if report.no_zip == NOT_ANONYMOUS:
+        return ()
+    case, scalars = report.case, round_scalars(report.case)
+    choices = run.settings.keep_names, run.settings.keep_weights, found.terms.keep_io
+    ones = {name: values.filled(one.data_type, one.dims, (1,)) for name, one in scalars.items()}
+    lines = privacy.kept(with_tensors(case, ones), *choices)
+    lines += [line for line in report.kept if line not in privacy.kept(case, *choices)]
+    rows = (
+        ("the one-digit constants", scalars, "they are part of the formula"),
+        ("the input values of", sorted(sample_of(case).private), "the error was not seen with synthetic ones"),
+    )
+    lines += [f"{what} {', '.join(f'`{name}`' for name in names)}: {why}" for what, names, why in rows if names]
+    return tuple(lines)
 
 
 def _blame(cause: Switch, compared: Compared) -> Blame:

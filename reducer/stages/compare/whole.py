@@ -32,7 +32,7 @@ class Whole:
         self._validator = Validator(run.runner.prober, self.case)
 
     def is_right(self, case: Case, rule: str, sites: int) -> bool:
-        self.run.show(f"looking for a fix: {rule}", case)
+        self.run.show(f"looking for a fix: {rule}", self.case)
         outcome = "the model was less valid, and was not run"
         if self._validator.as_valid(case, self.case):
             trials = (self.terms.trial(case, self.run.runner, attempt) for attempt in range(self.terms.repeats))

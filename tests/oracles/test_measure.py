@@ -1,0 +1,72 @@
+import json
+
+import numpy as np
+import pytest
+
+from oracles.comparison import Tolerance
+from oracles.logs.failures import find_failures
+from oracles.measure import measure
+from oracles.observation import Observation
+from oracles.targets.verdict import Verdict
+from oracles.targets.wrong_result import WrongResult, signature_of
+
+TOLERANCE = Tolerance(0.01, 0.01)
+INF, NAN = float("inf"), float("nan")
+
+
+def compared(expected, found):
+    return measure({"y": np.array(expected)}, {"y": np.array(found)}, TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("expected", "found", "kind"),
+    [
+        ([1.0, 100.0], [1.015, 101.0], ""),
+        ([1.0, 100.0], [1.03, 100.0], "values"),
+        ([1.0, 2.0], [9.0, NAN], "non-finite"),
+        ([1.0, 2.0], [[1.0, 2.0]], "shape"),
+        (3.0, [3.0], ""),
+        ([-INF, 1.0], [-INF, 1.0], ""),
+        ([-3.4e38, 1.0], [-65504.0, 1.0], ""),
+        ([-3.4e38, 1.0], [0.0, 1.0], "values"),
+        ([True, False], [True, True], "values"),
+        (["a", "b"], ["a", "c"], "values"),
+        ([], [], ""),
+    ],
+)
+def test_the_kind_of_a_difference(expected, found, kind):
+    assert compared(expected, found).worst.kind == kind
+
+
+def test_the_worst_element_is_the_one_furthest_out_of_tolerance():
+    worst = compared([[1000.0, 0.0], [1.0, 2.0]], [[1020.0, 0.0], [1.5, 2.0]]).worst
+    assert (worst.index, worst.expected, worst.found) == ((1, 0), (1, 2), (1.5, 2))
+    assert (worst.times, worst.largest, worst.wrong) == (25, 20, 2)
+
+
+def test_a_comparison_survives_the_journal():
+    seen = Observation(0, comparison=compared([1e6, 1.0], [INF, 1.0]), optimizers=("A",))
+    assert seen.comparison.worst.overflow
+    assert Observation.from_record(json.loads(json.dumps(seen.to_record()))) == seen
+
+
+@pytest.mark.parametrize(
+    ("expected", "found", "verdict"),
+    [
+        ([1.0], [1.0], Verdict.BUILDS),
+        ([1.0], [1.5], Verdict.WANTED),
+        ([1.0], [1.1], Verdict.OTHER),  # out of tolerance, but under the floor of 10 times
+        ([1e4, 0.0], [1e4, 0.5], Verdict.OTHER),  # the rounding of a large tensor
+        ([1.0], [NAN], Verdict.OTHER),
+    ],
+)
+def test_the_target_holds_the_kind_and_a_floor(expected, found, verdict):
+    target = WrongResult.of(compared([1.0], [3.0]).worst, TOLERANCE, opaque=False)
+    assert target.judge(Observation(0, comparison=compared(expected, found)), ()).verdict is verdict
+
+
+def test_a_wrong_result_has_the_id_that_it_has_in_a_log():
+    (logged,) = find_failures(
+        ["[E]         FAILED | Output: 'y' | Difference exceeds tolerance (rel=1e-05, abs=1e-05)"]
+    )
+    assert signature_of(compared([1.0], [3.0]).worst).id == logged.id
