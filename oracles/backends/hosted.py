@@ -50,4 +50,5 @@ class HostedBackend(ABC):
         if job.argv:  # its output is all that shows how far it got, so that must arrive as it is printed
             env = {"PYTHONUNBUFFERED": "1", **job.env}
             job = replace(job, env=env, landmarks=IN_LOGS, stop_at=request.shortcuts.stop_at)
-        return Observation.from_record(vars(self.pool.run(job, cancel, fresh)))
+        # A command's process has no history anyway, but a task's is a fork of the host.
+        return Observation.from_record(vars(self.pool.run(job, cancel, fresh and not job.argv)))

@@ -23,6 +23,7 @@ from reducer.passes import (
     sizes,
     suspects,
     tidy,
+    together,
     unused,
     weights,
 )
@@ -37,8 +38,11 @@ LOCATE = (
     Pass("sorting the graph", tidy.tidy, insight=5),
     Pass("trying the suspects", suspects.around_suspects),
     Pass("inlining functions", functions.inline_functions, insight=4),
+    Pass("trying the first of each block", suspects.first_blocks),
     Pass("bisecting", bisect.halves),
     Pass("narrowing the profile", dynamic.narrow_while_large, lessens_work=True, changes_inputs=True),
+    Pass("folding constants", fold.fold_all_constants),
+    Pass("bypassing nodes", bypass.skip_stretches),
     Pass("finding the needed nodes", bisect.needed_nodes),
 )
 
@@ -98,13 +102,25 @@ class Passes:
     locate: tuple[Pass, ...] = LOCATE
     structure: tuple[Pass, ...] = STRUCTURE
     polish: tuple[Pass, ...] = POLISH
+    batches: tuple[Pass, ...] = ()  # which try much of `polish` in one build
     short_names: tuple[Pass, ...] = (SHORT_NAMES,)
 
 
 def passes_for(keep_names: bool = False, keep_weights: bool = False) -> Passes:
     opted_out = {"names": keep_names, "weights": keep_weights}
     polish = tuple(one for one in POLISH if not opted_out.get(one.hides))
-    return Passes(polish=polish, short_names=() if keep_names else (SHORT_NAMES,))
+    return Passes(polish=polish, batches=_batches(polish), short_names=() if keep_names else (SHORT_NAMES,))
+
+
+def _batches(polish: tuple[Pass, ...]) -> tuple[Pass, ...]:
+    def of(*functions: object) -> list[Pass]:
+        return [one for one in polish if one.edits in functions]
+
+    harmless = [one for one in polish if one.hides == "remarks"]
+    simpler = of(operands.drop_operands, attributes.drop_attributes)
+    smaller = of(sizes.shrink_everything, sizes.shrink_equal_sizes, weights.weights_to_ones)
+    batches = together.together([*harmless, *simpler, *smaller], [*harmless, *smaller], harmless)
+    return (*of(dynamic.make_static), Pass("polishing", batches, lessens_work=True))
 
 
 LOCATING = Passes(polish=())

@@ -1,12 +1,16 @@
 """Let a node's readers read an earlier tensor instead."""
 
+from dataclasses import replace
+
 from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.draft import Draft
 from reducer.graph.facts import Facts
 from reducer.passes.context import Context, operations, title_at, used_outputs
-from reducer.search.edits import Edits, grouped, in_halves
+from reducer.search import orders
+from reducer.search.edits import NO_EDITS, Edits, grouped, in_halves
 
+MANY = 32  # nodes
 Detour = tuple[int, tuple[tuple[str, str], ...]]  # a node, and the source for each of its outputs
 
 
@@ -37,6 +41,15 @@ def skip_nodes(case: Case, context: Context) -> Edits[Detour]:
     return in_halves(
         detours, lambda chosen: _apply(case, facts, chosen), lambda one: f"without {title_at(case, one[0])}"
     )
+
+
+def skip_stretches(case: Case, context: Context) -> Edits[Detour]:
+    """Halves and quarters only. Most of a real model merely carries a tensor from one needed node to the next."""
+    if case.nodes <= MANY:
+        return NO_EDITS
+    edits = skip_nodes(case, context)
+    count = len(edits.targets)
+    return replace(edits, order=lambda: orders.halving(count, (count + 1) // 2, last=(count + 3) // 4))
 
 
 def rewire_nodes(case: Case, context: Context) -> Edits[Detour]:

@@ -23,6 +23,7 @@ class Context:
     store: Store
     failure: Signature  # its message holds hints
     keep_io: bool = False
+    hints: tuple[str, ...] = ()  # further names of nodes or tensors near the failure
 
     def facts(self, case: Case, deep: bool = False, within: Collection[int] | None = None) -> Facts:
         return facts_of(case, self.prober, deep) if within is None else Facts(case, self.prober, within)

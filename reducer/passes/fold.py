@@ -1,11 +1,14 @@
 """Replace nodes by the values that they were seen to make."""
 
+from dataclasses import replace
+
 from onnx import helper
 
 from reducer.graph.case import Case
 from reducer.graph.draft import Draft
 from reducer.passes.context import Context, operations, title_at, used_outputs
-from reducer.search.edits import Edits, all_at_once, in_halves
+from reducer.search import orders
+from reducer.search.edits import FEW, NO_EDITS, Edits, all_at_once, in_halves
 
 
 def _apply(case: Case, context: Context, chosen: list[int]) -> Case:
@@ -36,6 +39,14 @@ def fold_constants(case: Case, context: Context) -> Edits[int]:
         lambda chosen: _apply(case, context, chosen),
         lambda at: f"once {title_at(case, at)} is folded",
     )
+
+
+def fold_all_constants(case: Case, context: Context) -> Edits[int]:
+    """One try, which leaves far fewer nodes to search once shapes are static."""
+    if case.shapes or case.nodes <= FEW:
+        return NO_EDITS
+    edits = fold_constants(case, context)
+    return replace(edits, order=lambda: orders.only_all(len(edits.targets)))
 
 
 def freeze_nodes(case: Case, context: Context) -> Edits[int]:

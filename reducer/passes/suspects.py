@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from functools import cache
+from itertools import islice
 
 from oracles.logs.signature import Signature
 from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.cut import extract, with_computations
 from reducer.graph.facts import Facts
+from reducer.graph.index import layers
 from reducer.passes.context import Context
 from reducer.search import orders
 from reducer.search.edits import Edits
@@ -44,6 +46,8 @@ EVERYDAY = {
     "less",
 }
 RADII = (0, 1, 3, 8)
+BLOCK_RADIUS = 4
+MANY = 200  # nodes
 RARE = 2  # an operator used this seldom has had the least testing in this model
 
 
@@ -63,6 +67,12 @@ def _named(case: Case, failure: Signature) -> list[int]:
         if any(node.name in telling or not telling.isdisjoint(node.output) for node in inner):
             found.append(at)
     return found or [at for at in index.operations if not telling.isdisjoint(index.reads[at])]
+
+
+def _hinted(case: Case, hints: tuple[str, ...]) -> list[int]:
+    """Hints are in the user's names, which the case may no longer have."""
+    origins = ((at, case.provenance.origin(case.index.top[at])) for at in (case.index.operations if hints else ()))
+    return [at for at, origin in origins if origin and (origin.name in hints or origin.output in hints)]
 
 
 def _of_mentioned_kind(case: Case, failure: Signature) -> list[int]:
@@ -92,11 +102,28 @@ def _regions(case: Case, seeds: list[int]) -> list[frozenset[int]]:
     return found
 
 
+def first_blocks(case: Case, context: Context) -> Edits[frozenset[int]]:
+    """Models repeat their blocks, so whatever fails is likely to be in the first of each kind."""
+    index, kinds = case.index, dict[object, int]()
+    for at in index.operations:
+        node = index.top[at]
+        settings = tuple(one.SerializeToString() for one in node.attribute)
+        kinds.setdefault((node.op_type, settings, tuple(index.top[one].op_type for one in index.parents[at])), at)
+    near = {at for layer in islice(layers(index.upstream, kinds.values()), BLOCK_RADIUS + 1) for at in layer}
+    region = frozenset(with_computations(case, near.intersection(index.operations)))
+    worth_a_build = len(index.operations) > MANY and len(region) <= len(index.operations) // 3
+
+    def apply(chosen: list[frozenset[int]]) -> Case:
+        return extract(case, region, context.facts(case, within=region))
+
+    return Edits([region] if worth_a_build else [], apply, lambda: orders.first_of(1), odds=0.5)
+
+
 def around_suspects(case: Case, context: Context) -> Edits[frozenset[int]]:
     index, failure = case.index, context.failure
     operations = set(index.operations)
     named = _named(case, failure)
-    seeds = named or _of_mentioned_kind(case, failure) or _unusual(case)
+    seeds = named or _of_mentioned_kind(case, failure) or _hinted(case, context.hints) or _unusual(case)
     regions = [region & operations for region in _regions(case, seeds)] if seeds else []
     regions = [region for region in dict.fromkeys(regions) if 0 < len(region) <= len(operations) // 2]
     if named:

@@ -19,7 +19,7 @@ from reducer.runner.journal import Journal
 
 MEMORY = 5 << 29
 MOST_PROBERS = 4
-LOOP_SECONDS = 0.5
+LOOP_SECONDS = 0.1
 MOST_WORK = 2e8  # elements computed at one point of the profile
 
 

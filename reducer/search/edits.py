@@ -19,6 +19,9 @@ class Edits(Generic[T]):
     odds: float = 0.2  # that a try is accepted, which guides building ahead
 
 
+NO_EDITS: Edits[Any] = Edits((), lambda _: None, lambda: orders.first_of(0))
+
+
 def in_halves(targets: Sequence[T], apply: Callable[[list[T]], Any], describe: Callable[[T], str]) -> Edits[T]:
     """For edits of which many will lose the failure: halves first, or one at a time if they are few."""
     first = 1 if len(targets) <= FEW else (len(targets) + 1) // 2

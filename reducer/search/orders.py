@@ -5,6 +5,7 @@ yields holds all that was accepted before, and the same answers always lead to t
 """
 
 from collections.abc import Callable, Generator, Sequence
+from typing import Any
 
 Search = Generator[Sequence[int], bool, None]
 SMALLEST_WINDOW = 4
@@ -15,8 +16,8 @@ MOST_NEEDED = 4
 FAR = 256
 
 
-def halving(count: int, first: int) -> Search:
-    """One pass of ddmin: chunks of `first`, then of half that, down to single positions."""
+def halving(count: int, first: int, last: int = 1) -> Search:
+    """One pass of ddmin: chunks of `first`, then of half that, down to chunks of `last`."""
     done: list[int] = []
     left, size = list(range(count)), max(1, first)
     while left:
@@ -24,7 +25,7 @@ def halving(count: int, first: int) -> Search:
         for start in range(0, len(left), size):
             chunk = left[start : start + size]
             (done if (yield done + chunk) else refused).extend(chunk)
-        if size == 1:
+        if size <= last:
             return
         left, size = refused, (min(size, len(refused)) + 1) // 2
 
@@ -103,5 +104,17 @@ def essentials(count: int, nearest_first: Callable[[list[int], list[int]], list[
         pool = nearest_first(needed, pool[: high - 1])
 
 
+def only_all(count: int) -> Search:
+    yield range(count)
+
+
 def first_of(count: int) -> Search:
     return alternatives([count])
+
+
+def send(generator: Generator[Any, bool, None], answer: bool) -> Any:
+    """The next question; None when there is none."""
+    try:
+        return generator.send(answer)
+    except StopIteration:
+        return None

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, Generic, Protocol, TypeVar
 
 from reducer.search.edits import Edits
+from reducer.search.orders import send
 
 C = TypeVar("C", bound=Hashable)  # a candidate
 P = TypeVar("P", bound=Hashable)  # a pass
@@ -85,10 +86,3 @@ class Schedule(Generic[C, P]):
 
     def _make(self, base: C, kind: P, chosen: tuple[int, ...]) -> C | None:
         return self.space.make(base, kind, self._edits(base, kind), chosen)
-
-
-def send(generator: Generator[Any, bool, None], answer: bool) -> Any:
-    try:
-        return generator.send(answer)
-    except StopIteration:
-        return None

@@ -12,12 +12,15 @@ from reducer.graph.case import Case
 from reducer.graph.start import NO_VALUES, with_parsed_types
 from reducer.runner.trial import OutOfTime
 from reducer.stages.control import check_command, check_machine
+from reducer.stages.hints import hints_from_log
 from reducer.stages.load import Loaded
 from reducer.stages.shortcuts import with_shortcuts
 from reducer.stages.terms import Terms
 
 TRIES = 8  # in case the failure is intermittent
 TRY_SECONDS = 5  # ... for as long as that is cheap
+# An error that the Python API returns seldom comes and goes, and the confirmation and the report build it thrice more.
+SAMPLES = {"parse": 0, "build": 1}
 RESERVED_BUILDS = 12  # of a budget, for replacing names and weights
 
 
@@ -51,6 +54,7 @@ def reproduce(run: Loaded) -> Failing:
     if check_command(case, target, terms, runner):
         run.display.note("the program needs the model's own inputs and outputs, so they are kept")
         terms = replace(terms, keep_io=True)
+    terms = replace(terms, hints=hints_from_log(request, case, target.signature, seen, terms, runner))
     return Failing(case, target, seen, terms)
 
 
@@ -81,6 +85,7 @@ def first_terms(run: Loaded, seen: Observation, tries: int) -> Terms:
         keep_io=run.settings.keep_io,
         repeats=run.settings.repeat or 1,
         intermittent=tries > 1,
+        samples=SAMPLES.get(seen.stage, Terms.samples) if (seen.status or 0) > 0 else Terms.samples,
         deadline=run.clock.deadline,
         reserve=budget / 2 if run.settings.fix else reserve,  # the search for a fix gets the other half
     )

@@ -1,8 +1,9 @@
 """The terms on which a failure's candidates are built."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oracles.request import Shortcuts
+from oracles.targets.verdict import Target, Verdict
 from reducer.graph.case import Case
 from reducer.runner.runner import Runner
 from reducer.runner.trial import Trial
@@ -16,6 +17,9 @@ class Terms:
     samples: int = 6  # further builds of the best case that must all fail, to show that it always does
     shortcuts: Shortcuts = Shortcuts()
     build_only: bool = False  # the failure comes before the engine runs
+    samples: int = 6  # builds of the result that must all fail for the failure to count as reliable
+    hints: tuple[str, ...] = ()  # nodes that the builder's verbose log named just before the failure
+    rehearsing: bool = False  # a candidate must show the failure in repro.py too
     deadline: float | None = None
     reserve: float = 0.0  # seconds before the deadline that are kept for replacing names and weights
 
@@ -27,3 +31,10 @@ class Terms:
     def whole_trial(self, case: Case, runner: Runner, attempt: int = 0) -> Trial:
         """The only kind that can show that a case builds, or that it has some later failure."""
         return Trial(case, runner.limits.usual(case.nodes), attempt, Shortcuts(), self.build_only, self.deadline)
+
+
+def shows_in_script(case: Case, target: Target, terms: Terms, runner: Runner) -> bool:
+    """A builder that reads memory which it never wrote can fail in one way in our worker, and in another elsewhere."""
+    request = replace(runner.request(case, runner.limits.usual(case.nodes)), build_only=terms.build_only)
+    runs = (runner.rehearse(runner.recipe(request), request) for _ in range(terms.repeats))
+    return any(target.judge(seen, case.names).verdict is Verdict.WANTED for seen in runs)

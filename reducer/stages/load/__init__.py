@@ -1,7 +1,9 @@
 """From what the user gave to the first case, a runner and an output folder."""
 
 import hashlib
+import importlib
 import os
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -97,6 +99,7 @@ def _load(model: Any, settings: Settings, display: Display, clock: Clock, stack:
     runner = Runner(backend, output.store, journal, prober, settings.timeout, bool(source.files), releases)
     stack.callback(runner.close)
     output.adopt_weights(proto, source.folder)
+    threading.Thread(target=_import_ahead).start()
     original = first_case(proto, profiles, flags)
     named = [Path(path) for path in map(path_in, words) if os.path.exists(path)]
     private = (output.path, source.folder, *(path.absolute() for path in (*inputs, *named)))
@@ -110,6 +113,12 @@ def _feeds(settings: Settings, case: Case) -> tuple[Feed, ...]:
     if case.has_profile:
         check_within(feeds, [profile.shapes for profile in case.profiles])
     return feeds
+
+
+def _import_ahead() -> None:
+    """What later stages import, while this one waits for the original's build."""
+    for module in ("networkx", "jinja2"):
+        importlib.import_module(module)
 
 
 def _output_path(call: Invocation, settings: Settings) -> Path | None:

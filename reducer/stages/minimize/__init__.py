@@ -15,7 +15,6 @@ from reducer.stages.minimize.watcher import Watcher
 from reducer.stages.terms import Terms
 
 WORTH_DOUBTING = 16  # nodes left after locating
-NEARLY_DONE = 3  # nodes; polishing first then saves trying every removal twice
 OUT_OF_TIME = "the budget ran out"
 
 
@@ -68,19 +67,18 @@ def _descend(descent: Descent, doubts: Doubts, passes: Passes) -> None:
     if descent.target.signature.cut:
         descent.search(passes.short_names, repeat=False)
     while True:
-        descent.search(passes.locate, repeat=False)
+        descent.search(passes.locate, repeat=False, in_haste=True)
         if not doubts.still_hangs() or _learns_to_keep_io(descent):
             continue
         if descent.best.nodes > WORTH_DOUBTING and not doubts.fails_reliably():
             continue
+        descent.search(passes.structure, repeat=True, in_haste=True)
         if not passes.polish:
-            descent.search(passes.structure, repeat=True)
             return
-        everything = [*passes.polish, *passes.structure]
-        if descent.best.nodes > NEARLY_DONE:
-            descent.search(passes.structure, repeat=True)
-        else:  # names go last, so that they are numbered for the nodes that stay
-            everything.sort(key=lambda one: one.hides == "names")
+        descent.search(passes.batches, repeat=False)
+        # Names go last, so that they are numbered for the nodes that stay.
+        everything = sorted([*passes.polish, *passes.structure], key=lambda one: one.hides == "names")
+        descent.search(everything, repeat=True, in_haste=True)
         descent.search(everything, repeat=True)
         if _learns_to_keep_io(descent):
             continue

@@ -18,9 +18,14 @@ GUESS_WEIGHT = 2  # verdicts that a pass's own odds are worth
 
 class Forecast:
     def __init__(
-        self, runner: Runner, trial_of: Callable[[Step], Trial], is_wanted: Callable[[Step, Observation], bool]
+        self,
+        runner: Runner,
+        trial_of: Callable[[Step], Trial],
+        is_wanted: Callable[[Step, Observation], bool],
+        foregone: Callable[[Step], object],
     ) -> None:
         self.runner, self.trial_of, self.is_wanted = runner, trial_of, is_wanted
+        self.foregone = foregone
         self.answers: defaultdict[Pass, list[bool]] = defaultdict(list)
 
     def odds(self, step: Step) -> float:
@@ -50,7 +55,9 @@ class Forecast:
             if (ahead := schedule.after(before, accepted)) is None:
                 continue
             trial = self.trial_of(ahead)
-            if runner.is_settled(trial):
+            if self.foregone(ahead):
+                foresee(-negated_chance, ahead, False)
+            elif runner.is_settled(trial):
                 seen = runner.peek(trial)
                 foresee(-negated_chance, ahead, seen is not None and self.is_wanted(ahead, seen))
             else:

@@ -8,18 +8,22 @@ from oracles.errors import MachineError
 from oracles.observation import Observation
 from oracles.targets.failures import machine_fault
 from oracles.targets.verdict import Judgement, Target, Verdict
+from reducer.graph import names
 from reducer.graph.case import Case
+from reducer.graph.probe import SMALL_GRAPH
 from reducer.graph.validate import Validator
 from reducer.passes.context import Context, Pass
 from reducer.report.display import Tried
 from reducer.runner.runner import Runner
 from reducer.runner.trial import Trial
-from reducer.search.schedule import Round, send
+from reducer.search.orders import send
+from reducer.search.schedule import Round
 from reducer.stages.minimize.ahead import Forecast
 from reducer.stages.minimize.findings import Findings
+from reducer.stages.minimize.hunches import Hunches
 from reducer.stages.minimize.space import CaseSpace, Schedule, Step
 from reducer.stages.minimize.watcher import Watcher
-from reducer.stages.terms import Terms
+from reducer.stages.terms import Terms, shows_in_script
 
 
 class Descent:
@@ -33,16 +37,21 @@ class Descent:
         self.validator = Validator(runner.prober, start)
         self.hang = target.signature.kind == "hang"
         self.shortest_hang = 1.0  # seconds that a candidate must last to be taken for a hang
-        self._forecast = Forecast(runner, self._trial, self._is_wanted)
+        self._hunches = Hunches()
+        self._in_haste = False
+        self._forecast = Forecast(runner, self._trial, self._is_wanted, self._foregone)
 
     @property
     def best(self) -> Case:
         return self.history[-1]
 
-    def search(self, passes: Sequence[Pass], repeat: bool) -> None:
-        """Run these passes once, or until none changes anything."""
+    def search(self, passes: Sequence[Pass], repeat: bool, in_haste: bool = False) -> None:
+        """Run these passes once, or until none changes anything. In haste, skip what will very likely be refused."""
+        self._in_haste = in_haste
         runner, jobs = self.runner, self.runner.traits.jobs
-        space = CaseSpace(Context(runner.prober, runner.store, self.failure, self.terms.keep_io), self.watcher)
+        space = CaseSpace(
+            Context(runner.prober, runner.store, self.failure, self.terms.keep_io, self.terms.hints), self.watcher
+        )
         schedule = Schedule(space, passes, repeat, remember=2 if jobs == 1 else 64 * jobs)
         self.findings.forget_edits()
         steps = schedule.steps(Round(self.best))
@@ -76,6 +85,10 @@ class Descent:
 
     def _decide(self, step: Step, schedule: Schedule) -> tuple[bool, str]:
         """Whether the step is accepted, and the verdict in words."""
+        if foregone := self._foregone(step):
+            if not self._in_haste:
+                self.findings.record(step, foregone, whole=False)
+            return False, "foregone, not built"
         for attempt in range(self.terms.repeats):
             trial = self._trial(step, attempt)
             seen = self.runner.observe(trial, lambda trial=trial: self._forecast.build_ahead(step, trial, schedule))  # type: ignore[misc]
@@ -86,6 +99,9 @@ class Descent:
                 break
         if verdict is Verdict.WANTED and not step.kind.cosmetic and not self.validator.accepts(step.case, step.parent):
             return False, "same failure, but unsound"
+        if verdict is Verdict.WANTED and self.terms.rehearsing and not self._shows_in_script(step.case):
+            return False, "same failure, but not in repro.py"
+        self._hunches.learn(step.case, step.parent, judgement)
         self.findings.record(step, judgement, whole=not (trial.shortcuts.lowest_level or trial.shortcuts.timing_cache))
         if verdict is not Verdict.WANTED or failure is None:
             return False, verdict.value
@@ -97,11 +113,29 @@ class Descent:
                 earlier.forget()
         return True, verdict.value
 
+    def _foregone(self, step: Step) -> Judgement | None:
+        """The refusal that a build would bring, if earlier builds tell."""
+        removes_nodes = step.case.nodes < step.parent.nodes
+        if self._in_haste and removes_nodes and self._hunches.is_part_of_a_passing_case(step.case):
+            return Judgement(Verdict.PAST)
+        if step.parent.nodes <= SMALL_GRAPH and not (self.runner.traits.opaque and step.parent.remember(_has_names)):
+            return self._hunches.refusal_under_other_names(step.case)
+        return None
+
+    def forget_hunches(self) -> None:
+        """For when earlier verdicts can no longer be trusted."""
+        self._hunches = Hunches()
+
+    def _shows_in_script(self, case: Case) -> bool:
+        return shows_in_script(case, self.target, self.terms, self.runner)
+
     def _is_wanted(self, step: Step, seen: Observation) -> bool:
         return self.judge(seen, step.case).verdict is Verdict.WANTED
 
     def _trial(self, step: Step, attempt: int = 0) -> Trial:
         test = self.validator.as_valid if step.kind.cosmetic else self.validator.worth_building
+        if step.kind.changes_inputs:  # which often unsettles only the larger points
+            test = self.validator.accepts if step.case.nodes <= SMALL_GRAPH else test
         trial = replace(
             self.terms.trial(step.case, self.runner, attempt), admitted=lambda: test(step.case, step.parent)
         )
@@ -120,3 +154,7 @@ class Descent:
             if fault := machine_fault(again, opaque):
                 raise MachineError(f"the machine keeps failing: {fault}")
         return seen
+
+
+def _has_names(case: Case) -> bool:
+    return bool(names.private_names(case.model))

@@ -41,6 +41,7 @@ class Doubts:
         cautious = max(hits - 2, 1) / RATE_SAMPLES
         enough = min(MOST_REPEATS, math.ceil(math.log(MISS_CHANCE) / math.log(1 - cautious)))
         descent.terms = replace(descent.terms, repeats=max(descent.terms.repeats, enough))
+        descent.forget_hunches()
 
     def still_hangs(self) -> bool:
         """If an accepted case was only slow, go back to before it."""
@@ -78,6 +79,7 @@ class Doubts:
         if not misled and self._cures_hold():
             return True
         descent.terms = replace(descent.terms, shortcuts=Shortcuts())
+        descent.forget_hunches()
         return False
 
     def _fails_wholly(self, case: Case) -> bool:

@@ -10,7 +10,7 @@ from reducer.graph.interface import with_interface_of
 from reducer.graph.measures import is_smaller
 from reducer.passes.context import Context, Pass
 from reducer.search import schedule
-from reducer.search.edits import Edits, all_at_once
+from reducer.search.edits import NO_EDITS, Edits
 from reducer.stages.minimize.watcher import Watcher
 
 Step = schedule.Step[Case, Pass]
@@ -26,7 +26,7 @@ class CaseSpace:
         if not (self.context.keep_io and kind.changes_inputs):
             with self._contained(kind):
                 return kind.edits(base, self.context)
-        return all_at_once([], lambda _: base, str)
+        return NO_EDITS
 
     def make(self, base: Case, kind: Pass, edits: Edits[Any], chosen: Sequence[int]) -> Case | None:
         with self._contained(kind):
