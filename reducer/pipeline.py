@@ -22,6 +22,7 @@ from reducer.stages.minimize import Minimized, minimize
 from reducer.stages.recorder import Recorder, stamped
 from reducer.stages.rehearse import rehearse
 from reducer.stages.reproduce import Failing, reproduce
+from reducer.stages.retry import warier
 
 
 def run_pipeline(model: Any, settings: Settings, display: Display, started: float) -> Result:
@@ -59,8 +60,10 @@ def reduce_failure(run: Loaded, failing: Failing | Wrong, subfolder: str = "") -
         confirmed = confirm(minimized, runner)
         run.show("writing the report", confirmed.case)
         scrub = Scrubber(run.private_paths, run.original.names, confirmed.case.names)
-        explanation = explain(confirmed, minimized, runner, scrub)
         repro = None if why_no_zip(confirmed) else rehearse(confirmed, minimized, runner, scrub)
+        if again := warier(failing, repro, runner):
+            return reduce_failure(run, again, subfolder)
+        explanation = explain(confirmed, minimized, runner, scrub)
         report = compose(recorder.report, minimized, confirmed, explanation, repro, settings)
         if isinstance(minimized, Diagnosed):
             report = with_comparison(report, minimized, run)

@@ -16,3 +16,35 @@ def model(tmp_path):
     from tests.support import failing_model, saved
 
     return saved(failing_model(), tmp_path)
+
+
+@pytest.fixture(scope="session")
+def prober(tmp_path_factory):
+    from reducer.graph.weights import Store
+    from reducer.runner.journal import Journal
+    from reducer.runner.probing import RuntimeProber
+
+    folder = tmp_path_factory.mktemp("prober")
+    opened = RuntimeProber(1, Store(folder), Journal(folder / "journal", ""))
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def runner_of(tmp_path, prober):
+    """Makes a runner for a backend or a predicate, with a journal that is never written."""
+    from oracles.backends.function import FunctionBackend
+    from reducer.graph.weights import Store
+    from reducer.runner.journal import Journal
+    from reducer.runner.runner import Runner
+
+    made = []
+
+    def make(backend, **options):
+        backend = FunctionBackend(backend, 1) if callable(backend) else backend
+        made.append(Runner(backend, Store(tmp_path / "store"), Journal(tmp_path / "journal", ""), prober, **options))
+        return made[-1]
+
+    yield make
+    for runner in made:
+        runner.close()

@@ -13,7 +13,9 @@ import pytest
 from onnx import TensorProto, helper
 
 from oracles.hosting.job import Job
+from oracles.profile import Range
 from reducer.graph import walk
+from reducer.graph.start import first_case, fit_profile
 
 ROOT = Path(__file__).parents[1]
 STANDINS = ROOT / "tests" / "standins"
@@ -114,3 +116,10 @@ def assert_sound(model, settings):
             )
             feeds[value.name] = [array, array] if value.type.HasField("sequence_type") else array
         session.run(None, feeds)
+
+
+def case_of(model, *typed, flags=()):
+    """The first case of a model, or of ONNX text, under profiles given as {input: (min, opt, max)}."""
+    model = parse(model) if isinstance(model, str) else model
+    profiles = [{name: Range(*span) for name, span in one.items()} for one in typed or [{}]]
+    return first_case(model, tuple(fit_profile(model, one, lambda _: None) for one in profiles), flags)

@@ -23,6 +23,9 @@ except ImportError:
     raise UsageError("--scheduler needs Dask: install this package with its `dask` extra") from None
 
 
+CONNECT_SECONDS = 15
+
+
 class _Tenant:
     """What one slot keeps on its worker. It leaves when its lease, a task's result, is released."""
 
@@ -86,7 +89,7 @@ class Cluster:
 
     def __init__(self, address: str, setup: HostSetup) -> None:
         try:
-            self.client = distributed.Client(address, timeout=15, set_as_default=False)
+            self.client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:  # Dask reports a dead or mistyped address in many ways
             raise MachineError(f"cannot reach the Dask scheduler at {address}: {error}") from None
         self.setup = setup

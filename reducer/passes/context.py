@@ -41,6 +41,7 @@ class Pass:
     hides: Literal["names", "weights", "remarks", ""] = ""  # what it keeps out of the report
     cosmetic: bool = False  # it cannot change what the model computes, so the result need not be run
     lessens_work: bool = False  # it can turn a hang into a build that is merely slow
+    last_resort: bool = False  # seldom accepted, so it waits until the others have nothing left
     changes_inputs: bool = False  # it does nothing else, so it has no place when the inputs must stay
 
 

@@ -21,6 +21,7 @@ VERDICTS = {
     "profile": "a mistake in the profile",
     "unknown": "not known",
 }
+MISSED = "it did NOT show this failure"
 
 
 class Moment(NamedTuple):
@@ -88,6 +89,10 @@ class Repro:
     log: str = ""
     shown: str = ""  # what running repro.py showed
     of_own_program: bool = False
+
+    @property
+    def missed(self) -> bool:
+        return self.shown.startswith(MISSED)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from oracles.backends.backend import Recipe
 from oracles.request import Request
 from oracles.targets.verdict import Verdict
 from reducer.report.bundle import with_heading
-from reducer.report.data import Repro
+from reducer.report.data import MISSED, Repro
 from reducer.report.privacy import Scrubber
 from reducer.runner.runner import Runner
 from reducer.stages.confirm import Confirmed
@@ -44,4 +44,4 @@ def _run_script(recipe: Recipe, request: Request, minimized: Minimized, runner: 
         verdict, failure = minimized.target.judge(seen, minimized.case.names)
         if verdict is Verdict.WANTED:
             return "it showed this failure" + (f" (no end within {request.timeout:g} s)" if seen.timed_out else "")
-    return "it did NOT show this failure: " + (f"`{failure.message}`" if failure else "the model built")
+    return f"{MISSED}: " + (f"`{failure.message}`" if failure else "the model built")

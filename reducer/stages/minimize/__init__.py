@@ -15,6 +15,7 @@ from reducer.stages.minimize.watcher import Watcher
 from reducer.stages.terms import Terms
 
 WORTH_DOUBTING = 16  # nodes left after locating
+NEARLY_DONE = 12  # nodes; polishing then makes the remaining builds and checks cheap
 OUT_OF_TIME = "the budget ran out"
 
 
@@ -72,7 +73,9 @@ def _descend(descent: Descent, doubts: Doubts, passes: Passes) -> None:
             continue
         if descent.best.nodes > WORTH_DOUBTING and not doubts.fails_reliably():
             continue
-        descent.search(passes.structure, repeat=True, in_haste=True)
+        descent.search([one for one in passes.structure if not one.last_resort], repeat=True, in_haste=True)
+        if descent.best.nodes > NEARLY_DONE or not passes.polish:
+            descent.search(passes.structure, repeat=True, in_haste=True)
         if not passes.polish:
             return
         descent.search(passes.batches, repeat=False)

@@ -115,11 +115,12 @@ class Descent:
 
     def _foregone(self, step: Step) -> Judgement | None:
         """The refusal that a build would bring, if earlier builds tell."""
-        removes_nodes = step.case.nodes < step.parent.nodes
-        if self._in_haste and removes_nodes and self._hunches.is_part_of_a_passing_case(step.case):
+        case, hunches = step.case, self._hunches
+        on_a_hunch = self._in_haste and case.nodes < step.parent.nodes
+        if on_a_hunch and (hunches.is_part_of_a_passing_case(case) or hunches.was_refused_before(case, step.parent)):
             return Judgement(Verdict.PAST)
         if step.parent.nodes <= SMALL_GRAPH and not (self.runner.traits.opaque and step.parent.remember(_has_names)):
-            return self._hunches.refusal_under_other_names(step.case)
+            return hunches.refusal_under_other_names(case)
         return None
 
     def forget_hunches(self) -> None:

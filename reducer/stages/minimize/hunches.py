@@ -17,6 +17,7 @@ LARGEST = 5000  # nodes of a case whose parts are remembered
 class Hunches:
     def __init__(self) -> None:
         self._passed: deque[frozenset[Hashable]] = deque(maxlen=REMEMBERED)
+        self._changes: set[frozenset[Hashable]] = set()
         self._refused: dict[str, Judgement] = {}
 
     def learn(self, case: Case, parent: Case, judgement: Judgement) -> None:
@@ -24,8 +25,14 @@ class Hunches:
             return
         if case.nodes <= SMALL_GRAPH:
             self._refused[case.remember(_nameless)] = judgement
+        if case.nodes < parent.nodes <= SMALL_GRAPH:
+            self._changes.add(_change(case, parent))
         if judgement.verdict is not Verdict.OTHER and case.nodes < min(parent.nodes, LARGEST):
             self._passed.append(case.remember(_parts))
+
+    def was_refused_before(self, case: Case, parent: Case) -> bool:
+        """Whether the same edit was refused when the parent was still larger."""
+        return parent.nodes <= SMALL_GRAPH and _change(case, parent) in self._changes
 
     def is_part_of_a_passing_case(self, case: Case) -> bool:
         """Then it very likely passes too. That is no proof, so the last round builds it all the same."""
@@ -37,6 +44,10 @@ class Hunches:
     def refusal_under_other_names(self, case: Case) -> Judgement | None:
         """This one is a proof, once names are known not to matter."""
         return self._refused.get(case.remember(_nameless)) if case.nodes <= SMALL_GRAPH else None
+
+
+def _change(case: Case, parent: Case) -> frozenset[Hashable]:
+    return frozenset(case.remember(_parts) ^ parent.remember(_parts))
 
 
 def _parts(case: Case) -> frozenset[Hashable]:

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from oracles.errors import Cancelled, MachineError
-from oracles.hosting.job import HostSetup
+from oracles.hosting.job import HostSetup, Job
 from oracles.hosting.placement import Placement
 from oracles.request import Weights
 from tests.support import STANDINS, chain, cli, operators, report, saved, source_job, wait_until
@@ -94,3 +94,19 @@ def test_python_3_6_with_only_tensorrt(tmp_path):
     assert operators(onnx.load(tmp_path / "out" / "model.onnx")) == ["Tanh"]
     assert (said["flags"], said["repro"]) == (["--int8"], "it showed this failure")
     assert "**Python Version**: 3.6" in (tmp_path / "out" / "report.md").read_text()
+
+
+def test_a_descendant_in_a_session_of_its_own_is_killed_too(tmp_path):
+    line = (
+        f"setsid sh -c 'echo $$ > {tmp_path}/pid; exec sleep 99' & while [ ! -s {tmp_path}/pid ]; do sleep 0.01; done"
+    )
+    with pool() as hosts:
+        assert hosts.run(Job(argv=("sh", "-c", line))).status == 0
+        assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+
+
+def test_a_relative_search_path_still_holds_in_a_trials_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", "release")
+    with pool() as hosts:
+        assert hosts.run(Job(argv=("sh", "-c", "echo $PYTHONPATH"))).output == f"{tmp_path}/release\n"

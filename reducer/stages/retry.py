@@ -1,0 +1,17 @@
+"""A result that its own repro.py does not show is no repro. The search is then made again, more warily."""
+
+from dataclasses import replace
+
+from reducer.report.data import Repro
+from reducer.runner.runner import Runner
+from reducer.stages.reproduce import Failing
+from reducer.stages.terms import shows_in_script
+
+
+def warier(failing: Failing, repro: Repro | None, runner: Runner) -> Failing | None:
+    """None when the result stands, or when repro.py does not show the original's failure either."""
+    if repro is None or not repro.missed or failing.terms.rehearsing:
+        return None
+    if not shows_in_script(failing.case, failing.target, failing.terms, runner):
+        return None
+    return replace(failing, terms=replace(failing.terms, rehearsing=True))
