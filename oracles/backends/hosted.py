@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
 from threading import Event
 
@@ -37,11 +38,15 @@ class HostedBackend(ABC):
         env = {}
         if recipe.program:
             env["PATH"] = os.pathsep.join([os.path.dirname(recipe.program), *os.get_exec_path()])
-        job = Job(argv=(HOST_PYTHON, "repro.py"), files={**files, **recipe.data}, links=recipe.needs, env=env)
-        return self._run(job, request, Event(), fresh=False)
+        job = Job(argv=(HOST_PYTHON, "repro.py"), files={**files, **recipe.data}, env=env)
+        return self._run(self._with_own_files(job, recipe.needs), request, Event(), fresh=False)
 
     def environment(self) -> dict[str, str]:
         return dict(self.pool.run(Job(".machine:describe", timeout=60)).notes.get("environment", {}))
+
+    def _with_own_files(self, job: Job, needs: Mapping[str, str]) -> Job:
+        """Put the user's files beside repro.py."""
+        return replace(job, links=needs)
 
     def _run(self, job: Job, request: Request, cancel: Event, fresh: bool) -> Observation:
         job = replace(

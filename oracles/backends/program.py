@@ -3,10 +3,11 @@
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePath
 
 from oracles.backends.backend import Recipe, Traits
-from oracles.backends.command import CommandBackend, path_in, repro_script, stamp
+from oracles.backends.command import CommandBackend, is_code, path_in, repro_script, stamp
 from oracles.backends.portable import HERE, SYSTEM, Portable
 from oracles.backends.program_files import gather_files
 from oracles.errors import UsageError
@@ -16,7 +17,7 @@ from oracles.profile import POINTS, profiles_as_json
 from oracles.request import Flag, Request
 from oracles.sample import INPUTS_FILE
 from oracles.shapes import Typed, shapes_text
-from oracles.worker.trial import TRIAL_FOLDER
+from oracles.worker.trial import HOST_FOLDER, TRIAL_FOLDER
 
 PROFILE_FILE = "profile.json"
 PROFILE_PLACEHOLDERS = ("{profile}", "{minShapes}", "{optShapes}", "{maxShapes}")
@@ -77,6 +78,20 @@ class ProgramBackend(CommandBackend):
         command, needs = (Path(self.program).name, *words), portable.needs
         script = repro_script(command, self._environment(request, str), self.model)
         return Recipe(script, command, {PROFILE_FILE: _profile_json(request)}, self.program, needs)
+
+    def _with_own_files(self, job: Job, needs: Mapping[str, str]) -> Job:
+        """Copies of what a trial gets copies of, since the program may write to them."""
+        extras = {PurePath(extra).parts[0] for extra in self.extras}
+        files = {name: data for name, data in self.files.contents.items() if PurePath(name).parts[0] in extras}
+        links, copies = {}, {}
+        for name, path in needs.items():
+            if name in extras:
+                continue
+            if os.path.isfile(path) and not is_code(path):
+                copies[f"beside/{name}"] = path
+                path = os.path.join(HOST_FOLDER, "beside", name)
+            links[name] = path
+        return replace(job, files={**files, **job.files}, links=links, copies=copies)
 
     def _environment(self, request: Request, located: Callable[[str], str]) -> dict[str, str]:
         first = request.builder_profiles[0]

@@ -41,14 +41,14 @@ def _refresh_copy(source: str, copy: str) -> None:
 
 def _furnish(job: Dict[str, Any], root: str, temporary: str) -> None:
     os.makedirs(temporary)
+    for name, path in job["copies"].items():
+        _refresh_copy(path, os.path.join(root, name))
     for name, path in job["links"].items():
-        link = os.path.join(job["cwd"], name)
+        link, path = os.path.join(job["cwd"], name), path.replace(HOST_FOLDER, root)
         if os.name == "posix":
             os.symlink(os.path.abspath(path), link)
         else:
             (shutil.copytree if os.path.isdir(path) else shutil.copy)(path, link)
-    for name, path in job["copies"].items():
-        _refresh_copy(path, os.path.join(root, name))
 
     def resolved(text: Any) -> Any:
         if not isinstance(text, str):

@@ -9,8 +9,6 @@ from reducer.passes.context import Context
 from reducer.search import orders
 from reducer.search.edits import FEW, NO_EDITS, Edits
 
-MANY = 32  # nodes, below which removing chunks is as quick as searching for the needed ones
-
 
 def _keeping(case: Case, context: Context, order: Callable[[], orders.Search]) -> Edits[int]:
     def apply(chosen: list[int]) -> Case:
@@ -33,6 +31,6 @@ def needed_nodes(case: Case, context: Context) -> Edits[int]:
         distance = {node: far for far, layer in enumerate(around) for node in layer}
         return sorted(pool, key=lambda at: (distance.get(index.operations[at], len(index.top)), -at))
 
-    if len(index.operations) <= MANY:
+    if len(index.operations) <= FEW:
         return NO_EDITS
     return _keeping(case, context, lambda: orders.essentials(len(index.operations), nearest_first))

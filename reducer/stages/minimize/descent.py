@@ -37,6 +37,7 @@ class Descent:
         self.validator = Validator(runner.prober, start)
         self.hang = target.signature.kind == "hang"
         self.shortest_hang = 1.0  # seconds that a candidate must last to be taken for a hang
+        self.trusts_renaming = True  # to leave a refusal as it was
         self._hunches = Hunches()
         self._in_haste = False
         self._forecast = Forecast(runner, self._trial, self._is_wanted, self._foregone)
@@ -119,9 +120,10 @@ class Descent:
         on_a_hunch = self._in_haste and case.nodes < step.parent.nodes
         if on_a_hunch and (hunches.is_part_of_a_passing_case(case) or hunches.was_refused_before(case, step.parent)):
             return Judgement(Verdict.PAST)
-        if step.parent.nodes <= SMALL_GRAPH and not (self.runner.traits.opaque and step.parent.remember(_has_names)):
-            return hunches.refusal_under_other_names(case)
-        return None
+        if not self.trusts_renaming or step.parent.nodes > SMALL_GRAPH:
+            return None
+        names_may_matter = self.runner.traits.opaque and step.parent.remember(_has_names)
+        return None if names_may_matter else hunches.refusal_under_other_names(case)
 
     def forget_hunches(self) -> None:
         """For when earlier verdicts can no longer be trusted."""

@@ -15,7 +15,7 @@ from reducer.stages.minimize.descent import Descent
 RATE_SAMPLES = 20
 MISS_CHANCE = 0.001  # that repeating a build still misses an intermittent failure
 MOST_REPEATS = 40
-MOST_WHOLE_BUILDS = 6
+MOST_WHOLE_BUILDS = 3
 WHOLE_BUILD_SECONDS = 6  # once these are spent on whole builds, no further one is begun
 
 
@@ -66,11 +66,9 @@ class Doubts:
         return False
 
     def shortcuts_hold(self) -> bool:
-        """Build wholly the best case, and the most telling of its edits that passed only with a shortcut."""
+        """Build wholly the best case, and the most telling of its edits that were not seen to build."""
         descent, shortcuts = self.descent, self.descent.terms.shortcuts
-        if not shortcuts:
-            return True
-        descent.watcher.working("checking the shortcuts", descent.best)
+        descent.watcher.working("building the nearest models wholly", descent.best)
         misled = False
         if shortcuts.lowest_level or shortcuts.timing_cache:
             while len(descent.history) > 1 and not self._fails_wholly(descent.best):
@@ -80,6 +78,7 @@ class Doubts:
             return True
         descent.terms = replace(descent.terms, shortcuts=Shortcuts())
         descent.forget_hunches()
+        descent.trusts_renaming = False
         return False
 
     def _fails_wholly(self, case: Case) -> bool:
@@ -89,7 +88,9 @@ class Doubts:
 
     def _cures_hold(self) -> bool:
         descent, findings, spent = self.descent, self.descent.findings, 0.0
-        telling = sorted(findings.likely_cures, key=lambda step: -step.kind.insight)
+        telling = sorted(
+            (step for step in findings.likely_cures if step.kind.insight), key=lambda step: -step.kind.insight
+        )
         one_of_each = {(step.kind, step.label.partition("`")[2]): step for step in telling}
         chosen = list({step.case.digest: step for step in one_of_each.values()}.values())[:MOST_WHOLE_BUILDS]
         trials = [descent.terms.whole_trial(step.case, descent.runner) for step in chosen]

@@ -1,4 +1,4 @@
-import os
+import sys
 
 import numpy as np
 import onnx
@@ -6,9 +6,7 @@ import pytest
 
 import reducer
 from reducer.settings import one_or_more, split_devices
-from tests.support import chain, holds, operators, parse
-
-TOP_K = "g (float[N] x) => (float[?] y) { a = Relu (x)  k = Shape (a)  v, i = TopK (a, k)  y = Neg (v) }"
+from tests.support import PROFILE, chain, failing_model, holds, operators, parse
 
 
 def test_one_string_is_not_a_list_of_characters():
@@ -17,8 +15,8 @@ def test_one_string_is_not_a_list_of_characters():
 
 
 def test_the_profile_that_the_real_builder_does_not_need_is_dropped():
-    result = reducer.reduce(parse(TOP_K), flags="--profile=0 --optShapes=x:16 --profile=1 --optShapes=x:5000")
-    assert operators(result.model) == ["TopK"] and "profiles" not in result.report
+    result = reducer.reduce(failing_model(), flags=["--profile=0", "--optShapes=x:2x3", "--profile=1", *PROFILE])
+    assert operators(result.model) == ["Hardmax"] and "profiles" not in result.report
     assert result.report["repro"] == "it showed this failure"
 
 
@@ -28,7 +26,7 @@ def test_two_profiles_that_are_both_needed_follow_the_cuts(tmp_path):
     source += "tops = [s['max'] for one in p for s in one['shapes'].values()]\n"
     source += "sys.exit(tops == [[8], [200]] or tops == [[4], [100]] and b'Concat' in open(sys.argv[1], 'rb').read())"
     flags = "--profile=0 --minShapes=x:1 --maxShapes=x:4 --profile=1 --minShapes=x:50 --maxShapes=x:100"
-    result = reducer.reduce(model, flags=flags, command=[os.sys.executable, "-S", "-c", source, "{}", "{profile}"])
+    result = reducer.reduce(model, flags=flags, command=[sys.executable, "-S", "-c", source, "{}", "{profile}"])
     assert result.report["nodes"] == 1 and len(result.report["profiles"]) == 2
 
 
