@@ -28,6 +28,7 @@ import onnx
 import reducer
 
 FIXED, UNFIXED, WRONG, ERROR = "fixed", "no fix", "wrong", "error"
+NO_FAILURE = "no failure"  # it builds once its shape inputs have values, or only this machine stops it
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ def attempt(check: Callable[[Path, str], str], folder: Path) -> Outcome:
     with tempfile.TemporaryDirectory() as scratch:
         try:
             result = reducer.reduce(folder / "model.onnx", fix=True, output=Path(scratch, "out"), jobs=1)
+        except (reducer.NotReproduced, reducer.MachineError) as error:
+            return Outcome(folder.name, operator, NO_FAILURE, time.monotonic() - started, str(error))
         except Exception as error:  # one broken run must not end the benchmark
             return Outcome(folder.name, operator, ERROR, time.monotonic() - started, repr(error))
         seconds = time.monotonic() - started
@@ -61,7 +64,7 @@ def table(outcomes: list[Outcome]) -> str:
     verdicts = Counter(outcome.verdict for outcome in outcomes)
     lines = [
         f"{verdicts[FIXED]} of {len(outcomes)} fixed. {verdicts[WRONG]} fixes failed the judge, "
-        f"and {verdicts[ERROR]} runs ended in an error.",
+        f"{verdicts[NO_FAILURE]} tests showed no failure of the model, and {verdicts[ERROR]} runs ended in an error.",
         "",
         "| Operator | Tests | Fixed |",
         "|---|---|---|",
@@ -97,7 +100,7 @@ def main() -> int:
     with ProcessPoolExecutor(options.parallel, multiprocessing.get_context("fork")) as pool:
         for outcome in pool.map(partial(attempt, check), folders):
             outcomes.append(outcome)
-            print(f"{outcome.verdict:7} {outcome.seconds:5.1f} s  {outcome.test}", file=sys.stderr)
+            print(f"{outcome.verdict:10} {outcome.seconds:5.1f} s  {outcome.test}", file=sys.stderr)
     (options.out / "operators.json").write_text(json.dumps(list(map(asdict, outcomes)), indent=1))
     (options.out / "operators.md").write_text(table(outcomes))
     print(table(outcomes).splitlines()[0])

@@ -63,6 +63,8 @@ class Builder:
             array = array.astype(np.float32 if array.dtype.kind == "f" and array.size else np.int64)
         if self.opset < 9 and array.dtype.kind != "f":
             raise opsets.NeedsOpset(opsets.NEGATIVE_AXES)
+        if self.opset < opsets.FOUR_BITS and array.dtype.name in ("int4", "uint4"):
+            raise opsets.NeedsOpset(opsets.FOUR_BITS)
         tensor = numpy_helper.from_array(array)
         if array.nbytes > weights.SMALL_BYTES and self.survey.surroundings.store:
             self.survey.surroundings.store(tensor)

@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
 from onnx import TensorProto
 
 from reducer.rewrites.builder import Builder
-from reducer.rewrites.constants import Array
 from reducer.rewrites.rule import Guarantee, Rule, require
 from reducer.rewrites.site import Site, Value
 
@@ -98,28 +96,6 @@ def fused_activation(op: Builder, site: Site) -> Value:
     return op.call(activation, x, **dict(zip(ACTIVATIONS[activation], parameters or given)))
 
 
-def _unpack(packed: Array, rows: int, bits: int) -> Array:
-    """Each byte holds several numbers, the first in its lowest bits."""
-    shifts = np.arange(0, 8, bits, dtype=np.uint8)
-    return ((packed.reshape(rows, -1, 1) >> shifts) & ((1 << bits) - 1)).reshape(rows, -1)
-
-
-def matmul_n_bits(op: Builder, site: Site) -> Value:
-    a, zeros = site.input(0), site.optional(3)
-    depth, width, block = (site.attribute(name) for name in ("K", "N", "block_size"))
-    bits = site.attribute("bits", 4)
-    require(bits in (2, 4, 8) and depth and width and block, "the numbers do not fill whole bytes")
-    require(not site.attribute("weight_prepacked"), "the weights have a layout of one device's own")
-    groups = site.input(4).array[:depth] if site.optional(4) else np.arange(depth) // block
-    weights = _unpack(site.input(1).array, width, bits)[:, :depth].astype(np.float32)
-    if zeros is None:
-        weights -= 1 << (bits - 1)
-    else:
-        weights -= (zeros.array.reshape(width, -1) if zeros.is_float else _unpack(zeros.array, width, bits))[:, groups]
-    weights *= site.input(2).array.reshape(width, -1)[:, groups]
-    return _plus(op.MatMul(a, op.constant(weights.T, a.type)), site.optional(5))
-
-
 NORMALIZATION = Rule(
     "fused-normalization",
     "writes onnxruntime's fused normalization as means and arithmetic",
@@ -173,14 +149,4 @@ FUSED_ACTIVATION = Rule(
     fused_activation,
     advice=UNFUSED,
     hints=HINTS,
-)
-MATMUL_N_BITS = Rule(
-    "matmul-n-bits",
-    "unpacks the weights of MatMulNBits for a plain MatMul",
-    Guarantee.ROUNDING,
-    microsoft("MatMulNBits"),
-    matmul_n_bits,
-    advice="Export in float16, or quantize the weights to the QDQ format.",
-    cost="the weights take 16 or 32 bits each",
-    hints=(*HINTS, "nbits"),
 )

@@ -30,6 +30,7 @@ WERE_ATTRIBUTES: dict[str, tuple[int, tuple[str, ...]]] = {
 }
 SCALAR_ATTRIBUTES = ("k", "value", "min", "max")
 NEGATIVE_AXES = 11
+FOUR_BITS = 21
 LAST_AXIS_ONLY = ("Softmax", "LogSoftmax", "Hardmax")  # before opset 13, they flatten from the axis on
 OR_EQUAL = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}
 

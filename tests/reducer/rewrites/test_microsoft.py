@@ -7,7 +7,6 @@ from reducer.rewrites.microsoft import (
     FUSED_MATMUL,
     GELU,
     LAYER_NORMALIZATION,
-    MATMUL_N_BITS,
     NORMALIZATION,
 )
 from tests.reducer.rewrites.support import assert_same, declines, noise, parse, single
@@ -61,16 +60,6 @@ def test_gelu(rng, name, bias):
 def test_fused_matmul(rng, settings):
     feed = {"a": noise(rng, 3, 3, 3, 3), "b": noise(rng, 3, 3, 3, 3)}
     assert_same(FUSED_MATMUL, single("com.microsoft.FusedMatMul", feed, **settings), feed)
-
-
-@pytest.mark.parametrize(("bits", "zeros"), [(4, None), (4, "packed"), (4, "float"), (8, "packed"), (2, None)])
-def test_n_bits_with_a_last_block_that_is_not_full(rng, bits, zeros):
-    feed = {"a": noise(rng, 2, 3, 40)}
-    stored = {"b": rng.integers(0, 256, (5, 3, 2 * bits), np.uint8), "s": noise(rng, 5, 3)}
-    if zeros:
-        stored["z"] = noise(rng, 5, 3) if zeros == "float" else rng.integers(0, 256, (5, -(-3 * bits // 8)), np.uint8)
-    model = single("com.microsoft.MatMulNBits", feed, stored, K=40, N=5, bits=bits, block_size=16)
-    assert_same(MATMUL_N_BITS, model, feed)
 
 
 def test_types_are_known_past_operators_that_onnx_does_not_know(rng):
