@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from reducer.report.data import Repro
 from reducer.runner.runner import Runner
+from reducer.stages.compare.reproduce import Wrong
 from reducer.stages.reproduce import Failing
 from reducer.stages.terms import shows_in_script
 
 
-def warier(failing: Failing, repro: Repro | None, runner: Runner) -> Failing | None:
+def warier(failing: Failing | Wrong, repro: Repro | None, runner: Runner) -> Failing | Wrong | None:
     """None when the result stands, or when repro.py does not show the original's failure either."""
     if repro is None or not repro.missed or failing.terms.rehearsing:
         return None

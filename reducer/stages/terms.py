@@ -17,7 +17,6 @@ class Terms:
     samples: int = 6  # further builds of the best case that must all fail, to show that it always does
     shortcuts: Shortcuts = Shortcuts()
     build_only: bool = False  # the failure comes before the engine runs
-    samples: int = 6  # builds of the result that must all fail for the failure to count as reliable
     hints: tuple[str, ...] = ()  # nodes that the builder's verbose log named just before the failure
     rehearsing: bool = False  # a candidate must show the failure in repro.py too
     deadline: float | None = None

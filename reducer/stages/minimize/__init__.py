@@ -69,15 +69,17 @@ def _descend(descent: Descent, doubts: Doubts, passes: Passes) -> None:
         descent.search(passes.short_names, repeat=False)
     while True:
         descent.search(passes.locate, repeat=False, in_haste=True)
-        if not doubts.still_hangs() or _learns_to_keep_io(descent):
+        if _learns_to_keep_io(descent):
             continue
-        if descent.best.nodes > WORTH_DOUBTING and not doubts.fails_reliably():
+        if descent.best.nodes > WORTH_DOUBTING and not (doubts.still_hangs() and doubts.fails_reliably()):
             continue
         descent.search([one for one in passes.structure if not one.last_resort], repeat=True, in_haste=True)
         if descent.best.nodes > NEARLY_DONE or not passes.polish:
             descent.search(passes.structure, repeat=True, in_haste=True)
         if not passes.polish:
-            return
+            if doubts.still_hangs():
+                return
+            continue
         descent.search(passes.batches, repeat=False)
         # Names go last, so that they are numbered for the nodes that stay.
         everything = sorted([*passes.polish, *passes.structure], key=lambda one: one.hides == "names")

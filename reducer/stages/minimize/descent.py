@@ -25,6 +25,8 @@ from reducer.stages.minimize.space import CaseSpace, Schedule, Step
 from reducer.stages.minimize.watcher import Watcher
 from reducer.stages.terms import Terms, shows_in_script
 
+SHORTEST_HANG = 1.0
+
 
 class Descent:
     """Accepts a candidate only if it is smaller, as sound as its parent, and wanted by the target."""
@@ -36,7 +38,7 @@ class Descent:
         self.findings = Findings()
         self.validator = Validator(runner.prober, start)
         self.hang = target.signature.kind == "hang"
-        self.shortest_hang = 1.0  # seconds that a candidate must last to be taken for a hang
+        self.shortest_hang = SHORTEST_HANG  # seconds that a candidate must last to be taken for a hang
         self.trusts_renaming = True  # to leave a refusal as it was
         self._hunches = Hunches()
         self._in_haste = False
@@ -144,7 +146,7 @@ class Descent:
         )
         if not self.hang:
             return trial
-        if step.kind.lessens_work:
+        if step.kind.lessens_work and self.shortest_hang > SHORTEST_HANG:  # a slow build has misled us before
             return replace(trial, limit=self.runner.limits.strict(step.case.nodes, hang=True))
         return replace(trial, limit=max(self.shortest_hang, self.runner.limits.taken_for_a_hang(step.case.nodes)))
 
