@@ -18,11 +18,11 @@ class Cure:
     check: Equivalence  # never "differs"
 
 
-def find_cure(search: Search, judge: Judge, on_built: Callable[[Variant], None]) -> Cure | None:
+def find_cure(search: Search, judge: Judge, on_built: Callable[[Variant], None], by_site: bool = True) -> Cure | None:
     """`on_built` hears of each variant that builds, in case time runs out before it is checked."""
     for _, found in zip(range(MOST_WRONG), search.cures()):
         on_built(found)
-        variant = without_needless(found, judge, on_built)
+        variant = without_needless(found, judge, on_built, by_site)
         check = judge.equivalence(variant)
         if check.verdict != "differs":
             return Cure(variant, check)

@@ -28,12 +28,16 @@ class Move:
     doubt: int
     near: tuple[str, ...] = ()  # those of its sites that are at or near the failure
     is_guess: bool = False
+    is_narrowed: bool = False
 
     def narrowed(self) -> list["Move"]:
         """For when rewriting every site leads to another failure, which a needless one may have caused."""
+        if self.is_narrowed:
+            return []
         singles = [(key,) for key in (self.near or self.step.keys)[:MOST_SINGLES]]
         choices = dict.fromkeys([self.near, *singles])
-        return [Move(Step(self.step.rule, keys), self.doubt) for keys in choices if keys and keys != self.step.keys]
+        steps = [Step(self.step.rule, keys) for keys in choices if keys and keys != self.step.keys]
+        return [Move(step, self.doubt, is_narrowed=True) for step in steps]
 
 
 def named_nodes(survey: Survey, failure: Signature) -> frozenset[str]:

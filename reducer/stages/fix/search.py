@@ -108,6 +108,8 @@ class Search:
         self.attempts.append(Attempt(variant, outcome, not unchanged))
         if move.is_guess:  # if it is at the failure, it comes up again, and the cache answers
             return outcome.cured
+        if move.is_narrowed and child and _same_failure(child, parent):  # the other sites are needed too
+            return False
         if not unchanged:
             self._offer(parent, move.narrowed())
         if child is None:
@@ -173,10 +175,14 @@ class Search:
             heapq.heappush(self._tasks, _Task((doubt, -depth, turn, next(self._serial)), state, work))
 
 
+def _same_failure(a: State, b: State) -> bool:
+    names = a.variant.survey.names | b.variant.survey.names | {*a.failure.nodes, *b.failure.nodes}
+    return replace(a.failure, stage=b.failure.stage).same_as(b.failure, names)
+
+
 def _same_place(a: State, b: State) -> bool:
     """Whether both show one failure, and do not say that it is in different nodes of the user's."""
-    names = a.variant.survey.names | b.variant.survey.names | {*a.failure.nodes, *b.failure.nodes}
-    if not replace(a.failure, stage=b.failure.stage).same_as(b.failure, names):
+    if not _same_failure(a, b):
         return False
     owners = [set(map(state.variant.owner, state.named)) for state in (a, b)]
     return not all(owners) or not owners[0].isdisjoint(owners[1])

@@ -87,7 +87,10 @@ class Fixer:
         if any(
             state.variant.sites(rule) for state in (self.search.states[0], self.search.furthest) for rule in withheld
         ):
-            cure = find_cure(self._search([kind.value for kind in Guarantee]), self.judge, lambda _: None)
+            # Only its concessions are told, so its needless sites are not worth their builds.
+            cure = find_cure(
+                self._search([kind.value for kind in Guarantee]), self.judge, lambda _: None, by_site=False
+            )
             if cure and cure.check.verdict == "same":
                 self._offer(cure, self.judge.case(cure.variant))
         if not self.fix.model and NARROWER not in allowed and (narrowed := self._narrowed()):

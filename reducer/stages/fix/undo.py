@@ -12,8 +12,8 @@ SAMPLED_FROM = 9  # sites that look alike
 SAMPLES = 3
 
 
-def without_needless(cure: Variant, judge: Judge, on_best: Callable[[Variant], None]) -> Variant:
-    """Whole steps go first, and then single sites. `on_best` hears of each smaller cure, in case time runs out."""
+def without_needless(cure: Variant, judge: Judge, on_best: Callable[[Variant], None], by_site: bool) -> Variant:
+    """Whole steps go first, and then, `by_site`, single ones. `on_best` hears of each smaller cure, in case time runs out."""
     kept = {(at, key) for at, step in enumerate(cure.steps) for key in step.keys}
     best = cure
 
@@ -30,7 +30,7 @@ def without_needless(cure: Variant, judge: Judge, on_best: Callable[[Variant], N
 
     for at in reversed(range(len(cure.steps) - 1)):  # without the last, it is known to fail
         drop([place for place in kept if place[0] == at])
-    for at, after in reversed(list(enumerate(cure.lineage))):
+    for at, after in reversed(list(enumerate(cure.lineage if by_site else ()))):
         assert after.parent and after.step
         places = [(at, key) for key in after.step.keys if (at, key) in kept]
         groups = _by_looks(after.parent.survey, places) if len(places) > 1 else []

@@ -119,3 +119,16 @@ def test_without_a_cure_the_last_failure_is_told():
         ("Exp",),
         ["Sin-Neg"],
     )
+
+
+def test_named_sites_are_not_taken_one_at_a_time():
+    class NamesOnlySines(Picky):
+        def outcome(self, variant, ahead=()):
+            self.names_nodes = "Sin" in operators(variant.model)
+            return super().outcome(variant)
+
+    judge = NamesOnlySines(refusing("Sin", "Exp"))
+    planted = dict.fromkeys(range(1, 60, 2), "Sin") | {62: "Exp"}
+    _, changes = cured(chain(64, planted), judge, swap("Sin", "Neg"), swap("Exp", "Abs"))
+    assert [(rule, len(nodes)) for rule, *nodes in changes] == [("Sin-Neg", 30), ("Exp-Abs", 1)]
+    assert judge.builds == 7
