@@ -1,15 +1,21 @@
 """Tie trtexec's flags to the tensors and nodes that they name, and write them out for any candidate."""
 
+import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from oracles.errors import UsageError
 from oracles.flags import ROLES, Role, named_items, value_of
-from oracles.request import Flag, Port, Request
+from oracles.logs.text import read_text
+from oracles.request import Flag, Request
 from oracles.shapes import parse_shapes, shape_text
 
 CALIBRATION_FILE = "calibration.cache"
+ABSENT_CALIBRATION = "absent.cache"  # stands for any cache that does not exist
+HEADER = re.compile(r"TRT-\S+")
+ENTRY = re.compile(r"(?P<name>.+?)\s*:\s*(?P<scale>[0-9a-fA-F]{1,8})")
 PLAIN_SCALE = "3c000000"  # 1/128
 BY_NODE = ("--layerPrecisions", "--layerOutputTypes", "--layerDeviceTypes")
 BY_POSITION = ("--inputIOFormats", "--outputIOFormats")
@@ -20,17 +26,22 @@ FORMAT_TYPES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "float
 
 def read_calibration(flag: Flag) -> Flag:
     """A calibration cache is a header line, then `tensor: scale` lines."""
+    where = f"{flag.name}: {value_of(flag)}"
     try:
-        text = Path(value_of(flag)).read_text("utf-8-sig")
-    except (OSError, ValueError) as error:
-        raise UsageError(f"{flag.name}: cannot read the calibration cache {value_of(flag)}: {error}") from None
-    if not text.strip():
-        raise UsageError(f"{flag.name}: the calibration cache {value_of(flag)} is empty; calibrate again")
-    header, *lines = text.strip().splitlines()
-    if not header.startswith("TRT-"):
-        raise UsageError(f"{flag.name}: {value_of(flag)} is not a calibration cache, which starts with TRT-")
-    entries = tuple((name, scale.strip()) for name, _, scale in (line.rpartition(":") for line in lines) if name)
-    return Flag(flag.name, (header,), "tensor", entries)
+        lines = [line.strip() for line in read_text(value_of(flag)).split("\n")]
+    except OSError as error:
+        raise UsageError(f"{where}: cannot read this calibration cache: {error.strerror}") from None
+    filled = [(number, line) for number, line in enumerate(lines, 1) if line]
+    if not filled:
+        raise UsageError(f"{where}: this calibration cache is empty; delete it, or calibrate again")
+    if not HEADER.fullmatch(filled[0][1]):
+        raise UsageError(f"{where} is not a calibration cache, whose first line is like TRT-8601-EntropyCalibration2")
+    entries = []
+    for number, line in filled[1:]:
+        if not (found := ENTRY.fullmatch(line)):
+            raise UsageError(f"{where}: line {number} is not of the form `tensor: 3c010a14`, but {line[:80]!r}")
+        entries.append((found["name"], found["scale"].lower()))
+    return Flag(flag.name, (filled[0][1],), "tensor", tuple(entries))
 
 
 def calibration_files(flags: Iterable[Flag]) -> dict[str, str]:
@@ -49,7 +60,7 @@ def bind(flags: Iterable[Flag], inputs: Sequence[str], outputs: Sequence[str]) -
     bound = []
     for flag in flags:
         if flag.name == "--calib":
-            flag = read_calibration(flag)
+            flag = read_calibration(flag) if os.path.exists(value_of(flag)) else Flag(flag.name, (ABSENT_CALIBRATION,))
         elif flag.name in BY_NODE:
             flag = Flag(flag.name, (), "node", tuple(named_items(flag)))
         elif flag.name in NAME_LISTS:
@@ -72,8 +83,16 @@ def bind(flags: Iterable[Flag], inputs: Sequence[str], outputs: Sequence[str]) -
     return tuple(bound)
 
 
-def _default_format(port: Port) -> str:
-    return f"{FORMAT_TYPES.get(port.dtype, port.dtype)}:chw"
+def _formats(flag: Flag, request: Request, has_int64: bool) -> list[str]:
+    """A port without a setting gets its own type and `chw`. Release 11 takes no types, as the settings then show."""
+    ports = request.inputs if flag.name == "--inputIOFormats" else request.outputs
+    given = dict(flag.entries)
+    if not any(port.name in given for port in ports):
+        return []
+    if not any(":" in setting for setting in given.values()):
+        return [given.get(port.name, "chw") for port in ports]
+    types = FORMAT_TYPES if has_int64 else {**FORMAT_TYPES, "int64": "int32"}
+    return [given.get(port.name, f"{types.get(port.dtype, port.dtype)}:chw") for port in ports]
 
 
 def _shapes_within_profile(flag: Flag, request: Request) -> list[tuple[str, str]]:
@@ -88,7 +107,7 @@ def _shapes_within_profile(flag: Flag, request: Request) -> list[tuple[str, str]
     return entries
 
 
-def for_candidate(request: Request) -> list[Flag]:
+def for_candidate(request: Request, has_int64: bool = True) -> list[Flag]:
     """The request's flags as trtexec would take them. One that has nothing left to name is left out."""
     flags = []
     for flag in request.flags:
@@ -99,8 +118,7 @@ def for_candidate(request: Request) -> list[Flag]:
         if flag.name == "--calib":
             items = [CALIBRATION_FILE]
         elif flag.name in BY_POSITION:
-            ports = request.inputs if flag.name == "--inputIOFormats" else request.outputs
-            items = [dict(entries).get(port.name) or _default_format(port) for port in ports]
+            items = _formats(flag, request, has_int64)
         elif flag.name == "--markDebug":
             items = [name for name, _ in entries]
         elif flag.name == "--saveDebugTensors":

@@ -42,6 +42,11 @@ class HostSetup:
     memory: int | None = None  # bytes that one job may hold
     wanted: str = ""  # lines with this text are kept when a long output is clipped
     fork: bool = True
+    same_machine: bool = False  # `python` is known to share our folders
+
+    @property
+    def remote(self) -> bool:
+        return bool(self.python) and not self.same_machine
 
 
 @dataclass(frozen=True)

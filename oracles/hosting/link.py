@@ -107,7 +107,7 @@ class Link:
 
     def _submit(self, job: Job) -> None:
         self._serial += 1
-        remote, folder = bool(self.setup.python), job.weights.folder
+        remote, folder = self.setup.remote, job.weights.folder
         due = [name for name in job.weights.files if remote and (folder, name) not in self._sent]
         sent = [(f"trial-{self._serial}/{name}", len(data)) for name, data in job.files.items()]
         sent += [(f"weights/{name}", Path(folder, name).stat().st_size) for name in due]

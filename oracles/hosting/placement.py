@@ -1,7 +1,9 @@
 """Where builds run, and how many at once."""
 
+from contextlib import closing
 from dataclasses import dataclass, replace
 
+from oracles.hosting.gpus import survey_gpus
 from oracles.hosting.job import HostSetup
 from oracles.hosting.link import Link
 from oracles.hosting.pool import Pool
@@ -20,6 +22,12 @@ class Placement:
             from oracles.hosting.cluster import cluster_pool  # Dask is optional
 
             return cluster_pool(self.scheduler, setup, self.jobs)
-        setups = [replace(setup, env={**setup.env, "CUDA_VISIBLE_DEVICES": gpu}) for gpu in self.devices] or [setup]
+        setups = [replace(setup, env={**setup.env, "CUDA_VISIBLE_DEVICES": gpu}) for gpu in self._gpus()] or [setup]
         links = [Link(setups[index % len(setups)]) for index in range(self.jobs or len(setups))]
-        return Pool(links, remote=bool(setup.python))
+        return Pool(links, remote=setup.remote)
+
+    def _gpus(self) -> tuple[str, ...]:
+        if not self.devices:
+            return ()
+        with closing(Pool([Link(self.setup)], self.setup.remote)) as plain:
+            return survey_gpus(plain).resolve(self.devices)

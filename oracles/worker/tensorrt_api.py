@@ -1,53 +1,55 @@
 """Tasks that use the Python API of TensorRT or TensorRT-RTX."""
 
 import contextlib
-import ctypes
 import importlib
 import os
-import re
 import sys
 from typing import Any, Dict, List, Tuple
 
+from . import calibration, gpus, layers, plugins
 from . import progress as following
 from .task import Task
 
 PARSE_FAILED, BUILD_FAILED = 11, 12
+HELPERS = (calibration, gpus, layers, plugins)  # statements may call their functions, which repro.py then includes
 Json = Dict[str, Any]
-# What a release may lack, as (our name, class, attribute).
-FEATURES = (
-    ("pools", "IBuilderConfig", "set_memory_pool_limit"),
-    ("constraints", "BuilderFlag", "PREFER_PRECISION_CONSTRAINTS"),
-    ("serialized", "Builder", "build_serialized_network"),
-    ("from_file", "OnnxParser", "parse_from_file"),
-    ("monitor", "IBuilderConfig", "progress_monitor"),
-    ("levels", "IBuilderConfig", "builder_optimization_level"),
-    ("timing_cache", "IBuilderConfig", "create_timing_cache"),
-)
 
 
-def list_features(task: Task, module: str) -> None:
-    trt = importlib.import_module(module)
-    found = set(trt.BuilderFlag.__members__) | set(trt.NetworkDefinitionCreationFlag.__members__)
-    found.update(name for name, owner, attribute in FEATURES if hasattr(getattr(trt, owner), attribute))
-    task.note(features=sorted(found))
+def list_names(task: Task, module: str) -> None:
+    """Note what this release has: `Class`, `Class.member`, and `Class.member=` for a property that can be set."""
+    names = []
+    for title, owner in vars(importlib.import_module(module)).items():
+        if not isinstance(owner, type):
+            continue
+        names.append(title)
+        for member in getattr(owner, "__members__", dir(owner)):
+            if not member.startswith("_"):
+                names.append("%s.%s" % (title, member))
+                if getattr(getattr(owner, member), "fset", None):
+                    names.append("%s.%s=" % (title, member))
+    task.note(names=names)
 
 
 class Parsed:
-    """A parsed model, ready to build. `setup` is an `Opening` of backends/tensorrt/api.py."""
+    """A parsed model, ready to build. `setup` is an `Opening` of backends/tensorrt/opening.py."""
 
     def __init__(self, task: Task, trt: Any, logger: Any, setup: Json) -> None:
-        if setup["device"]:
-            os.environ["CUDA_VISIBLE_DEVICES"] = setup["device"]
+        if setup["device"] is not None:
+            gpus.choose_gpu(setup["device"])
         task.note(stage="setup")
-        for path in setup["static_plugins"]:
-            ctypes.CDLL(path, mode=ctypes.RTLD_GLOBAL)
         trt.init_libnvinfer_plugins(logger, "")
+        for path in setup["static_plugins"]:
+            plugins.load_plugin(path)
         self.trt, self.builder = trt, trt.Builder(logger)
         for path in setup["dynamic_plugins"]:
-            assert self.builder.get_plugin_registry().load_library(path)
+            self.builder.get_plugin_registry().load_library(path)  # trtexec goes on if this fails
         creation = sum(1 << int(getattr(trt.NetworkDefinitionCreationFlag, name)) for name in setup["creation"])
         self.network = network = self.builder.create_network(creation)
         self.parser = trt.OnnxParser(network, logger)
+        for name in setup["parser_flags"]:
+            self.parser.set_flag(getattr(trt.OnnxParserFlag, name))
+        for name in setup["cleared_parser_flags"]:
+            self.parser.clear_flag(getattr(trt.OnnxParserFlag, name))
         task.note(stage="parse")
         if not self._parse(task.model):
             for index in range(self.parser.num_errors):
@@ -66,7 +68,8 @@ class Parsed:
 
     def scope(self) -> Json:
         """The names that a flag's statements may use."""
-        return dict(vars(self), re=re)
+        helpers = {name: value for module in HELPERS for name, value in vars(module).items() if callable(value)}
+        return dict(helpers, **vars(self))
 
     def add_profiles(self, profiles: List[Json], shape_inputs: List[str]) -> None:
         for given in profiles:
@@ -85,15 +88,17 @@ class Parsed:
 
 
 def check_flags(task: Task, module: str, setup: Json, flags: List[Tuple[str, str]]) -> None:
-    """Apply each flag's statements to a trivial model, and note those that raise."""
+    """Apply each flag's statements to a trivial model, and note why those that fail do."""
     trt = importlib.import_module(module)
     scope = Parsed(task, trt, trt.Logger(trt.Logger.WARNING), setup).scope()
     refused = {}
     for flag, statements in flags:
         try:
             exec(statements, scope)
-        except Exception as error:
-            refused[flag] = str(error) or type(error).__name__
+        except (AssertionError, OSError) as error:  # in our own words, or the loader's
+            refused[flag] = str(error)
+        except Exception:
+            refused[flag] = "it does not accept that value"
     task.note(refused=refused)
 
 

@@ -1,46 +1,39 @@
-"""One installed release of the Python API: the worker's job for a request, and the same as repro.py."""
+"""A request for the Python API: as the worker's job, as repro.py, and as trtexec's command."""
 
 import math
-from collections.abc import Collection, Sequence
+import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import PurePath
 
 from oracles.backends.hosted import SHARED_TIMING_CACHE
-from oracles.backends.scripts import render_script
+from oracles.backends.scripts import render_script, worker_source
+from oracles.backends.tensorrt.opening import PLUGIN_FLAGS, opening
+from oracles.backends.tensorrt.precision import IO_FORMATS
+from oracles.backends.tensorrt.release import Release
 from oracles.backends.tensorrt.statements import statements
+from oracles.backends.tensorrt.use import Build
 from oracles.binding import CALIBRATION_FILE, calibration_files, for_candidate
 from oracles.flags import value_of
 from oracles.hosting.job import Job
 from oracles.landmarks import IN_LOGS, IN_PHASES, Landmark
 from oracles.request import Flag, Request, builder_profiles
-from oracles.worker.tensorrt_api import BUILD_FAILED, PARSE_FAILED
+from oracles.shapes import profile_flags
+from oracles.worker.tensorrt_api import BUILD_FAILED, HELPERS, PARSE_FAILED
 
-PLUGIN_FLAGS = ("--plugins", "--staticPlugins", "--dynamicPlugins")
+TOOLS = {"tensorrt": "trtexec", "tensorrt_rtx": "tensorrt_rtx"}
 LARGEST_SHAPE_TENSOR = 64  # elements
 
 
 @dataclass(frozen=True)
-class Opening:
-    """What must be settled before the model is parsed."""
-
-    device: str
-    static_plugins: tuple[str, ...]
-    dynamic_plugins: tuple[str, ...]
-    creation: tuple[str, ...]  # members of NetworkDefinitionCreationFlag
-
-
-@dataclass(frozen=True)
 class Api:
-    module: str
-    version: str
-    features: Collection[str]
+    release: Release
 
     def job(self, request: Request) -> Job:
-        flags = for_candidate(request)
-        common = {"module": self.module, "setup": asdict(self._opening(flags))}
+        build = self._build(request)
+        common = {"module": self.release.module, "setup": asdict(opening(build))}
         if request.describe:
             return Job(".tensorrt_api:describe", common)
-        lines = self._statements(flags)
+        lines = statements(build)
         if calibration := calibration_files(request.flags):
             lines.insert(0, f"CALIBRATION = {calibration[CALIBRATION_FILE].encode()!r}")
         if request.shortcuts.lowest_level:
@@ -63,44 +56,54 @@ class Api:
         }
         return Job(".tensorrt_api:build", arguments)
 
-    def flag_check(self, request: Request) -> Job:
-        """Applies each flag to the request's model, and notes those that raise."""
-        flags = for_candidate(request)
-        codes = [(flag.name, "\n".join(statements(flag, flags, self.features))) for flag in flags]
-        opening = self._opening([flag for flag in flags if flag.name != "--stronglyTyped"])
-        arguments = {"module": self.module, "setup": asdict(opening), "flags": codes}
-        return Job(".tensorrt_api:check_flags", arguments, files={"model.onnx": request.model})
-
     def script(self, request: Request) -> str:
         """For a reader, who has the model and any other files beside the script."""
-        flags = for_candidate(request)
-        opening = self._opening(flags)
+        build = self._build(_with_plugins_beside(request))
+        setup, code = opening(build), "\n".join(statements(build))
+        called = [code]
+        if setup.device is not None:
+            called.append("choose_gpu")
+        if setup.static_plugins:
+            called.append("load_plugin")
         return render_script(
             "tensorrt",
-            module=self.module,
-            features=self.features,
-            setup=replace(
-                opening,
-                static_plugins=tuple(PurePath(path).name for path in opening.static_plugins),
-                dynamic_plugins=tuple(PurePath(path).name for path in opening.dynamic_plugins),
-            ),
-            statements="\n".join(self._statements(flags)),
+            release=self.release,
+            helpers=worker_source([module.__name__ for module in HELPERS], "\n".join(called)),
+            setup=setup,
+            statements=code,
             calibration=CALIBRATION_FILE if calibration_files(request.flags) else "",
             profiles=request.builder_profiles,
             parse_failed=PARSE_FAILED,
             build_failed=BUILD_FAILED,
         )
 
-    def _statements(self, flags: Sequence[Flag]) -> list[str]:
-        lines = [line for flag in flags for line in statements(flag, flags, self.features)]
-        return [line for line in lines if not line.startswith("trt.")]  # those only probe for a feature
+    def command(self, request: Request) -> tuple[str, ...]:
+        flags = (self._as_spelled_now(flag) for flag in self._build(_with_plugins_beside(request)).flags)
+        shapes = profile_flags(request.builder_profiles)
+        return (TOOLS[self.release.module], "--onnx=model.onnx", *shapes, *filter(None, flags))
 
-    def _opening(self, flags: Sequence[Flag]) -> Opening:
-        def values(*names: str) -> tuple[str, ...]:
-            return tuple(value_of(flag) for flag in flags if flag.name in names)
+    def _as_spelled_now(self, flag: Flag) -> str:
+        """The API takes some flags that its release's trtexec no longer does."""
+        number = self.release.number
+        if number >= (10, 0) and flag.name in ("--explicitBatch", "--explicitPrecision"):
+            return ""
+        if number >= (10, 0) and flag.name == "--workspace":
+            return f"--memPoolSize=workspace:{value_of(flag)}"
+        if number >= (11, 0) and flag.name in IO_FORMATS:
+            return f"{flag.name}={','.join(item.rpartition(':')[2] for item in value_of(flag).split(','))}"
+        return str(flag)
 
-        creation = ["STRONGLY_TYPED"] if any(flag.name == "--stronglyTyped" for flag in flags) else []
-        if "EXPLICIT_BATCH" in self.features and int(self.version.split(".")[0]) < 10:
-            creation.append("EXPLICIT_BATCH")
-        device = next(iter(values("--device")), "")
-        return Opening(device, values("--plugins", "--staticPlugins"), values("--dynamicPlugins"), tuple(creation))
+    def _build(self, request: Request) -> Build:
+        return Build(self.release, request, for_candidate(request, self.release.has("DataType.INT64")))
+
+
+def plugin_files(request: Request) -> dict[str, str]:
+    """The user's libraries, by name. One without a folder is the system loader's to find."""
+    paths = [value_of(flag) for flag in request.flags if flag.name in PLUGIN_FLAGS]
+    return {PurePath(path).name: path for path in paths if os.path.dirname(path)}
+
+
+def _with_plugins_beside(request: Request) -> Request:
+    beside = {path: f"./{name}" for name, path in plugin_files(request).items()}
+    flags = (replace(flag, values=tuple(beside.get(one, one) for one in flag.values)) for flag in request.flags)
+    return replace(request, flags=tuple(flags))

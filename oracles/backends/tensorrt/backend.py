@@ -1,26 +1,28 @@
 """The backend that builds with TensorRT's Python API."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import PurePath
+from dataclasses import asdict, replace
 from threading import Event
 
 from oracles.backends.backend import Recipe, Traits
 from oracles.backends.hosted import HostedBackend
-from oracles.backends.tensorrt.api import PLUGIN_FLAGS, Api
+from oracles.backends.tensorrt.api import Api, plugin_files
+from oracles.backends.tensorrt.memory import misread_sizes
+from oracles.backends.tensorrt.opening import PLUGIN_FLAGS, STATIC_PLUGINS, opening
+from oracles.backends.tensorrt.precision import IO_FORMATS, idle_flags
+from oracles.backends.tensorrt.release import Refused, Release
+from oracles.backends.tensorrt.statements import flag_statements
+from oracles.backends.tensorrt.use import Build
 from oracles.binding import calibration_files, for_candidate
 from oracles.control import control_model
 from oracles.errors import MachineError, UsageError
 from oracles.flags import value_of
+from oracles.hosting.gpus import survey_gpus
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
 from oracles.observation import Observation
-from oracles.request import Flag, Port, Request
-from oracles.shapes import profile_flags
+from oracles.request import Flag, Request
 from oracles.targets.failures import failures_of
-
-PRODUCTS = {"tensorrt": "TensorRT", "tensorrt_rtx": "TensorRT-RTX"}
-TOOLS = {"tensorrt": "trtexec", "tensorrt_rtx": "tensorrt_rtx"}
 
 
 class TensorRTBackend(HostedBackend):
@@ -33,47 +35,87 @@ class TensorRTBackend(HostedBackend):
             )
         if imported.broken:
             raise MachineError(f"{imported.module} is installed but cannot be imported: {imported.broken}")
-        listing = Job(".tensorrt_api:list_features", {"module": imported.module})
-        features = frozenset(pool.run(listing).notes.get("features", ()))
-        self.api = Api(imported.module, imported.version, features)
-        name = f"{PRODUCTS[imported.module]} {imported.version} (Python API)"
+        listed = pool.run(Job(".tensorrt_api:list_names", {"module": imported.module}))
+        if "names" not in listed.notes:
+            raise MachineError(f"{imported} cannot be inspected: {listed.fault or listed.output.strip()[-300:]}")
+        release = Release(imported.module, imported.version, frozenset(listed.notes["names"]))
+        self.api = Api(release)
         self.traits = Traits(
-            name,
-            identity=name,
-            release=imported.version,
+            str(release),
+            identity=str(release),
+            release=release.version,
             jobs=len(pool.slots),
             remote=pool.remote,
-            needs_whole_file="from_file" not in features,
-            has_levels="levels" in features,
-            has_timing_cache="timing_cache" in features and imported.module == "tensorrt",  # RTX times nothing
+            needs_whole_file=not release.has("OnnxParser.parse_from_file"),
+            has_levels=release.has("IBuilderConfig.builder_optimization_level"),
+            # RTX times nothing.
+            has_timing_cache=release.is_classic and release.has("IBuilderConfig.create_timing_cache"),
         )
 
-    def check(self, flags: Sequence[Flag]) -> None:
-        """Refuse by name the flags that this builder cannot honour."""
+    def check(self, flags: Sequence[Flag]) -> list[str]:
+        """Refuse by name the flags that this builder cannot honour. Returns remarks on those that may surprise."""
         if not flags:
-            return
-        name, model = self.traits.name, control_model().SerializeToString()
-        trivial = Request(model, inputs=(Port("x", "float32"),), outputs=(Port("y", "float32"),))
-        outcome = self.pool.run(self.api.flag_check(replace(trivial, flags=tuple(flags))))
-        if "refused" not in outcome.notes:
-            if failures := failures_of(self.observe(trivial, Event()), opaque=False):
-                raise MachineError(f"{name} cannot build even a trivial model: {failures[0]}")
-            seen = Observation.from_record(vars(outcome))
-            cause = seen.exception or failures_of(seen, opaque=False)[0]
-            named = ", ".join(flag.name for flag in flags if flag.name in (*PLUGIN_FLAGS, "--device"))
-            raise UsageError(f"{name} cannot honour {named or 'these flags'}: {cause}")
-        if refused := outcome.notes["refused"]:
+            return []
+        trivial = Request(control_model().SerializeToString())
+        build = Build(self.api.release, trivial, _unbound(flags, trivial))
+        if build.has("--device", "--best"):
+            self._learn_gpu(opening(build).device)
+            build = replace(build, release=self.api.release)
+        codes, refused = [], {}
+        for flag in build.flags:
+            try:
+                codes.append((flag.name, "\n".join(_trial_statements(flag, build))))
+            except Refused as why:
+                refused[flag.name] = str(why)
+        if refused := refused or self._refused_in_use(codes, build):
             reasons = ", ".join(f"{flag} ({why})" for flag, why in refused.items())
-            raise UsageError(f"{name} cannot honour {reasons}; leave that out, or use the release that you ran")
+            raise Refused(
+                f"{self.traits.name} cannot honour {reasons}; leave that out, or use the release that you ran"
+            )
+        return [*misread_sizes(build), *idle_flags(build)]
 
     def job(self, request: Request) -> Job:
         return self.api.job(request)
 
     def recipe(self, request: Request) -> Recipe:
-        plugins = {PurePath(value_of(f)).name: value_of(f) for f in request.flags if f.name in PLUGIN_FLAGS}
-        flags = [
-            f"{flag.name}=./{PurePath(value_of(flag)).name}" if flag.name in PLUGIN_FLAGS else str(flag)
-            for flag in for_candidate(request)
-        ]
-        command = (TOOLS[self.api.module], "--onnx=model.onnx", *profile_flags(request.builder_profiles), *flags)
-        return Recipe(self.api.script(request), command, calibration_files(request.flags), needs=plugins)
+        files = calibration_files(request.flags)
+        return Recipe(self.api.script(request), self.api.command(request), files, needs=plugin_files(request))
+
+    def _learn_gpu(self, device: int | None) -> None:
+        gpus = survey_gpus(self.pool)
+        if device is not None and not gpus.has(device):
+            raise UsageError(f"{self.traits.name} cannot honour --device={device}: {gpus}")
+        if gpus.capabilities:
+            self.api = Api(replace(self.api.release, capability=gpus.capabilities[device or 0]))
+
+    def _refused_in_use(self, codes: list[tuple[str, str]], build: Build) -> dict[str, str]:
+        """Only a builder knows its DLA cores and the ranges of its settings, and only the loader a library."""
+        setup = asdict(replace(opening(build), static_plugins=()))
+        arguments = {"module": build.release.module, "setup": setup, "flags": codes}
+        outcome = self.pool.run(Job(".tensorrt_api:check_flags", arguments, files={"model.onnx": build.request.model}))
+        if "refused" in outcome.notes:
+            return dict(outcome.notes["refused"])
+        if failures := failures_of(self.observe(build.request, Event()), opaque=False):
+            raise MachineError(f"{self.traits.name} cannot build even a trivial model: {failures[0]}")
+        named = ", ".join(flag.name for flag in build.flags if flag.name in (*PLUGIN_FLAGS, "--device"))
+        cause = failures_of(Observation.from_record(vars(outcome)), opaque=False)[0]
+        return {named or "these flags": cause.message}
+
+
+def _unbound(flags: Sequence[Flag], trivial: Request) -> list[Flag]:
+    """With every setting in place, whatever model it is for."""
+    unbound = []
+    for flag in flags:
+        if flag.binds and flag.name in IO_FORMATS:
+            unbound += [Flag(flag.name, (setting,)) for _, setting in flag.entries]
+        elif flag.name.endswith("ShapesCalib"):
+            unbound.append(Flag(flag.name))
+        else:
+            unbound += for_candidate(replace(trivial, flags=(flag,)))
+    return unbound
+
+
+def _trial_statements(flag: Flag, build: Build) -> list[str]:
+    if flag.name in STATIC_PLUGINS:
+        return [f"load_plugin({value_of(flag)!a})"]
+    return flag_statements(flag, build)
