@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from reducer.report.display import Display
 from reducer.report.notebook import Notebook, in_notebook
 from reducer.report.terminal import Terminal
 from reducer.result import Result
-from reducer.settings import Settings, one_or_more, split_devices, split_kinds, split_words
+from reducer.settings import Settings, one_or_more, split_devices, split_kinds, split_options, split_words
 
 PathLike = str | os.PathLike[str]
 
@@ -35,6 +35,7 @@ def reduce(
     atol: float | None = None,
     builder: str | None = None,
     provider: str = "cpu",
+    provider_options: Mapping[str, object] | Sequence[str] = (),
     python: str | None = None,
     output: PathLike | None = None,
     jobs: int | None = None,
@@ -66,6 +67,7 @@ def reduce(
     command: the failing command, which the command line takes after `--`.
     oracle: a callable that takes a ModelProto. The model fails if it raises, returns a log, or returns true.
         With `compare` it also takes the inputs by name, and may return the outputs, by name or in order.
+    provider_options: a mapping, as onnxruntime takes it.
     output: where to work and write. Without it, a temporary folder that lasts as long as the result.
     model_as, with_files, all_failures: `--as`, `--with` and `--all`.
     fix: also look for an equivalent model that builds, which is then the result's `fixed`.
@@ -89,6 +91,7 @@ def reduce(
         atol=atol,
         builder=builder,
         provider=provider,
+        provider_options=split_options(provider_options),
         python=python,
         output=None if output is None else Path(output),
         jobs=jobs,

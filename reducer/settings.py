@@ -6,7 +6,8 @@ import os
 import re
 import shlex
 import signal as signals
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,6 +37,7 @@ class Settings:
     log: Path | None = None
     builder: str | None = None
     provider: str = "cpu"
+    provider_options: tuple[tuple[str, str], ...] = ()
     python: str | None = None
     output: Path | None = None
     output_by_name: bool = False  # without `output`: <stem>-reduced, and not a temporary folder
@@ -87,6 +89,8 @@ class Settings:
                 raise UsageError(f"{name} is for --compare; add that")
         if not self.compare and any("{inputs}" in word for word in self.command):
             raise UsageError("{inputs} in a command is for --compare; add that")
+        if self.provider_options and self.builder != "onnxruntime":
+            raise UsageError("--provider-option is for --builder onnxruntime; add that, and --provider")
         if self.match is not None and not self.match.strip():
             raise UsageError("--match is empty; leave it out to select the root failure")
         try:
@@ -123,7 +127,7 @@ class Settings:
 
 
 CONFLICTS = {
-    "a command": ("an oracle", "--builder", "--python"),
+    "a command": ("an oracle", "--builder"),
     "an oracle": ("--builder", "--python", "--scheduler", "--devices"),
     "--scheduler": ("--devices",),
     "--signal": ("--exit-status",),
@@ -144,6 +148,17 @@ def split_devices(devices: str | int | Sequence[int | str]) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, listed)))
 
 
+def split_options(options: Mapping[str, object] | Sequence[str]) -> tuple[tuple[str, str], ...]:
+    """A provider's options, from a mapping or from words of the form NAME=VALUE."""
+    if isinstance(options, Mapping):
+        return tuple((name, str(value)) for name, value in options.items())
+    pairs = [word.partition("=") for word in one_or_more(options)]
+    for name, equals, value in pairs:
+        if not name or not equals:
+            raise UsageError(f"--provider-option {name}{equals}{value}: write it like trt_fp16_enable=True")
+    return tuple((name, value) for name, _, value in pairs)
+
+
 def one_or_more(items: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
     return (os.fspath(items),) if isinstance(items, str | os.PathLike) else tuple(os.fspath(one) for one in items)
 
@@ -152,8 +167,14 @@ def split_words(text: str | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]
     """A command line as a list of words. A path that exists is one word, spaces or not."""
     if not isinstance(text, str):
         return tuple(os.fspath(word) for word in text)
+    if os.path.isfile(text):
+        return (text,)
+    words = shlex.shlex(text, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if sys.platform == "win32":  # where a backslash is part of a path, and only double quotes group
+        words.escape, words.quotes = "", '"'
     try:
-        return (text,) if os.path.isfile(text) else tuple(shlex.split(text, posix=os.name == "posix"))
+        return tuple(words)
     except ValueError as error:
         raise UsageError(f"cannot split {text!r} into words: {error}") from None
 

@@ -2,16 +2,22 @@
 
 import hashlib
 import os
+import re
 import shutil
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from threading import Event
 
+from oracles.backends.elsewhere import FileThere, Luggage, find_there
 from oracles.backends.hosted import HostedBackend
+from oracles.backends.portable import Portable
 from oracles.backends.scripts import render_script
 from oracles.errors import UsageError
+from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
-from oracles.request import Flag
+from oracles.observation import Observation
+from oracles.request import Flag, Request
 from oracles.shapes import Typed
 
 CODE_SUFFIXES = {".py", ".sh", ".so", ".dll", ".exe", ".bat", ".pl", ".js", ".jar"}
@@ -55,10 +61,22 @@ def is_code(path: str) -> bool:
     )
 
 
-def stamp(paths: Iterable[str]) -> str:
-    """Changes when one of these files does."""
-    seen = [(path, Path(path).stat().st_size, Path(path).stat().st_mtime_ns) for path in paths if os.path.isfile(path)]
+def stamp(paths: Iterable[str], there: Mapping[str, FileThere] | None = None) -> str:
+    """Changes when one of these files does. `there` has those that are on another machine, by their paths."""
+    seen = []
+    for path in paths:
+        if there and path in there:
+            seen.append((path, there[path].size, there[path].changed))
+        elif os.path.isfile(path):
+            seen.append((path, Path(path).stat().st_size, Path(path).stat().st_mtime_ns))
     return hashlib.sha256(repr(seen).encode()).hexdigest()
+
+
+def _paths_in(word: str) -> list[str]:
+    """The argument's value, and the parts of one such as `script.py:function` or `x:a.bin,y:b.bin`."""
+    value = path_in(word)
+    parts = [value, value.rpartition(":")[0], *re.findall(r":([^,:]+)", value)]
+    return [part for part in dict.fromkeys(parts) if part not in ("", ".")]
 
 
 class CommandBackend(HostedBackend):
@@ -66,11 +84,53 @@ class CommandBackend(HostedBackend):
 
     def __init__(self, pool: Pool, argv: Sequence[str]) -> None:
         super().__init__(pool)
-        self.program = find_program(argv[0])
         self.words = list(argv[1:])
+        self.luggage = Luggage()
+        self._there: dict[str, FileThere] = {}
+        if pool.remote:
+            self.program = self._find_program_there(argv[0])
+            self._find_files_there()
+        else:
+            self.program = find_program(argv[0])
+
+    def _find_program_there(self, name: str) -> str:
+        """A cluster may share our folders, but not our PATH or our current folder."""
+        ours = shutil.which(name)
+        candidates = [os.path.abspath(ours), name] if ours and os.path.dirname(name) else [name, *filter(None, [ours])]
+        found = find_there(self.pool, programs=candidates)
+        if not found:
+            raise UsageError(f"cannot run {name}: no such program on the machine that builds; give its path there")
+        program = next(found[one] for one in candidates if one in found)
+        self._there[program.path] = program
+        return program.path
+
+    def _find_files_there(self) -> None:
+        """A file that the other machine has is used there, unless it is data that we have too. The rest are sent."""
+        typed = [path for word in self.words for path in _paths_in(word)]
+        here = {path: os.path.abspath(path) for path in typed if os.path.exists(path)}
+        there = find_there(self.pool, [*typed, *here.values()])
+        unshared = [path for path in typed if here.get(path) not in there]
+        theirs = {
+            path: there[path]
+            for path in unshared
+            if path in there and (there[path].is_file or "/" in path) and (path not in here or is_code(path))
+        }
+        self._there |= {file.path: file for file in theirs.values()}
+        self.luggage = Luggage.of({here[path] for path in unshared if path in here and path not in theirs})
+        for index, word in enumerate(self.words):
+            for path in filter(theirs.__contains__, _paths_in(word)):
+                start, _, end = self.words[index].rpartition(path)
+                self.words[index] = start + theirs[path].path + end
+
+    def portable(self, needs: Mapping[str, str] | None = None) -> Portable:
+        return Portable(needs, self._there)
+
+    def _run(self, job: Job, request: Request, cancel: Event, fresh: bool) -> Observation:
+        return super()._run(self.luggage.packed(job), request, cancel, fresh)
 
     def _identity(self, name: str) -> str:
-        return repr((name, self.words, stamp([self.program, *filter(is_code, map(path_in, self.words))])))
+        code = [self.program, *filter(is_code, map(path_in, self.words))]
+        return repr((name, self.words, stamp(code, self._there)))
 
     @abstractmethod
     def profiles(self) -> tuple[Typed, ...]:

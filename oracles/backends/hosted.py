@@ -12,9 +12,9 @@ from oracles.hosting.pool import Pool
 from oracles.landmarks import IN_LOGS
 from oracles.observation import Observation
 from oracles.request import Request
-from oracles.worker.trial import HOST_FOLDER, HOST_PYTHON
+from oracles.worker.trial import HOST_FOLDER, HOST_PATH, HOST_PYTHON
 
-SHARED_TIMING_CACHE = os.path.join(HOST_FOLDER, "timing.cache")
+SHARED_TIMING_CACHE = f"{HOST_FOLDER}/timing.cache"  # the host may have another kind of separator
 
 
 class HostedBackend(ABC):
@@ -37,7 +37,7 @@ class HostedBackend(ABC):
         files = {name: text.encode() for name, text in {"repro.py": recipe.script, **recipe.files}.items()}
         env = {}
         if recipe.program:
-            env["PATH"] = os.pathsep.join([os.path.dirname(recipe.program), *os.get_exec_path()])
+            env["PATH"] = os.path.dirname(recipe.program) + HOST_PATH
         job = Job(argv=(HOST_PYTHON, "repro.py"), files={**files, **recipe.data}, env=env)
         return self._run(self._with_own_files(job, recipe.needs), request, Event(), fresh=False)
 

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
 from oracles.backends.backend import Recipe, Traits
 from oracles.backends.hosted import HostedBackend
-from oracles.backends.scripts import render_script
+from oracles.backends.provider_options import TENSORRT_PROVIDERS, profile_options, with_files_beside
+from oracles.backends.scripts import render_script, worker_source
 from oracles.errors import MachineError
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
@@ -48,10 +48,15 @@ def probe_job(request: Request, points: Sequence[str], most_work: float, cpu_sec
 
 
 class RuntimeBackend(HostedBackend):
-    """Fails when onnxruntime cannot load the model, or run it at some point of a profile."""
+    """Fails when onnxruntime cannot load the model, or run it at some point of a profile.
 
-    def __init__(self, pool: Pool, provider: str) -> None:
+    A provider that builds with TensorRT also fails when it leaves a node to another.
+    """
+
+    def __init__(self, pool: Pool, provider: str, has_shapes: bool = False) -> None:
+        """With `has_shapes` the user gave a profile, which TensorRT is then to build for."""
         super().__init__(pool)
+        self.has_shapes = has_shapes
         imported = pool.slots[0].start()
         if not imported.version:
             raise MachineError(f"onnxruntime cannot be imported: {imported.broken or 'it is not installed'}")
@@ -67,9 +72,19 @@ class RuntimeBackend(HostedBackend):
         return Job(".runtime:load_and_run", self._arguments(request))
 
     def recipe(self, request: Request) -> Recipe:
-        source = resources.files("oracles.worker").joinpath("feeds.py").read_text("utf-8")
-        return Recipe(render_script("onnxruntime", feeds=source, **self._arguments(request)))
+        arguments = self._arguments(request)
+        arguments["options"], needs = with_files_beside(arguments["options"])
+        helpers = worker_source(["feeds", "sessions"], "feed, open_session, run_session")
+        return Recipe(render_script("onnxruntime", helpers=helpers, **arguments), needs=needs)
+
+    def options(self, request: Request) -> dict[str, str]:
+        """The provider's options."""
+        options = {flag.name: ",".join(flag.values) for flag in request.flags}
+        if self.has_shapes and self.provider in TENSORRT_PROVIDERS:
+            options |= profile_options(self.provider, request.builder_profiles)
+        return options
 
     def _arguments(self, request: Request) -> dict[str, Any]:
         points = [feeds(request.inputs, profile, point) for profile in request.profiles for point in POINTS]
-        return {"provider": self.provider, "points": points}
+        only_on = self.provider if self.provider in TENSORRT_PROVIDERS else ""
+        return {"provider": self.provider, "options": self.options(request), "only_on": only_on, "points": points}

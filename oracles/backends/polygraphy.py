@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 
 from oracles.backends.backend import Recipe, Traits
 from oracles.backends.command import CommandBackend, repro_script
-from oracles.backends.portable import Portable
+from oracles.backends.tensorrt.release import PRODUCTS
 from oracles.binding import CALIBRATION_FILE, calibration_files, is_calibration, read_calibration
 from oracles.errors import UsageError
 from oracles.hosting.job import Job
@@ -39,6 +39,9 @@ SETTINGS = (
     "--rel",
 )
 WRITES = re.compile(r"-o$|--output$|--log-file$|--save-(?!external-data)|--gen(?:-script)?$")
+CONVERTS_TO = ("--convert-to", "-o", "--output")
+USE_RTX = "POLYGRAPHY_USE_TENSORRT_RTX"
+LOADED = re.compile(r"Loaded Module: (tensorrt|tensorrt_rtx) +\| Version: (\d[\w.]*)")
 RECORDED_INPUTS = ("--load-inputs", "--load-input-data")
 RECORDED_OUTPUTS = ("--load-outputs", "--load-results")
 
@@ -79,7 +82,24 @@ class PolygraphyBackend(CommandBackend):
                 "compare two runners instead, such as --trt --onnxrt"
             )
         name = f"polygraphy {self.tool}"
-        self.traits = Traits(name, self._identity(name), jobs=len(pool.slots))
+        self.env: dict[str, str] = {}  # what a reader must set to get the same builder
+        shown, release = name, ""
+        if loaded := self._loaded_builder():
+            module, release = loaded
+            shown = f"{PRODUCTS[module]} {release} ({name})"
+            self.env = {USE_RTX: "1"} if module == "tensorrt_rtx" else {}
+        self.traits = Traits(shown, self._identity(name), release, len(pool.slots), remote=pool.remote)
+
+    def _loaded_builder(self) -> tuple[str, str] | None:
+        """The module and release that it builds with, which it names before it finds that the model is empty."""
+        options = {flag.name: flag.values for flag in self.given}
+        makes_onnx = any(value.endswith("onnx") for name in CONVERTS_TO for value in options.get(name, ()))
+        uses_tensorrt = not makes_onnx if self.tool == "convert" else "--trt" in options
+        if not uses_tensorrt:
+            return None
+        argv = (self.program, "convert", "model.onnx", "-o", "model.engine", "-v")
+        found = LOADED.search(self.pool.run(Job(argv=argv, files={"model.onnx": b""}, timeout=300)).output)
+        return (found[1], found[2]) if found else None
 
     def profiles(self) -> tuple[Typed, ...]:
         """Each repeat of a shape flag belongs to the next profile."""
@@ -100,25 +120,17 @@ class PolygraphyBackend(CommandBackend):
 
     def job(self, request: Request) -> Job:
         files = {name: text.encode() for name, text in calibration_files(request.flags).items()}
-        return Job(argv=(self.program, *self._arguments(request)), files=files)
+        return self.luggage.packed(Job(argv=(self.program, *self._arguments(request)), files=files))
 
     def recipe(self, request: Request) -> Recipe:
-        words = self._arguments(request)
-        portable = Portable()
-        command = (
-            Path(self.program).name,
-            *(
-                f"./{portable.name_for(w)}" if os.path.isabs(w) and os.path.exists(w) else portable.word(w)
-                for w in words
-            ),
-        )
-        return Recipe(
-            repro_script(command),
-            command,
-            calibration_files(request.flags),
-            self.program,
-            portable.needs,
-        )
+        portable, command = self.portable(), [Path(self.program).name]
+        for word in self._arguments(request):
+            path, function = _script_and_function(word)
+            is_file = os.path.isabs(path) and portable.exists(path)
+            command.append(f"./{portable.name_for(path)}{function}" if is_file else portable.word(word))
+        shown = (*(f"{name}={value}" for name, value in self.env.items()), *command)
+        files = calibration_files(request.flags)
+        return Recipe(repro_script(command, self.env), shown, files, self.program, portable.needs)
 
     def _arguments(self, request: Request) -> list[str]:
         words = [self.tool, "model.onnx"]
@@ -152,10 +164,18 @@ def _bound(flag: Flag) -> Flag:
     if WRITES.match(flag.name) or flag.name == "--calibration-cache":
         stem = flag.name.lstrip("-") if flag.name != "-o" else "output"
         return replace(flag, values=tuple(stem + PurePath(value).suffix for value in flag.values))
-    return replace(
-        flag,
-        values=tuple(os.path.abspath(value) if os.path.isfile(value) else value for value in flag.values),
-    )
+    return replace(flag, values=tuple(map(_rooted, flag.values)))
+
+
+def _script_and_function(word: str) -> tuple[str, str]:
+    """`file.py:function` in two parts, the second with its colon. Any other word is all first part."""
+    found = re.fullmatch(r"(.+\.py)(:\w*)", word)
+    return (found[1], found[2]) if found else (word, "")
+
+
+def _rooted(word: str) -> str:
+    path, function = _script_and_function(word)
+    return os.path.abspath(path) + function if os.path.isfile(path) else word
 
 
 def _values(flag: Flag) -> list[str]:

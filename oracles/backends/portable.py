@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import PurePath
 
 HERE = "{here}"  # repro.py puts its own folder here, since a shell or a program may change to another
@@ -18,20 +18,26 @@ OURS = ("model.onnx", "passing.onnx", "repro.py", "profile.json", "calibration.c
 
 
 class Portable:
-    def __init__(self, needs: Mapping[str, str] | None = None) -> None:
+    def __init__(self, needs: Mapping[str, str] | None = None, elsewhere: Collection[str] = ()) -> None:
+        """`elsewhere` has the paths that exist only on the machine that builds."""
+        self._elsewhere = elsewhere
         self.needs = dict(needs or {})  # what the reader must put beside repro.py: its name there -> its path here
         self._names = {path: name for name, path in self.needs.items()}
+
+    def exists(self, path: str) -> bool:
+        return path in self._elsewhere or os.path.exists(path)
 
     def name_for(self, path: str) -> str:
         """A file keeps its name, which a program may depend on. A folder's is often a project's, and goes."""
         path = os.path.abspath(path)
         if path not in self._names:
             own = PurePath(path)
-            name = own.name if os.path.isfile(path) else "folder" if os.path.isdir(path) else f"file{own.suffix}"
+            is_file = os.path.isfile(path) or (path in self._elsewhere and bool(own.suffix))
+            name = own.name if is_file else "folder" if os.path.isdir(path) else f"file{own.suffix}"
             if name in (*OURS, *self._names.values()):
                 name = f"{len(self._names) + 1}-{name}"
             self._names[path] = name
-            if os.path.exists(path):
+            if self.exists(path):
                 self.needs[name] = path
         return self._names[path]
 
@@ -41,7 +47,7 @@ class Portable:
         while start := START.search(word, at):
             end = _end_of_path(word, start)
             text = word[start.start() : end]
-            local = not SYSTEM.fullmatch(text) and _is_local(_expanded(text))
+            local = not SYSTEM.fullmatch(text) and (text in self._elsewhere or _is_local(_expanded(text)))
             done += word[at : start.start()] + (f"{HERE}/{self.name_for(_expanded(text))}" if local else text)
             at = end
         return done + word[at:]

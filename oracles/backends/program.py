@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 from oracles.backends.backend import Recipe, Traits
 from oracles.backends.command import CommandBackend, is_code, path_in, repro_script, stamp
-from oracles.backends.portable import HERE, SYSTEM, Portable
+from oracles.backends.portable import HERE, SYSTEM
 from oracles.backends.program_files import gather_files
 from oracles.errors import UsageError
 from oracles.hosting.job import Job
@@ -68,8 +68,9 @@ class ProgramBackend(CommandBackend):
         )
 
     def recipe(self, request: Request) -> Recipe:
-        portable = Portable({top: os.path.abspath(top) for top in (PurePath(extra).parts[0] for extra in self.extras)})
-        own = [path for path in self.files.places if os.path.exists(path) and not SYSTEM.fullmatch(path)]
+        tops = [PurePath(extra).parts[0] for extra in self.extras]
+        portable = self.portable({top: os.path.abspath(top) for top in tops})
+        own = [path for path in self.files.places if portable.exists(path) and not SYSTEM.fullmatch(path)]
         beside = {path: portable.name_for(path) for path in own}
         plain = self._arguments(request, str, beside)
         # An argument with paths inside may be a line for a shell, which can change its folder.
@@ -87,7 +88,7 @@ class ProgramBackend(CommandBackend):
         for name, path in needs.items():
             if name in extras:
                 continue
-            if os.path.isfile(path) and not is_code(path):
+            if os.path.isfile(path) and not is_code(path) and path not in self.luggage.paths:
                 copies[f"beside/{name}"] = path
                 path = os.path.join(HOST_FOLDER, "beside", name)
             links[name] = path

@@ -9,8 +9,8 @@ from pathlib import Path, PurePath
 
 from oracles.backends.backend import Recipe, Traits
 from oracles.backends.command import CommandBackend, repro_script
+from oracles.backends.elsewhere import find_there
 from oracles.backends.hosted import SHARED_TIMING_CACHE
-from oracles.backends.portable import Portable
 from oracles.binding import bind, calibration_files, for_candidate
 from oracles.errors import MachineError, UsageError
 from oracles.flags import ROLES, Role, parse_flag, value_of
@@ -26,8 +26,13 @@ BUILD_ONLY = ("--skipInference", "--buildOnly")
 LEVEL, TIMING_CACHE = "--builderOptimizationLevel", "--timingCacheFile"
 
 
-def installed_trtexec() -> str | None:
-    return shutil.which("trtexec") or shutil.which("trtexec", path=JETSON_PATH)
+def installed_trtexec(pool: Pool) -> str | None:
+    """On the machine that builds."""
+    names = ["trtexec", f"{JETSON_PATH}/trtexec"]
+    if not pool.remote:
+        return next(filter(None, map(shutil.which, names)), None)
+    found = find_there(pool, programs=names)
+    return next((found[name].path for name in names if name in found), None)
 
 
 def model_in(words: Sequence[str]) -> str | None:
@@ -56,6 +61,7 @@ class TrtexecBackend(CommandBackend):
             identity=self._identity(name),
             release=release,
             jobs=len(pool.slots),
+            remote=pool.remote,
             needs_whole_file=not release,  # release 7 and earlier print none, and may not read external data
             has_levels=LEVEL in self.offered,
             has_timing_cache=TIMING_CACHE in self.offered,
@@ -72,7 +78,7 @@ class TrtexecBackend(CommandBackend):
         for flag in request.flags:  # a timing cache is read as well as written
             if flag.name == TIMING_CACHE and os.path.isfile(value_of(flag)):
                 files[str(_redirected(flag).values[0])] = Path(value_of(flag)).read_bytes()
-        return Job(argv=(self.program, *self._arguments(request)), files=files)
+        return self.luggage.packed(Job(argv=(self.program, *self._arguments(request)), files=files))
 
     def recipe(self, request: Request) -> Recipe:
         needs: dict[str, str] = {}
@@ -90,12 +96,12 @@ class TrtexecBackend(CommandBackend):
                 needs[PurePath(flag.values[0]).name] = flag.values[0]
                 flag = replace(flag, values=(f"./{PurePath(flag.values[0]).name}",))
             flags.append(flag)
-        portable, words = Portable(needs), self._arguments(replace(request, flags=tuple(flags)))
+        portable, words = self.portable(needs), self._arguments(replace(request, flags=tuple(flags)))
         command = (Path(self.program).name, *map(portable.word, words))
         return Recipe(repro_script(command), command, calibration_files(request.flags), self.program, portable.needs)
 
     def _arguments(self, request: Request) -> list[str]:
-        flags = for_candidate(request)
+        flags = for_candidate(request, has_int64=self.traits.release.split(".")[0] not in ("", "7", "8"))
         shapes = profile_flags(request.builder_profiles)
         if request.original:  # as the user wrote it, mistakes included
             special = [flag for flag in flags if flag.name in ("--calib", "--loadInputs", "--saveDebugTensors")]

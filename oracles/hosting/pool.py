@@ -30,7 +30,8 @@ class Pool:
     def run(self, job: Job, cancel: threading.Event | None = None, fresh: bool = False) -> Outcome:
         cancel = cancel or threading.Event()
         # A command with external data works in the weights' folder, where it must be alone.
-        with self._weights_folder if job.argv and job.weights.files else nullcontext():
+        shares_folder = job.argv and job.weights.files and not self.remote
+        with self._weights_folder if shares_folder else nullcontext():
             slot = self._idle.get()
             try:
                 if cancel.is_set():

@@ -14,6 +14,8 @@ from oracles.targets.failures import failures_of, is_bare_exit
 from oracles.targets.verdict import Judgement, Verdict
 from oracles.targets.wanted import Wanted
 
+FALL_BACKS = ("EP Error", "No graph will run on TensorRT")
+
 
 @dataclass(frozen=True)
 class SameFailure:
@@ -30,8 +32,10 @@ class SameFailure:
     @classmethod
     def select(cls, wanted: Wanted, seen: Observation, names: Collection[str], opaque: bool) -> "SameFailure | None":
         """The failure of the original that the user means, if it has one."""
+        if opaque and seen.status == 0 and wanted == Wanted():
+            wanted = _fall_back_in(seen) or wanted
         may_exit_0 = opaque and (wanted.by_text or wanted.id)
-        if wanted.status not in (None, seen.status) or (seen.status == 0 and not may_exit_0) or seen.stopped_early:
+        if not wanted.has_status(seen.status) or (seen.status == 0 and not may_exit_0) or seen.stopped_early:
             return None
         found = failures_of(seen, opaque)
         signature = _meant(wanted, seen, found)
@@ -59,7 +63,7 @@ class SameFailure:
         otherwise = self.builds.judge(seen)
         if otherwise.verdict is Verdict.PAST or (otherwise.verdict is Verdict.UNRESOLVED and not seen.timed_out):
             return otherwise
-        if (seen.status == 0) != (self.status == 0) or self.wanted.status not in (None, seen.status):
+        if (seen.status == 0) != (self.status == 0) or not self.wanted.has_status(seen.status):
             return otherwise
         names = self.names.union(names)
         same = self._recognised_in(seen, names) if self.recognised else self._text_in(seen, names)
@@ -110,6 +114,15 @@ class SameFailure:
             return self.recognised
         lines = (plain(line).replace("[", " ") for line in output.splitlines())
         return any(asked in " ".join(words(line, self.match_names)) for line in lines)
+
+
+def _fall_back_in(seen: Observation) -> Wanted | None:
+    """onnxruntime's leaving TensorRT for another provider, after which a program goes on and exits with 0."""
+    text = next((text for text in FALL_BACKS if text in seen.output), None)
+    if text is None:
+        return None
+    causes = failures_of(seen, opaque=True)
+    return Wanted(id=causes[0].id) if causes else Wanted(match=text)
 
 
 def _meant(wanted: Wanted, seen: Observation, found: list[Signature]) -> Signature | None:

@@ -7,6 +7,16 @@ from oracles.logs.signature import OVERFLOW, Signature
 from oracles.logs.text import plain, squeezed
 from oracles.targets.failures import signal_name
 
+# On Windows a crash is an exit status.
+WINDOWS_SIGNALS = {
+    0xC0000005: "SIGSEGV",  # access violation
+    0xC00000FD: "SIGSEGV",  # stack overflow
+    0xC000001D: "SIGILL",
+    0xC000008E: "SIGFPE",
+    0xC0000094: "SIGFPE",
+    0xC0000409: "SIGABRT",
+}
+
 
 @dataclass(frozen=True)
 class Wanted:
@@ -25,6 +35,11 @@ class Wanted:
         if self.match and squeezed(self.match) not in squeezed(text):
             return False
         return not self.regex or bool(re.search(self.regex, plain(text), re.MULTILINE))
+
+    def has_status(self, status: int | None) -> bool:
+        if self.status is None or self.status == status:
+            return True
+        return self.status < 0 and WINDOWS_SIGNALS.get(status or 0) == signal_name(-self.status)
 
     def has_id(self, failure: Signature) -> bool:
         """A log shows a crash's signal, but never that the stack overflowed."""

@@ -1,8 +1,11 @@
 """Facts about the machine that builds, for the Environment section of a report."""
 
+import os
 import platform
 import re
+import shutil
 import subprocess
+from typing import List
 
 from .task import Task
 
@@ -35,3 +38,15 @@ def describe(task: Task) -> None:
             "Python Version": platform.python_version(),
         }
     )
+
+
+def find(task: Task, start: str, paths: List[str], programs: List[str]) -> None:
+    """Note the absolute path, size, time and kind of each that exists."""
+    os.chdir(start)
+    found = {}
+    for asked in paths + programs:
+        path = shutil.which(asked) if asked in programs else asked
+        if path and os.path.exists(path):
+            status = os.stat(path)
+            found[asked] = [os.path.abspath(path), status.st_size, status.st_mtime_ns, os.path.isfile(path)]
+    task.note(found=found)

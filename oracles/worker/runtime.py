@@ -1,13 +1,13 @@
 """Tasks that run a model in onnxruntime: as the builder under test, and as a probe of shapes and soundness."""
 
 import signal
-import sys
 from typing import Any, Dict, List, Optional
 
 import numpy
 import onnxruntime
 
 from .feeds import feed
+from .sessions import open_session, run_session
 from .task import Task
 
 Inputs = Dict[str, List[Any]]  # for each input, the arguments of `feed`
@@ -17,16 +17,13 @@ def list_providers(task: Task) -> None:
     task.note(providers=onnxruntime.get_available_providers())
 
 
-def load_and_run(task: Task, provider: str, points: List[Inputs]) -> None:
+def load_and_run(task: Task, provider: str, options: Dict[str, str], only_on: str, points: List[Inputs]) -> None:
     task.note(stage="load")
-    session = onnxruntime.InferenceSession(task.model, providers=[provider])
-    session.disable_fallback()
-    if session.get_providers()[0] != provider:
-        sys.exit("ERROR: unable to load library of " + provider)
+    settings = onnxruntime.SessionOptions()
+    settings.enable_profiling = bool(only_on)
+    session = open_session(onnxruntime, task.model, provider, options, settings)
     task.note(stage="run")
-    for inputs in points:
-        session.run(None, {name: feed(*spec) for name, spec in inputs.items()})
-    print("The model ran.")
+    run_session(session, ({name: feed(*spec) for name, spec in point.items()} for point in points), only_on)
 
 
 def unoptimized_session(path: str) -> Any:

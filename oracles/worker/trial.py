@@ -13,6 +13,8 @@ MADE_PREFIX = "reduce-made-"  # weights that a rewrite adds, perhaps while a job
 TRIAL_FOLDER = "\0trial"
 HOST_FOLDER = "\0host"  # it lasts from job to job
 HOST_PYTHON = "\0python"
+HOST_PATH = "\0search"  # a separator, and then its PATH
+STARTING_FOLDER = "\0start"  # where its interpreter was started
 
 
 def remove(path: str) -> None:
@@ -53,6 +55,9 @@ def _furnish(job: Dict[str, Any], root: str, temporary: str) -> None:
     def resolved(text: Any) -> Any:
         if not isinstance(text, str):
             return text
+        if STARTING_FOLDER in text:
+            text = text.replace(STARTING_FOLDER, os.getcwd())
+        text = text.replace(HOST_PATH, os.pathsep + os.environ.get("PATH", os.defpath))
         return text.replace(TRIAL_FOLDER, job["cwd"]).replace(HOST_FOLDER, root).replace(HOST_PYTHON, sys.executable)
 
     job["argv"] = [resolved(word) for word in job["argv"]]

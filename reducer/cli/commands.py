@@ -12,7 +12,7 @@ from oracles.flags import known_flags
 from oracles.logs.text import plain
 from reducer.logs import signature
 from reducer.report.escape import printable
-from reducer.settings import BUILDERS, CONCESSIONS, Settings, split_devices, split_kinds
+from reducer.settings import BUILDERS, CONCESSIONS, Settings, split_devices, split_kinds, split_options
 
 INTERRUPTED = 130
 NO_FIX = 4
@@ -61,6 +61,7 @@ class Call(NamedTuple):
 @click.option("--inputs", type=Path, metavar="FILE", help="Real input values: .npz, .npy or Polygraphy's JSON.")
 @click.option("--builder", metavar="NAME", help=f"One of {', '.join(BUILDERS)}. Default: the first installed.")
 @click.option("--provider", default="cpu", metavar="NAME", help="onnxruntime's execution provider. Default: cpu.")
+@click.option("--provider-option", multiple=True, metavar="NAME=VALUE", help="Such as trt_fp16_enable=True.")
 @click.option("--python", metavar="COMMAND", help='Build under another interpreter: a path, or "ssh jetson python3".')
 @click.option("--as", "model_as", metavar="NAME", help="The fixed file name that your program reads.")
 @click.option("--with", "with_files", multiple=True, metavar="PATH", help="A further file or folder that it needs.")
@@ -91,6 +92,7 @@ def reduce_command(call: Call, /, words: tuple[str, ...], devices: str, debug: b
     flags = tuple(word for word in words if word not in models)
     gpus = split_devices(devices)
     options["allow"] = split_kinds(options["allow"])
+    options["provider_options"] = split_options(options.pop("provider_option"))
     settings = Settings(flags=flags, command=call.command, devices=gpus, output_by_name=True, **options)
     terminal = Terminal()
     display = Debugging(terminal) if debug else terminal

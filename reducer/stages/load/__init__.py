@@ -30,6 +30,7 @@ from reducer.runner.probing import RuntimeProber
 from reducer.runner.runner import Runner
 from reducer.settings import Settings
 from reducer.stages.load.builders import Builder, open_builder, open_release
+from reducer.stages.load.installs import overwritten_gpu_runtime
 from reducer.stages.load.invocation import Invocation, resolve
 
 
@@ -63,7 +64,8 @@ def load(model: Any, settings: Settings, display: Display, clock: Clock) -> Iter
 
 def _load(model: Any, settings: Settings, display: Display, clock: Clock, stack: ExitStack) -> Loaded:
     notes: list[str] = []  # held back, since the first line names the builder
-    warnings: list[str] = []
+    overwritten = overwritten_gpu_runtime()
+    warnings = [overwritten] if overwritten else []
     try:
         call = resolve(model, settings, notes.append)
         with ThreadPoolExecutor(1) as meanwhile:
@@ -75,6 +77,8 @@ def _load(model: Any, settings: Settings, display: Display, clock: Clock, stack:
     except Exception:
         for text in notes if settings.log else ():
             display.note(text)
+        if overwritten:
+            display.warn(overwritten)
         raise
     feeds = _feeds(settings, Case(proto, profiles))
     traits = builder.backend.traits
@@ -83,7 +87,7 @@ def _load(model: Any, settings: Settings, display: Display, clock: Clock, stack:
     if isinstance(settings.inputs, str | os.PathLike):
         inputs.append(Path(settings.inputs))
     output = stack.enter_context(closing(Output(_output_path(call, settings), inputs, source.digest)))
-    display.builder(traits.name)
+    display.builder(str(builder))
     for text in (*notes, *_release_notes(call, builder)):
         display.note(text)
     for text in () if settings.compare and feeds else dict.fromkeys(warnings):  # the values tell the sizes

@@ -1,6 +1,5 @@
 """Choose the backend. The builder is the user's own wherever there is one."""
 
-import importlib.util
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -8,24 +7,32 @@ from dataclasses import dataclass, replace
 
 from oracles.backends.backend import Backend
 from oracles.backends.command import CommandBackend
+from oracles.backends.elsewhere import find_there
 from oracles.backends.function import FunctionBackend
 from oracles.backends.onnxruntime import ENVIRONMENT, RuntimeBackend
 from oracles.backends.polygraphy import PolygraphyBackend
 from oracles.backends.program import ProgramBackend
+from oracles.backends.provider_options import option_flags, option_profiles
 from oracles.backends.tensorrt.backend import TensorRTBackend
+from oracles.backends.tensorrt.precision import IO_FORMATS
+from oracles.backends.tensorrt.release import Refused
 from oracles.backends.trtexec import TrtexecBackend, installed_trtexec
 from oracles.binding import bind
 from oracles.errors import MachineError, UsageError
-from oracles.flags import ROLES, Role, build_flags, value_of
+from oracles.flags import ROLES, Role, build_flags, parse_flag, value_of
 from oracles.hosting.job import HostSetup
 from oracles.hosting.placement import Placement
 from oracles.hosting.pool import Pool
 from oracles.request import Flag
 from oracles.shapes import Typed, read_profiles
 from reducer.settings import Settings, split_words
+from reducer.stages.load.installs import Install, our_install, users_installs
 from reducer.stages.load.invocation import Invocation
 
 MODULES = ("tensorrt", "tensorrt_rtx")
+ONLY_OURS = "which comes with reduce; no tensorrt or trtexec of yours was found"
+
+Note = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -35,68 +42,171 @@ class Builder:
     backend: Backend
     profiles: tuple[Typed, ...]
     bind_flags: Callable[[Sequence[str], Sequence[str]], tuple[Flag, ...]]  # given the inputs and outputs
+    where: str = ""  # for the user's eyes only, as it holds local paths
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, (self.backend.traits.name, self.where)))
 
 
-def open_builder(call: Invocation, settings: Settings, stack: ExitStack, note: Callable[[str], None]) -> Builder:
-    memory = settings.max_memory and settings.max_memory << 20
-    setup = HostSetup(split_words(settings.python or ()), env=ENVIRONMENT, memory=memory, wanted=call.wanted.match)
-    placement = Placement(setup, settings.jobs, settings.devices, settings.scheduler or "")
+@dataclass(frozen=True)
+class Site:
+    """Where builds run. Its pools are closed with the stack."""
 
-    def pool(*modules: str) -> Pool:
+    placement: Placement
+    stack: ExitStack
+    afar: str  # how --python or --scheduler reaches it; empty without them
+
+    def pool(self, *modules: str, install: Install | None = None) -> Pool:
+        placement = self.placement
+        if install and not install.is_ours:
+            placement = replace(placement, setup=replace(placement.setup, python=(install.python,), same_machine=True))
         opened = placement.open(*modules)
-        stack.callback(opened.close)
+        self.stack.callback(opened.close)
         return opened
 
-    if settings.devices and any(word.startswith("--device=") for word in (*map(str, call.flags), *settings.command)):
+
+def open_builder(call: Invocation, settings: Settings, stack: ExitStack, note: Note) -> Builder:
+    given = [*call.flags, *map(parse_flag, settings.command)]
+    if settings.devices and any(flag.name == "--device" and flag.values for flag in given):
         raise UsageError("--devices and --device cannot be used together")
-    profiles, flags = read_profiles(call.flags), build_flags(call.flags)
-    elsewhere = settings.python or settings.scheduler
-    default = not (settings.builder or settings.oracle or call.tool or elsewhere)
-    if settings.builder == "trtexec" or (default and not importlib.util.find_spec("tensorrt") and installed_trtexec()):
-        if settings.python or not (program := installed_trtexec()):
-            raise MachineError("--builder trtexec needs trtexec on this machine's PATH")
-        return _from_command(TrtexecBackend(pool(), [program, *map(str, call.flags)]))
+    memory = settings.max_memory and settings.max_memory << 20
+    setup = HostSetup(split_words(settings.python or ()), env=ENVIRONMENT, memory=memory, wanted=call.wanted.match)
+    afar = f"through `{settings.python}`" if settings.python else "on the cluster" if settings.scheduler else ""
+    site = Site(Placement(setup, settings.jobs, settings.devices, settings.scheduler or ""), stack, afar)
+    if not (call.tool or settings.oracle or settings.builder == "onnxruntime"):
+        return _tensorrt(call, settings.builder, site, note)
+
+    profiles = read_profiles(call.flags)
+    _note_idle_flags(call, note)
+    if flags := build_flags(call.flags):
+        advice = "leave it out" if settings.oracle else "give the provider's own option with --provider-option"
+        raise UsageError(
+            f"{flags[0].name} cannot be honoured by this builder; {'put it in the command' if call.tool else advice}"
+        )
+    if settings.oracle:
+        return Builder(FunctionBackend(settings.oracle, settings.jobs or 1), profiles, lambda *_: ())
+    if not call.tool:
+        return _onnxruntime(settings, profiles, site)
+    if call.tool == "program":
+        program = ProgramBackend(site.pool(), settings.command, call.path, settings.model_as or "", settings.with_files)
+        return replace(_from_command(program, site), profiles=profiles)
+    if any(profiles):
+        raise UsageError("give the shapes inside the command, after --")
+    if call.tool == "polygraphy":
+        return _from_command(PolygraphyBackend(site.pool(), settings.command), site)
+    return _trtexec(site.pool(), settings.command, site, note)
+
+
+def _tensorrt(call: Invocation, asked: str | None, site: Site, note: Note) -> Builder:
+    """Classic TensorRT's Python API, else trtexec, else TensorRT-RTX. One that is broken is not passed over."""
+    modules = MODULES if asked is None else () if asked == "trtexec" else (asked,)
+    if site.afar:
+        pool, where = site.pool(*modules), site.afar
+        has_classic = pool.slots[0].start().module == "tensorrt"
+    else:
+        install, module, is_users = _local_api(modules)
+        pool = site.pool(*filter(None, [module]), install=install)
+        has_classic = module == "tensorrt"
+        where = f"in {install.python}" if is_users else "which comes with reduce" if asked else ONLY_OURS
+    if asked == "trtexec" or not (asked or has_classic):
+        if program := installed_trtexec(pool):
+            return _trtexec(site.pool(), [program, *map(str, call.flags)], site, note)
+        if asked:
+            raise MachineError(
+                f"--builder trtexec: there is none on PATH or in /usr/src/tensorrt/bin {site.afar}".strip()
+            )
+    try:
+        return replace(_python_api(call, TensorRTBackend(pool, modules), note), where=where)
+    except MachineError as error:
+        raise MachineError(f"{error}\nThat is the builder {where}; --builder or --python chooses another.") from None
+    except Refused as error:
+        advice = f"\nThat is the builder {ONLY_OURS}. Activate its environment, or give --python."
+        raise UsageError(f"{error}{advice if where == ONLY_OURS else ''}") from None
+
+
+def _local_api(modules: Sequence[str]) -> tuple[Install, str, bool]:
+    """The interpreter, its module if it has one of these, and whether the user installed that."""
+    ours = our_install()
+    if "tensorrt" in modules and "tensorrt" in ours.modules:
+        return ours, "tensorrt", True
+    theirs = users_installs() if modules else []
+    if "tensorrt" in modules and (classic := next((one for one in theirs if "tensorrt" in one.modules), None)):
+        return classic, "tensorrt", True
+    if "tensorrt_rtx" not in modules:
+        return ours, "", True
+    if theirs and theirs[0].modules.get("tensorrt_rtx") not in (None, ours.modules.get("tensorrt_rtx")):
+        return theirs[0], "tensorrt_rtx", True
+    return ours, "tensorrt_rtx", "tensorrt_rtx" not in ours.modules
+
+
+def _python_api(call: Invocation, backend: TensorRTBackend, note: Note) -> Builder:
+    _note_idle_flags(call, note)
+    pool = backend.pool
+    flags = [_located(flag, pool) if ROLES[flag.name] is Role.LOADS else flag for flag in build_flags(call.flags)]
+    _check_calibration(flags, pool, note)
+    # A list of formats can be bound only to the model that it is for.
+    for remark in backend.check([one if one.name in IO_FORMATS else bind([one], (), ())[0] for one in flags]):
+        note(remark)
+    return Builder(backend, read_profiles(call.flags), lambda inputs, outputs: bind(flags, inputs, outputs))
+
+
+def _trtexec(pool: Pool, argv: Sequence[str], site: Site, note: Note) -> Builder:
+    _check_calibration([parse_flag(word) for word in argv], pool, note)
+    return _from_command(TrtexecBackend(pool, argv), site)
+
+
+def _onnxruntime(settings: Settings, profiles: tuple[Typed, ...], site: Site) -> Builder:
+    """For another provider than the CPU's, which ours may lack, the user's own install comes first."""
+    options = dict(settings.provider_options)
+    if own := option_profiles(options):
+        if any(profiles):
+            raise UsageError("give the shapes either as provider options or as --minShapes and the like, not both")
+        profiles = own
+    installs = [our_install()]
+    if not site.afar and not settings.provider.lower().startswith("cpu"):
+        installs = [*(one for one in users_installs() if "onnxruntime" in one.modules and not one.is_ours), *installs]
+    refusals = []
+    for install in installs:
+        where = site.afar or f"in {install.python}"
+        try:
+            backend = RuntimeBackend(site.pool("onnxruntime", install=install), settings.provider, any(profiles))
+        except MachineError as error:
+            refusals.append(f"{error} ({where})")
+            continue
+        return Builder(backend, profiles, lambda *_: option_flags(options), where)
+    raise MachineError("\n".join(refusals))
+
+
+def _from_command(backend: CommandBackend, site: Site) -> Builder:
+    return Builder(backend, backend.profiles(), backend.flags, f"at {backend.program} {site.afar}".strip())
+
+
+def _note_idle_flags(call: Invocation, note: Note) -> None:
     if idle := [flag.name for flag in call.flags if ROLES[flag.name] in (Role.NEUTRAL, Role.WRITES)]:
         note(f"ignoring {', '.join(idle)}: no bearing on the build")
-    if call.tool or settings.oracle or settings.builder == "onnxruntime":
-        if flags:
-            advice = "put it in the command" if call.tool else "leave it out"
-            raise UsageError(f"{flags[0].name} cannot be honoured by this builder; {advice}")
-        if call.tool == "program":
-            extras = settings.model_as or "", settings.with_files
-            return Builder(ProgramBackend(pool(), settings.command, call.path, *extras), profiles, lambda *_: ())
-        if call.tool:
-            kind = TrtexecBackend if call.tool == "trtexec" else PolygraphyBackend
-            if any(profiles):
-                raise UsageError("give the shapes inside the command, after --")
-            return _from_command(kind(pool(), settings.command))
-        if settings.oracle:
-            return Builder(FunctionBackend(settings.oracle, settings.jobs or 1), profiles, lambda *_: ())
-        return Builder(RuntimeBackend(pool("onnxruntime"), settings.provider), profiles, lambda *_: ())
-    modules = (settings.builder,) if settings.builder else MODULES
-    backend = TensorRTBackend(pool(*modules), modules)
-    flags = [_located(flag) if ROLES[flag.name] is Role.LOADS and not elsewhere else flag for flag in flags]
-    backend.check([*bind([flag for flag in flags if not flag.name.endswith("IOFormats")], (), ()), *_io_formats(flags)])
-    return Builder(backend, profiles, lambda inputs, outputs: bind(flags, inputs, outputs))
 
 
-def _io_formats(flags: Sequence[Flag]) -> list[Flag]:
-    """Each listed format as a flag of its own, which fits the trivial model that checks it."""
-    listed = (flag for flag in flags if flag.name.endswith("IOFormats"))
-    return [replace(flag, values=(item,)) for flag in listed for item in value_of(flag).split(",")]
+def _check_calibration(flags: Sequence[Flag], pool: Pool, note: Note) -> None:
+    for path in (value_of(flag) for flag in flags if flag.name == "--calib"):
+        if os.path.exists(path):
+            continue
+        if pool.remote and find_there(pool, [path]):
+            raise UsageError(f"--calib: copy {path} to this machine, since it is rewritten for each candidate")
+        note(f"--calib: there is no file {path}, so INT8 is calibrated on random data, as trtexec does")
 
 
-def _located(flag: Flag) -> Flag:
+def _located(flag: Flag, pool: Pool) -> Flag:
     path = value_of(flag)
-    if os.path.exists(path):
+    if pool.remote:
+        if there := find_there(pool, [path]).get(path):
+            return replace(flag, values=(there.path,))
+    elif os.path.exists(path):
         return replace(flag, values=(os.path.abspath(path),))
     if os.path.dirname(path):
-        raise UsageError(f"{flag.name}: there is no file {path}")
+        raise UsageError(
+            f"{flag.name}: there is no file {path}" + (" on the machine that builds" if pool.remote else "")
+        )
     return flag  # for the system's loader to find
-
-
-def _from_command(backend: CommandBackend) -> Builder:
-    return Builder(backend, backend.profiles(), backend.flags)
 
 
 def open_release(python: str, stack: ExitStack) -> TensorRTBackend:
