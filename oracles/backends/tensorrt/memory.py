@@ -66,7 +66,7 @@ def pool_limits(flag: Flag, build: Build) -> list[str]:
 
 
 def default_workspace(build: Build) -> list[str]:
-    if build.release.has("MemoryPoolType") or build.has("--workspace", "--memPoolSize"):
+    if build.release.number >= (8, 4) or build.has("--workspace", "--memPoolSize"):
         return []
     return [f"config.max_workspace_size = {OLD_DEFAULT_WORKSPACE}"]
 

@@ -1,7 +1,9 @@
 import json
-import os
 import sys
+import zipfile
+from contextlib import closing
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 import onnx
@@ -9,7 +11,11 @@ import pytest
 from onnx import numpy_helper
 
 import reducer
-from tests.support import ONEHOT, PROFILE, STANDINS, chain, cli, failing_model, operators, parse, report, saved, script
+from oracles.backends.polygraphy import PolygraphyBackend
+from oracles.hosting.job import HostSetup
+from oracles.hosting.placement import Placement
+from oracles.request import Request
+from tests.support import ONEHOT, PROFILE, chain, cli, failing_model, operators, parse, report, saved, script
 
 STATIC = (2, 4)
 
@@ -17,13 +23,6 @@ STATIC = (2, 4)
 def result_of(done, folder):
     assert done.returncode == 0, done.stderr
     return operators(onnx.load(folder / "model.onnx")), report(folder)
-
-
-@pytest.fixture
-def trtexec(tmp_path):
-    (tmp_path / "bin").mkdir()
-    script(tmp_path / "bin" / "trtexec", (STANDINS / "trtexec.py").read_text())
-    return {"PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}", "STANDIN_LOG": str(tmp_path / "calls")}
 
 
 @pytest.mark.usefixtures("model")
@@ -46,7 +45,14 @@ def test_a_trtexec_command_is_rewritten_for_each_candidate_and_shrinks(tmp_path,
 
 def test_an_installed_trtexec_comes_before_rtx(model, tmp_path, trtexec):
     done = cli(model, *PROFILE, "--fp16", "--match", "never printed", "--repeat", "1", cwd=tmp_path, env=trtexec)
-    assert done.stdout.startswith("Builder: trtexec 10.3.0") and ONEHOT in done.stderr
+    assert done.stdout.startswith(f"Builder: trtexec 10.3.0, at {tmp_path}/bin/trtexec\n") and ONEHOT in done.stderr
+
+
+def test_trtexec_calibrates_for_itself_when_the_cache_does_not_exist(model, tmp_path, trtexec):
+    words = ["trtexec", "--onnx=net.onnx", *PROFILE, "--int8", "--calib=private/new.cache"]
+    done = cli("--match", "never printed", "--repeat", "1", "--", *words, cwd=tmp_path, env=trtexec)
+    assert "calibrated on random data" in done.stdout and ONEHOT in done.stderr
+    assert "--calib=absent.cache" in json.loads((tmp_path / "calls").read_text().splitlines()[0])["words"]
 
 
 POLYGRAPHY = Path(sys.executable).with_name("polygraphy")
@@ -60,8 +66,25 @@ def test_the_real_polygraphy_convert(tmp_path):
     )
     kinds, said = result_of(done, tmp_path / "net-reduced")
     assert (kinds, said["repro"]) == (["Hardmax"], "it showed this failure")
-    assert "x0:[1,2]" in (tmp_path / "net-reduced" / "report.md").read_text()
+    post = (tmp_path / "net-reduced" / "report.md").read_text()
+    assert "x0:[1,2]" in post and "POLYGRAPHY_USE_TENSORRT_RTX=1 polygraphy convert" in post
+    assert said["builder"] == "TensorRT-RTX 1.7.1.116 (polygraphy convert)" and said["builder"] in post
+    repro = zipfile.ZipFile(tmp_path / "net-reduced" / "repro.zip").read("repro.py").decode()
+    assert "os.environ.update({'POLYGRAPHY_USE_TENSORRT_RTX': '1'})" in repro
     assert not (tmp_path / "my.engine").exists()
+
+
+def test_polygraphy_finds_a_script_that_is_named_with_its_function(tmp_path, monkeypatch):
+    model = saved(parse("g (float[4] x) => (float[4] y) { y = Neg (x) }"), tmp_path).read_bytes()
+    (tmp_path / "data.py").write_text("def mine():\n    raise SystemExit('my loader ran')\n")
+    words = [POLYGRAPHY, "run", "net.onnx", "--onnxrt", "--data-loader-script", "data.py:mine"]
+    with closing(Placement(HostSetup()).open()) as pool:
+        monkeypatch.chdir(tmp_path)
+        backend = PolygraphyBackend(pool, list(map(str, words)))
+        request = Request(model, flags=backend.flags(["x"], ["y"]))
+        assert "my loader ran" in backend.observe(request, Event()).output
+    recipe = backend.recipe(request)
+    assert (recipe.command[-1], recipe.needs) == ("./data.py:mine", {"data.py": str(tmp_path / "data.py")})
 
 
 def test_the_real_polygraphy_run(tmp_path):

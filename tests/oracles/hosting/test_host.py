@@ -86,7 +86,9 @@ def test_an_interpreter_that_does_not_start_is_named():
 
 @pytest.mark.skipif(not OLD_PYTHON, reason="REDUCE_OLD_PYTHON names no Python 3.6")
 def test_python_3_6_with_only_tensorrt(tmp_path):
-    python = f"env -C / PYTHONPATH={STANDINS} PYTHONDONTWRITEBYTECODE=1 STANDIN_RELEASE=7.1.3 {OLD_PYTHON}"
+    python = (
+        f"env -C / PYTHONPATH={STANDINS} PYTHONDONTWRITEBYTECODE=1 STANDIN_RELEASE=7.1.3 STANDIN_DLA=1 {OLD_PYTHON}"
+    )
     path = saved(chain(9, {4: "Tanh"}), tmp_path)
     done = cli(path, "--python", python, "--int8", "--useDLACore=0", "--workspace=64", "-o", "out", cwd=tmp_path)
     assert done.stdout.startswith("Builder: TensorRT 7.1.3"), done.stderr

@@ -1,0 +1,52 @@
+"""The real onnxruntime, with a stand-in for its TensorRT provider, which needs a GPU.
+
+The CPU computes, and the session's profile says that TensorRT did, except for the operators that it leaves to others:
+Sin and Cos, and with `trt_fp16_enable` also Tanh. It checks its options as the real one does.
+"""
+
+import importlib
+import json
+import os
+import sys
+
+sys.path.remove(os.path.dirname(__file__))
+del sys.modules[__name__]
+real = importlib.import_module(__name__)  # which takes this module's place
+
+TENSORRT, CPU = "TensorrtExecutionProvider", "CPUExecutionProvider"
+SHAPES = [f"trt_profile_{point}_shapes" for point in ("min", "opt", "max")]
+OPTIONS = {"trt_fp16_enable", "trt_max_workspace_size", "trt_engine_cache_enable", "trt_engine_cache_path", *SHAPES}
+
+
+class InferenceSession(real.InferenceSession):
+    def __init__(self, path, settings=None, providers=(CPU,), **more):
+        super().__init__(path, settings, [CPU], **more)
+        self.asked, self.options = providers[0] if isinstance(providers[0], tuple) else (providers[0], {})
+        for name in set(self.options) - OPTIONS:
+            raise ValueError(f"Invalid TensorRT EP option: {name}")
+        dynamic = {one.name for one in self.get_inputs() if not all(isinstance(size, int) for size in one.shape)}
+        for option in SHAPES if set(SHAPES) & set(self.options) else ():
+            if {item.rpartition(":")[0] for item in self.options[option].split(",")} != dynamic:
+                raise RuntimeError("User needs to provide all the dynamic shape inputs with associated profiles")
+        if self.options.get("trt_engine_cache_enable") == "True":
+            with open(os.path.join(self.options.get("trt_engine_cache_path", ""), "cached.engine"), "w"):
+                pass
+
+    def get_providers(self):
+        return [self.asked, CPU]
+
+    def end_profiling(self):
+        path = super().end_profiling()
+        with open(path) as file:
+            events = json.load(file)
+        left = ["Sin", "Cos", "Tanh"] if self.options.get("trt_fp16_enable") == "True" else ["Sin", "Cos"]
+        for node in (event["args"] for event in events if "provider" in event["args"]):
+            if node["op_name"] not in left:
+                node.update(provider=self.asked, op_name="TRTKernel_graph_0")
+        with open(path, "w") as file:
+            json.dump(events, file)
+        return path
+
+
+real.InferenceSession = InferenceSession
+real.get_available_providers = lambda: [TENSORRT, "CUDAExecutionProvider", CPU]
