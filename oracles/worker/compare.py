@@ -10,6 +10,7 @@ from typing import Any, Dict, Iterator, List
 
 import numpy
 
+from .sessions import open_session
 from .task import Task
 
 INPUTS, OUTPUTS = "inputs.npz", "outputs.npz"
@@ -60,7 +61,7 @@ def _noting_optimizers(task: Task, verbose: bool) -> Iterator[None]:
             sys.stderr.writelines(line for line in lines if verbose or not CHATTER.search(line))
 
 
-def optimized(task: Task, provider: str, disabled: List[str], verbose: bool) -> None:
+def optimized(task: Task, provider: str, provider_options: Dict[str, str], disabled: List[str], verbose: bool) -> None:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -68,10 +69,9 @@ def optimized(task: Task, provider: str, disabled: List[str], verbose: bool) -> 
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     task.note(stage="load")
     with _noting_optimizers(task, verbose):
-        session = onnxruntime.InferenceSession(task.model, options, [provider], disabled_optimizers=disabled)
-    session.disable_fallback()
-    if session.get_providers()[0] != provider:
-        sys.exit("ERROR: unable to load library of " + provider)
+        session = open_session(
+            onnxruntime, task.model, provider, provider_options, options, disabled_optimizers=disabled
+        )
     task.note(stage="run")
     _run_session(session)
 

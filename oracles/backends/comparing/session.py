@@ -1,11 +1,13 @@
 """onnxruntime's optimized session as the subject."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from threading import Event
 
 from oracles.backends.backend import Recipe
 from oracles.backends.comparing.subject import Ran, Subject, Switch, run_task
 from oracles.backends.onnxruntime import RuntimeBackend
+from oracles.backends.provider_options import with_files_beside
 from oracles.backends.scripts import render_script
 from oracles.hosting.job import Job
 from oracles.request import Flag, Request
@@ -49,16 +51,34 @@ def optimizers_among(applied: Iterable[str], operators: Collection[str]) -> list
     return [*fitting, *(name for name in applied if name not in groups), *groups]
 
 
-def without_optimizers(names: Collection[str]) -> Switch:
+def without_optimizers(names: Collection[str], flags: Iterable[Flag]) -> Switch:
+    """`flags` are the provider's options, which stay."""
     listed = " and ".join(f"`{name}`" for name in names)
-    return Switch(f"with the optimizer{'s' if len(names) > 1 else ''} {listed} off", (Flag(DISABLED, tuple(names)),))
+    switched = (*_provider_options(flags), Flag(DISABLED, tuple(names)))
+    return Switch(f"with the optimizer{'s' if len(names) > 1 else ''} {listed} off", switched)
+
+
+def _provider_options(flags: Iterable[Flag]) -> tuple[Flag, ...]:
+    return tuple(flag for flag in flags if flag.name != DISABLED)
 
 
 class SessionSubject(Subject[RuntimeBackend]):
     def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
         disabled = [name for flag in request.flags if flag.name == DISABLED for name in flag.values]
-        arguments = {"provider": self.backend.provider, "disabled": disabled, "verbose": request.verbose}
+        options = self.backend.options(replace(request, flags=_provider_options(request.flags)))
+        arguments = {
+            "provider": self.backend.provider,
+            "provider_options": options,
+            "disabled": disabled,
+            "verbose": request.verbose,
+        }
         return run_task(self.backend.pool, Job(".compare:optimized", arguments), request, sample, cancel, fresh)
 
     def recipe(self, request: Request, sample: Sample) -> Recipe:
-        return Recipe(render_script("compare_session", provider=self.backend.provider, tolerance=sample.tolerance))
+        options, needs = with_files_beside(
+            self.backend.options(replace(request, flags=_provider_options(request.flags)))
+        )
+        script = render_script(
+            "compare_session", provider=self.backend.provider, options=options, tolerance=sample.tolerance
+        )
+        return Recipe(script, needs=needs)

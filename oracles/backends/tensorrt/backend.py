@@ -98,8 +98,9 @@ class TensorRTBackend(HostedBackend):
         if failures := failures_of(self.observe(build.request, Event()), opaque=False):
             raise MachineError(f"{self.traits.name} cannot build even a trivial model: {failures[0]}")
         named = ", ".join(flag.name for flag in build.flags if flag.name in (*PLUGIN_FLAGS, "--device"))
-        cause = failures_of(Observation.from_record(vars(outcome)), opaque=False)[0]
-        return {named or "these flags": cause.message}
+        seen = Observation.from_record(vars(outcome))
+        cause = "it cannot be set up so" if seen.exception else failures_of(seen, opaque=False)[0].message
+        return {named or "these flags": cause}
 
 
 def _unbound(flags: Sequence[Flag], trivial: Request) -> list[Flag]:

@@ -61,14 +61,14 @@ class Causes:
         operators = {node.op_type for node in walk.all_nodes(case.model)}
 
         def cured_without(names: list[str]) -> bool:
-            return bool(names) and self.cures(without_optimizers(names), case)
+            return bool(names) and self.cures(without_optimizers(names, case.flags), case)
 
         seen = self.observe(case)
         off = optimizers_among(seen.optimizers, operators)
         if cured_without(off[:1]):  # as it is for most small models
-            return without_optimizers(off[:1])
+            return without_optimizers(off[:1], case.flags)
         for _ in range(MOST_SUCCESSORS):
-            seen = self.observe(_switched(case, without_optimizers(off))) if off else seen
+            seen = self.observe(_switched(case, without_optimizers(off, case.flags))) if off else seen
             further = [name for name in optimizers_among(seen.optimizers, operators) if name not in off]
             if seen.is_right or not further:
                 break
@@ -76,7 +76,7 @@ class Causes:
         if not cured_without(off):
             return None
         # Those that come last are the least particular, so they are switched on again first.
-        return without_optimizers(fewest(off[::-1], cured_without)[::-1])
+        return without_optimizers(fewest(off[::-1], cured_without)[::-1], case.flags)
 
 
 def fewest(items: list[T], suffices: Callable[[list[T]], bool]) -> list[T]:

@@ -26,7 +26,7 @@ VALUES = {
     "is_shape_tensor": False,
     "dynamic_range": None,
 }
-SIMPLEST = {"int": 1, "bool": True, "str": "", "None": None, "IHostMemory": b"plan"}
+SIMPLEST = {"int": 1, "bool": True, "str": "", "None": None, "IHostMemory": b"plan", "capsule": 1, "CapsuleType": 1}
 PYTHON_TYPES = {
     **dict.fromkeys(("int", "SupportsInt"), int),
     **dict.fromkeys(("buffer", "Buffer"), bytes),
