@@ -314,12 +314,9 @@ def _type_faults(network, config):
     if "STRONGLY_TYPED" in CALLS["creation"] and config._flags & {"FP16", "BF16", "INT8"}:
         yield "Precision flags cannot be set when the network is strongly typed."
     for layer in network._layers:
-        if layer._precision is not None and layer._precision.name not in INTEGERS:
-            if all(tensor.dtype.name in INTEGERS for tensor in layer._inputs + layer._outputs):
-                yield "%s: cannot use precision %s for a layer that computes indices" % (
-                    layer.name,
-                    layer._precision.name,
-                )
+        is_float = layer._precision is not None and layer._precision.name not in INTEGERS
+        if is_float and all(tensor.dtype.name in INTEGERS for tensor in layer._inputs + layer._outputs):
+            yield "%s: cannot use precision %s for a layer that computes indices" % (layer.name, layer._precision.name)
     if not WEAKLY_TYPED or any(layer.type.name == "QUANTIZE" for layer in network._layers):
         return
     ranged = [tensor for tensor in network._tensors.values() if tensor.dynamic_range]

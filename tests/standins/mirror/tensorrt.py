@@ -4,6 +4,7 @@ A mirror has exactly the real class's attributes. It checks each call and assign
 gives it, and returns something of the declared type. Enums, loggers, monitors and calibrators are the real ones.
 """
 
+import builtins
 import re
 
 import numpy
@@ -31,7 +32,7 @@ PYTHON_TYPES = {
     **dict.fromkeys(("int", "SupportsInt"), int),
     **dict.fromkeys(("buffer", "Buffer"), bytes),
     **dict.fromkeys(("List", "list", "Sequence", "Dims"), (list, tuple)),
-    **{"bool": bool, "str": str, "Weights": numpy.ndarray},
+    **{"bool": builtins.bool, "str": str, "Weights": numpy.ndarray},
 }
 
 
