@@ -44,8 +44,9 @@ class Causes:
             return None
         if not isinstance(self.subject, SessionSubject):
             return self._for(switch, case)
-        names = list(switch.flags[0].values)
-        return without_optimizers(fewest(names, lambda some: self.cures(without_optimizers(some), case)))
+        names = list(switch.flags[-1].values)
+        needed = fewest(names, lambda some: self.cures(without_optimizers(some, case.flags), case))
+        return without_optimizers(needed, case.flags)
 
     def _for(self, switch: Switch, case: Case) -> Switch:
         """The same switch for a case with other flags."""
