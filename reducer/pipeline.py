@@ -16,6 +16,7 @@ from reducer.stages.compare.search import Diagnosed, minimize_wrong_result, with
 from reducer.stages.compose import compose, why_no_zip
 from reducer.stages.confirm import confirm
 from reducer.stages.explain import explain
+from reducer.stages.explain.one_cause import with_one_cause
 from reducer.stages.inventory import take_inventory
 from reducer.stages.load import Loaded, load
 from reducer.stages.minimize import Minimized, minimize
@@ -56,6 +57,7 @@ def reduce_failure(run: Loaded, failing: Failing | Wrong, subfolder: str = "") -
         else:
             passes = passes_for(settings.keep_names, settings.keep_weights)
             minimized = minimize(failing.case, failing.target, passes, runner, failing.terms, recorder)
+            minimized = with_one_cause(minimized, passes, runner, recorder)
         run.show("confirming", minimized.case)
         confirmed = confirm(minimized, runner)
         run.show("writing the report", confirmed.case)

@@ -72,7 +72,8 @@ class OtherFailure:
 class Explanation:
     blame: Blame = Blame()
     checks: Mapping[str, str] = field(default_factory=dict)
-    needs: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()  # in the user's names
+    public_needs: tuple[str, ...] = ()  # the same in the result's
     passing: Passing | None = None
     others: tuple[OtherFailure, ...] = ()
     releases: tuple[Release, ...] = ()

@@ -1,5 +1,6 @@
 """The terms on which a failure's candidates are built."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from oracles.request import Shortcuts
@@ -21,6 +22,7 @@ class Terms:
     rehearsing: bool = False  # a candidate must show the failure in repro.py too
     deadline: float | None = None
     reserve: float = 0.0  # seconds before the deadline that are kept for replacing names and weights
+    requires: Callable[[Case], bool] | None = None  # of a candidate, besides the failure
 
     def trial(self, case: Case, runner: Runner, attempt: int = 0) -> Trial:
         """With the shortcuts, so it shows only whether the case has this failure."""

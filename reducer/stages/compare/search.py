@@ -89,9 +89,12 @@ def with_comparison(report: Report, found: Diagnosed, run: Loaded) -> Report:
         marks=found.located.marks,
         hidden=found.located.hidden,
     )
-    needs = tuple(f"is right {line.removeprefix('builds ')}" for line in report.explanation.needs)
+    needs, public = (
+        tuple(f"is right {line.removeprefix('builds ')}" for line in lines)
+        for lines in (report.explanation.needs, report.explanation.public_needs)
+    )
     # The nearest model that is right would need inputs of its own.
-    explanation = replace(report.explanation, needs=needs, passing=None)
+    explanation = replace(report.explanation, needs=needs, public_needs=public, passing=None)
     if found.cause and compared.cure:
         explanation = replace(explanation, blame=_blame(found.cause, compared))
     return replace(report, compared=compared, kept=_kept(report, found, run), explanation=explanation)

@@ -15,27 +15,40 @@ from reducer.runner.runner import Runner
 from reducer.stages.confirm import Confirmed
 from reducer.stages.explain.blame import blame
 from reducer.stages.explain.checks import checks
-from reducer.stages.explain.needs import nearest_passing, needs
+from reducer.stages.explain.experiments import Experiments, can_experiment
+from reducer.stages.explain.needs import in_users_names, nearest_passing, needs
 from reducer.stages.explain.releases import outcomes
+from reducer.stages.explain.variants import Variant
 from reducer.stages.minimize import Minimized
-from reducer.stages.minimize.space import Step
 
 
 def explain(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: Scrubber) -> Explanation:
     case, validator = confirmed.case, Validator(runner.prober, minimized.history[0])
-    cures = [step for step in minimized.cures if step.parent.digest == case.digest]
-    cures = [step for step in cures if confirmed.anonymous and validator.accepts(step.case, case)]
+    cures = _cures(confirmed, minimized, validator, runner) if confirmed.anonymous else []
     facts = facts_of(case, runner.prober, deep=True) if confirmed.anonymous else None
     found = blame(case, confirmed.failure, validator, runner.traits.opaque, runner.traits.name)
     return Explanation(
         blame=replace(found, public=scrub(found.public or found.why)),
         checks={tool: scrub(said) for tool, said in checks(case, validator).items()},
-        needs=tuple(needs(cures)),
+        needs=tuple(in_users_names(line, case) for line in needs(cures)),
+        public_needs=tuple(needs(cures)),
         passing=_passing(nearest_passing(cures, case), runner, scrub),
         others=tuple(_other_failures(minimized, runner, scrub)),
         releases=tuple(outcomes(confirmed.request, confirmed.failure, runner, scrub)),
         picture=picture.draw(case, facts, confirmed.request.builder_profiles[0].values) if facts else "",
     )
+
+
+def _cures(confirmed: Confirmed, minimized: Minimized, validator: Validator, runner: Runner) -> list[Variant]:
+    """Single edits of the result after which a whole build succeeded."""
+    case = confirmed.case
+    steps = [
+        step for step in minimized.cures if step.parent.digest == case.digest and validator.accepts(step.case, case)
+    ]
+    known = [Variant(step.label, step.case, step.kind.title, step.kind.insight) for step in steps]
+    if not can_experiment(minimized):
+        return known
+    return Experiments(minimized, validator, runner).cures(confirmed.failure, known)
 
 
 def _settings(request: Request) -> dict[str, object]:
@@ -46,12 +59,12 @@ def _self_contained(request: Request) -> bytes:
     return b"" if request.weights.files else request.model
 
 
-def _passing(step: Step | None, runner: Runner, scrub: Scrubber) -> Passing | None:
-    if step is None:
+def _passing(cure: Variant | None, runner: Runner, scrub: Scrubber) -> Passing | None:
+    if cure is None:
         return None
-    request = step.case.request(runner.store, SHAREABLE_BYTES)
+    request = cure.case.request(runner.store, SHAREABLE_BYTES)
     words = [word.replace("model.onnx", "passing.onnx") for word in scrub.recipe(runner.recipe(request)).command]
-    return Passing(step.label, shlex.join(words), _settings(request), _self_contained(request))
+    return Passing(cure.label, shlex.join(words), _settings(request), _self_contained(request))
 
 
 def _other_failures(minimized: Minimized, runner: Runner, scrub: Scrubber) -> list[OtherFailure]:

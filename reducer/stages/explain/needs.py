@@ -1,37 +1,60 @@
 """What the failure needs, told by the single edits after which the model built."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
+from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.report.privacy import reveals_no_more
-from reducer.stages.minimize.space import Step
+from reducer.stages.explain.variants import Variant
 
 LINES = 6
 OF_ONE_KIND = 2
+OBVIOUS = 1  # the insight of removing a node: that each is needed, the picture already says
+ENOUGH = 2  # lines, after which an obvious one is not worth its place
 
 
-def _telling(cures: Sequence[Step]) -> list[Step]:
-    return sorted((step for step in cures if step.kind.insight), key=lambda step: -step.kind.insight)
+def _telling(cures: Sequence[Variant]) -> list[Variant]:
+    return sorted((cure for cure in cures if cure.insight), key=lambda cure: -cure.insight)
 
 
-def needs(cures: Sequence[Step]) -> list[str]:
+def _subject(label: str) -> str:
+    """A label less its numbers, and less any second clause."""
+    parts = label.partition(", and ")[0].split("`")
+    return "".join(part if at % 2 else "".join(filter(str.isalpha, part)) for at, part in enumerate(parts))
+
+
+def needs(cures: Sequence[Variant]) -> list[str]:
     """The most telling first. Of several tries at one number, the closest, which comes last."""
-    lines: dict[str, str] = {}
+    chosen: dict[str, Variant] = {}
     kinds: Counter[str] = Counter()
     models: set[str] = set()
-    for step in _telling(cures):
-        subject = "".join(
-            part if at % 2 else "".join(filter(str.isalpha, part)) for at, part in enumerate(step.label.split("`"))
-        )
-        if subject in lines or (step.case.digest not in models and kinds[step.kind.title] < OF_ONE_KIND):
-            kinds[step.kind.title] += subject not in lines
-            lines[subject] = f"builds {step.label}"
-            models.add(step.case.digest)
-    return list(lines.values())[:LINES]
+    for cure in _telling(cures):
+        subject = _subject(cure.label)
+        repeated = cure.case.digest in models
+        models.add(cure.case.digest)
+        if subject in chosen:
+            if chosen[subject].insight == cure.insight:
+                chosen[subject] = cure
+            continue
+        if not repeated and kinds[cure.kind] < OF_ONE_KIND and (cure.insight > OBVIOUS or len(chosen) < ENOUGH):
+            kinds[cure.kind] += 1
+            chosen[subject] = cure
+    return [f"builds {cure.label}" for cure in chosen.values()][:LINES]
 
 
-def nearest_passing(cures: Sequence[Step], case: Case) -> Step | None:
-    """The cure that changes least, among those that add no value recorded from the user's model."""
-    safe = [step for step in _telling(cures) if reveals_no_more(step.case, case)]
-    return min(safe, key=lambda step: (step.case.model is case.model, case.nodes - step.case.nodes), default=None)
+def in_users_names(line: str, case: Case) -> str:
+    """Names stand between backticks. One that the reduction added stays."""
+    provenance = case.provenance
+    nodes = {node.name: origin for node in walk.all_nodes(case.model) if (origin := provenance.origin(node))}
+    users = {name: f"`{provenance.tensors[name]}`" for name in case.names if name in provenance.tensors}
+    for name, origin in nodes.items():
+        users[name] = f"`{origin.name}`" if origin.name else f"the {origin.op_type} that makes `{origin.output}`"
+    return re.sub("`([^`]*)`", lambda found: users.get(found[1], found[0]), line)
+
+
+def nearest_passing(cures: Sequence[Variant], case: Case) -> Variant | None:
+    """The cure that changes least, among those that hold nothing more of the user's."""
+    safe = [cure for cure in _telling(cures) if reveals_no_more(cure.case, case)]
+    return min(safe, key=lambda cure: (cure.case.model is case.model, abs(case.nodes - cure.case.nodes)), default=None)

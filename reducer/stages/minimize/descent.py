@@ -102,6 +102,9 @@ class Descent:
                 break
         if verdict is Verdict.WANTED and not step.kind.cosmetic and not self.validator.accepts(step.case, step.parent):
             return False, "same failure, but unsound"
+        requires = None if step.kind.cosmetic else self.terms.requires
+        if verdict is Verdict.WANTED and requires and not requires(step.case):
+            return False, "same failure, but with a second cause"
         if verdict is Verdict.WANTED and self.terms.rehearsing and not self._shows_in_script(step.case):
             return False, "same failure, but not in repro.py"
         self._hunches.learn(step.case, step.parent, judgement)

@@ -113,7 +113,7 @@ def test_only_the_needed_dimension_stays_dynamic_and_its_range_narrows():
     flags = "--minShapes=x:1x10x8 --optShapes=x:4x100x8 --maxShapes=x:8x500x8"
     result = reduced(model, lambda m: walk.dimensions(m.graph.input[0])[1] < 0, flags=flags)
     assert result.report["shapes"] == {"x0": {"min": [1, 1, 1], "opt": [1, 1, 1], "max": [1, 2, 1]}}
-    assert "builds once dimension 1 of `x0` is static" in result.report["needs"]
+    assert "builds once dimension 1 of `x` is static" in result.report["needs"]
 
 
 def test_a_shape_computation_is_shortened():
@@ -146,7 +146,7 @@ def test_attributes_operands_and_unused_things_go():
     )
     conv = node(result.model, "Conv")
     assert ([a.name for a in conv.attribute], len(conv.input), len(result.model.graph.input)) == (["dilations"], 2, 1)
-    assert "builds with `dilations` 1 on `Conv_0`" in result.report["needs"]
+    assert "builds with `dilations` 1 on the Conv that makes `y`" in result.report["needs"]
 
 
 @pytest.mark.parametrize("needed", ["dead", "unread"])

@@ -72,7 +72,8 @@ def test_nothing_of_the_user_is_in_the_zip_and_it_works_elsewhere(tmp_path):
     )
     assert json.loads((result.folder / "names.json").read_text()) == {"ConvTranspose_0": "MARKnode"}
     assert b"[V]" in files["build.log"] and result.report["kept"] == []
-    assert "builds with `dilations` 1 on `ConvTranspose_0`" in result.report["needs"]
+    assert "builds with `dilations` 1 on `MARKnode`" in result.report["needs"]
+    assert b"It builds with `dilations` 1 on `ConvTranspose_0`." in files["report.md"]
     assert [line for line in files["report.md"].decode().splitlines() if line.startswith("## ")] == [
         *("## Description", "## Environment", "## Relevant Files", "## Steps To Reproduce")
     ]

@@ -1,0 +1,114 @@
+"""A few more builds, to learn what the failure needs."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+from oracles.logs.signature import Signature
+from oracles.targets.verdict import Verdict
+from reducer.graph.case import Case
+from reducer.graph.draft import Unrepairable
+from reducer.graph.validate import Validator
+from reducer.passes.context import Context
+from reducer.passes.sizes import Shrink, shrink_equal_sizes
+from reducer.runner.runner import Runner
+from reducer.runner.trial import OutOfTime, Trial
+from reducer.stages.explain.variants import SIZE_INSIGHT, Variant, in_type, other_types, with_constant_inputs
+from reducer.stages.minimize import Minimized
+
+MOST_BUILDS = 5
+MOST_SECONDS = 6  # once these are spent, no further build is begun
+MOST_CONSTANTS = 2
+PASSING = (Verdict.BUILDS, Verdict.PAST)
+SIZES = "the size at which it starts"
+
+
+def can_experiment(minimized: Minimized) -> bool:
+    """Not where one build proves nothing, nor where the inputs must stay, nor for an operator that is missing."""
+    terms = minimized.terms
+    fixed_inputs = terms.keep_io or minimized.case.sample is not None
+    return minimized.anonymous and terms.repeats == 1 and not fixed_inputs and not minimized.failure.plugin
+
+
+def screening(case: Case, minimized: Minimized, runner: Runner) -> Trial:
+    trial = minimized.terms.trial(case, runner)
+    if minimized.target.signature.kind == "hang":
+        return replace(trial, limit=runner.limits.taken_for_a_hang(case.nodes))
+    return trial
+
+
+def _numbers(text: str) -> list[int]:
+    return list(map(int, re.findall(r"\b\d{1,9}\b", text)))
+
+
+def _is_about_sizes(cure: Variant) -> bool:
+    return cure.kind.startswith("shrinking")
+
+
+class Experiments:
+    def __init__(self, minimized: Minimized, validator: Validator, runner: Runner) -> None:
+        self.minimized, self.validator, self.runner = minimized, validator, runner
+        self.case = minimized.case
+        self._seconds: dict[tuple[str, bool], float] = {}  # of each build, by its case and whether it ran to the end
+
+    def cures(self, failure: Signature, known: Sequence[Variant]) -> list[Variant]:
+        """Variants that were built wholly, and those `known` from the search that still add something."""
+        found: list[Variant] = []
+        with suppress(OutOfTime):
+            for variant in self._screened(failure, known):
+                if self._verdict(variant.case, whole=True) is Verdict.BUILDS:
+                    found.append(variant)
+        has_size = any(cure.kind == SIZES for cure in found)
+        return found + [cure for cure in known if not (has_size and _is_about_sizes(cure))]
+
+    def _screened(self, failure: Signature, known: Sequence[Variant]) -> Iterator[Variant]:
+        types = [in_type(self.case, *pair, self.runner.store) for pair in other_types(self.case)]
+        constants = islice(with_constant_inputs(self.case, failure), MOST_CONSTANTS)
+        yield from filter(self._passes, types[:1])
+        yield from self._where_it_starts(failure, known)
+        yield from islice(filter(self._passes, constants), 1)
+        yield from filter(self._passes, types[1:])
+
+    def _passes(self, variant: Variant) -> bool:
+        return self._verdict(variant.case) in PASSING
+
+    def _where_it_starts(self, failure: Signature, known: Sequence[Variant]) -> Iterator[Variant]:
+        """The search only halves sizes. A number in the message that lies between is likely to be the limit."""
+        edits = shrink_equal_sizes(self.case, Context(self.runner.prober, self.runner.store, failure))
+        halves = {one.old: one.new for one in sorted(edits.targets, key=lambda one: one.new) if one.old - one.new > 1}
+        hints = [near for number in _numbers(failure.detail) for near in (number, number + 1)]
+        hinted = [size for size, half in halves.items() if any(half <= hint < size for hint in hints[::2])]
+        cured = [
+            size for cure in known if _is_about_sizes(cure) for size in _numbers(cure.label)[-1:] if size in halves
+        ]
+        if not hinted and not cured:
+            return
+        size = max(hinted or cured)
+        low, high, best, shrink = halves[size], size, None, edits.apply
+        with suppress(Unrepairable):
+            while high - low > 1 and len(self._seconds) < MOST_BUILDS - 1:  # the last is for the whole build
+                middle = next((hint for hint in hints if low < hint < high), (low + high) // 2)
+                verdict = self._verdict(smaller := shrink([Shrink(size, middle)]))
+                if verdict in PASSING:
+                    low, best = middle, smaller
+                elif verdict is Verdict.WANTED:
+                    high = middle
+                else:
+                    break
+            label = f"with size {low} in place of {size}" + (f", and fails with {high}" if high < size else "")
+            yield Variant(label, best or shrink([Shrink(size, low)]), SIZES, SIZE_INSIGHT)
+
+    def _verdict(self, case: Case, whole: bool = False) -> Verdict | None:
+        """None for a case that is unsound, or when enough has been spent."""
+        minimized, runner = self.minimized, self.runner
+        spent = len(self._seconds) >= MOST_BUILDS or sum(self._seconds.values()) > MOST_SECONDS
+        if (spent and (case.digest, True) not in self._seconds) or not self.validator.accepts(case, self.case):
+            return None
+        trial = minimized.terms.whole_trial(case, runner) if whole else screening(case, minimized, runner)
+        seen = runner.observe(trial)
+        assert seen is not None
+        hasty = seen.stopped_early or trial.shortcuts.lowest_level or trial.shortcuts.timing_cache
+        self._seconds[case.digest, not hasty] = seen.seconds
+        return minimized.target.judge(seen, case.names).verdict
