@@ -36,6 +36,12 @@ class Difference:
     overflow: bool = False  # infinite where the reference is beyond float16
 
     @property
+    def digits(self) -> int:
+        """Enough of them to show how the worst element differs."""
+        pairs = list(zip(self.expected[:1], self.found))
+        return next((count for count in (6, 9) if all(f"{a:.{count}g}" != f"{b:.{count}g}" for a, b in pairs)), 17)
+
+    @property
     def gravity(self) -> tuple[int, float]:
         return (len(KINDS) - KINDS.index(self.kind) if self.kind else 0), self.times
 

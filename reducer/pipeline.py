@@ -11,8 +11,9 @@ from reducer.report.display import Display
 from reducer.report.privacy import Scrubber
 from reducer.result import Result, result_of
 from reducer.settings import Settings
+from reducer.stages.compare.account import with_comparison
 from reducer.stages.compare.reproduce import Wrong, reproduce_wrong_result
-from reducer.stages.compare.search import Diagnosed, minimize_wrong_result, with_comparison
+from reducer.stages.compare.search import Diagnosed, minimize_wrong_result
 from reducer.stages.compose import compose, why_no_zip
 from reducer.stages.confirm import confirm
 from reducer.stages.explain import explain

@@ -22,7 +22,8 @@ def describe(difference: Difference) -> str:
         return f"output {name} has shape {shape_text(difference.found_shape)}, not {shape_text(difference.shape)}"
     if not difference.found:
         return f"output {name} is exactly as expected"
-    worst = f"{difference.found[0]:.6g} at {list(difference.index)}, where {difference.expected[0]:.6g} is expected"
+    found, expected = (f"{one[0]:.{difference.digits}g}" for one in (difference.found, difference.expected))
+    worst = f"{found} at {list(difference.index)}, where {expected} is expected"
     if difference.kind == "non-finite":
         return f"output {name} is {worst}; {elements} are wrong"
     size = f"{difference.times:,.0f}" if 10 <= difference.times < 1e9 else f"{difference.times:.2g}"

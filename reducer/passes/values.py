@@ -102,14 +102,14 @@ def pin_to_values(case: Case, context: Context) -> Edits[str]:
     return all_at_once(["all"] if case.shapes else [], apply, lambda _: "once every dimension is static")
 
 
-def replace_all_values(case: Case, context: Context) -> Edits[tuple[str, str]]:
+def replace_all_values(case: Case, context: Context) -> Edits[str]:
+    """Inputs that go wrong only together, as the factors of a product do, must change together."""
     private = sorted(sample_of(case).private)
-    groups = [[("", "spread")]] if len(private) > 1 else []
 
-    def apply(_: list[tuple[str, str]]) -> Case:
-        return _replaced(case, [(name, "spread") for name in private])
+    def apply(styles: list[str]) -> Case:
+        return _replaced(case, [(name, styles[0]) for name in private])
 
-    return grouped(groups, apply, lambda _: "with random inputs")
+    return grouped([list(STYLES)] if len(private) > 1 else [], apply, lambda style: f"with {STYLES[style]} throughout")
 
 
 def replace_values(case: Case, context: Context) -> Edits[tuple[str, str]]:

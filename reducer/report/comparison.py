@@ -45,8 +45,9 @@ class Compared:
         """Expected against found, from the worst element on."""
         if self.result is None or not self.result.found:
             return []
+        digits = self.result.digits
         rows = [
-            (f"{label:9}" + "".join(f"{number:>13.6g}" for number in numbers))
+            f"{label:9}" + "".join(f"{number:>{digits + 7}.{digits}g}" for number in numbers)
             for label, numbers in (("expected", self.result.expected), ("found", self.result.found))
         ]
         return [f"{self.result.output} from {list(self.result.index)} on, within {self.tolerance}:", *rows]

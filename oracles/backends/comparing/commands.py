@@ -55,12 +55,17 @@ class ProgramSubject(Subject[ProgramBackend]):
 
 
 class PolygraphySubject(Subject[PolygraphyBackend]):
-    runs_engines = False  # its control model tells, as the command may name any runner
     judges_too = True
+
+    def __init__(self, backend: PolygraphyBackend) -> None:
+        super().__init__(backend)
+        self.runs_engines = backend.tool == "run" and "--trt" in backend.words
 
     def check_usable(self) -> None:
         if self.backend.tool != "run":
             raise UsageError(f"polygraphy {self.backend.tool} runs nothing; for --compare, use polygraphy run")
+        if {"--onnxrt", "--validate"}.isdisjoint(self.backend.words):
+            raise UsageError("this Polygraphy command compares nothing; add --onnxrt to it")
 
     def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
         job = self.backend.job(_loading_inputs(request, sample))

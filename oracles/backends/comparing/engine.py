@@ -24,7 +24,7 @@ def builder_switches(flags: tuple[Flag, ...], has_levels: bool) -> list[Switch]:
         others = tuple(flag for flag in flags if flag.name not in (*LOWER_PRECISIONS, *WITH_THEM))
         switches.append(Switch(f"in FP32, without {' and '.join(lower)}", others, is_precision=True))
     if "--noTF32" not in names:
-        switches.append(Switch("with `--noTF32`", (*flags, Flag("--noTF32"))))
+        switches.append(Switch("with `--noTF32`", (*flags, Flag("--noTF32")), is_precision=True))
     if has_levels and (lowest := Flag(LEVEL, ("0",))) not in flags:
         switches.append(Switch(f"with `{lowest}`", (*(flag for flag in flags if flag.name != LEVEL), lowest)))
     return switches

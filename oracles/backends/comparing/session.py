@@ -53,9 +53,10 @@ def optimizers_among(applied: Iterable[str], operators: Collection[str]) -> list
 
 def without_optimizers(names: Collection[str], flags: Iterable[Flag]) -> Switch:
     """`flags` are the provider's options, which stay."""
-    listed = " and ".join(f"`{name}`" for name in names)
+    noun = "optimizer" if len(names) == 1 else "optimizers"
+    listed = ", ".join(f"`{name}`" for name in names)
     switched = (*_provider_options(flags), Flag(DISABLED, tuple(names)))
-    return Switch(f"with the optimizer{'s' if len(names) > 1 else ''} {listed} off", switched)
+    return Switch(f"with the {noun} {listed} off", switched)
 
 
 def _provider_options(flags: Iterable[Flag]) -> tuple[Flag, ...]:

@@ -50,12 +50,11 @@ class Causes:
 
     def _for(self, switch: Switch, case: Case) -> Switch:
         """The same switch for a case with other flags."""
-        alike = (
-            one
-            for one in self.subject.switches(case.flags)
-            if one.words == switch.words or (one.is_precision and switch.is_precision)
-        )
-        return next(alike, switch)
+        if isinstance(self.subject, SessionSubject):
+            return without_optimizers(switch.flags[-1].values, case.flags)
+        offered = self.subject.switches(case.flags)
+        same = [one for one in offered if one.words == switch.words]
+        return next(iter(same or [one for one in offered if one.is_precision and switch.is_precision]), switch)
 
     def _optimizers(self, case: Case) -> Switch | None:
         """The fewest optimizers that must be off."""

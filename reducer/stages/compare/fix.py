@@ -83,8 +83,9 @@ def _delivered(whole: Whole, remedy: Remedy, fix: Fix) -> Fix:
 def _after_running(run: Loaded, original: Case, fix: Fix) -> Fix:
     """Where nothing can run, the fix stays as it was found."""
     subject = comparing_of(run).subject
-    can_run = isinstance(subject, SessionSubject) or (subject.runs_engines and not why_no_engine_runs(run))
-    if not can_run or why_not_comparable(original):
+    if subject.judges_too or why_not_comparable(original):  # the user's own comparison has passed already
+        return fix
+    if not isinstance(subject, SessionSubject) and (not subject.runs_engines or why_no_engine_runs(run)):
         return fix
     if fix.profile:
         typed = read_profiles(map(parse_flag, fix.profile))

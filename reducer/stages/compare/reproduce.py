@@ -54,7 +54,9 @@ def reproduce_wrong_result(run: Loaded) -> Wrong | Failing:
 
 def why_no_engine_runs(run: Loaded) -> str:
     """Empty if a trivial engine runs."""
-    run.show("running a trivial engine", control := _control(run.original, flags=False))
+    runner_flags = tuple(flag for flag in run.original.flags if flag.name == "--trt")  # of Polygraphy's
+    control = replace(_control(run.original), flags=runner_flags)
+    run.show("running a trivial engine", control)
     seen = comparing_of(run).observe(run.runner.request(control, run.runner.limits.usual(1)), Event())  # no retries
     if seen.status == 0:
         return ""
@@ -102,12 +104,12 @@ def _select(run: Loaded, case: Case, seen: Observation) -> WrongResult | FailsOn
     return WrongResult.of(worst, sample_of(case).tolerance, opaque)
 
 
-def _control(case: Case, flags: bool = True) -> Case:
+def _control(case: Case) -> Case:
     """With none of the case's operators, and values that every precision holds exactly."""
     control = Case(control_model({node.op_type for node in walk.all_nodes(case.model)}))
     given = {port.name: np.resize(np.array([-1, -0.5, 0.5, 1, 0], np.float32), port.dims) for port in control.inputs}
     sample = Sample(given, case.sample.tolerance if case.sample else Tolerance(1, 1))
-    return replace(control, flags=tuple(flag for flag in case.flags if flags and not flag.binds), sample=sample)
+    return replace(control, flags=tuple(flag for flag in case.flags if not flag.binds), sample=sample)
 
 
 def _check_control(run: Loaded, case: Case, target: WrongResult | FailsOnValues, terms: Terms) -> bool:
@@ -157,8 +159,10 @@ def _explanation(run: Loaded, right: list[tuple[Case, Observation]]) -> str:
     lines = [
         f"{name} runs rightly with {builder} on {source}, within {sample_of(case).tolerance}, "
         "so there is nothing to reduce.",
-        f"The largest difference is {largest:.3g}" + (f". Nearest the limit, {describe(worst)}." if largest else "."),
+        f"The largest difference is {largest:.3g}.",
     ]
+    if largest:
+        lines.append(f"Nearest to the tolerance: {describe(worst)}.")
     if not all(comparison.reference_finite for comparison in comparisons):
         lines.append("Unoptimized onnxruntime itself gives NaN or Inf, which comes from the model or its inputs.")
     lines.append("Try the flags of your failing command, a tighter --rtol and --atol, or other --inputs.")

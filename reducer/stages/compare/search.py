@@ -4,18 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from oracles.backends.comparing.subject import Switch
-from oracles.sample import LARGEST_HALF
 from oracles.targets.verdict import Target
 from oracles.targets.wrong_result import WrongResult
-from reducer.graph import values
 from reducer.graph.case import Case
+from reducer.graph.draft import Unrepairable
 from reducer.graph.samples import sample_of
 from reducer.graph.tidy import tidied
 from reducer.passes import Passes
-from reducer.passes.values import round_scalars, with_tensors
-from reducer.report import privacy
-from reducer.report.comparison import Compared
-from reducer.report.data import NOT_ANONYMOUS, Blame, Report
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
 from reducer.stages.compare.cause import Causes
@@ -41,7 +36,7 @@ def minimize_wrong_result(run: Loaded, wrong: Wrong, watcher: Watcher) -> Diagno
     case, target, terms, located = wrong.case, wrong.target, wrong.terms, Located()
     early = replace(terms, deadline=terms.deadline and terms.deadline - terms.reserve)
     if isinstance(target, WrongResult) and not terms.keep_io:
-        with suppress(OutOfTime):
+        with suppress(OutOfTime, Unrepairable):
             located = Locator(run, tidied(case), target, early).locate()
         target = replace(target, overflows=located.overflow)
     rounds = rounds_for(run.settings, recording_of(run), located.region)
@@ -71,54 +66,3 @@ def _shrink(case: Case, target: Target, rounds: Rounds, runner: Runner, terms: T
     while found.case.nodes != nodes and found.reason != OUT_OF_TIME:
         nodes, found = found.case.nodes, go_on(found, rounds.cycle)
     return go_on(found, rounds.hiding) if found.reason == OUT_OF_TIME else found
-
-
-def with_comparison(report: Report, found: Diagnosed, run: Loaded) -> Report:
-    """What only a comparison can tell, and the rest in its words."""
-    sample, is_last = sample_of(report.case), report.case is found.case
-    seen = found.wrong.seen
-    if report.case is not found.wrong.case:  # as the journal has it
-        seen = Causes(run, replace(found.terms, deadline=None)).observe(report.case)
-    before = found.wrong.seen.comparison
-    compared = Compared(
-        sample.tolerance,
-        result=seen.comparison.worst if seen.comparison else None,
-        original=before.worst if before else None,
-        cure=found.cause.words if found.cause and is_last else "",
-        by_precision=bool(found.cause and found.cause.is_precision),
-        marks=found.located.marks,
-        hidden=found.located.hidden,
-    )
-    needs, public = (
-        tuple(f"is right {line.removeprefix('builds ')}" for line in lines)
-        for lines in (report.explanation.needs, report.explanation.public_needs)
-    )
-    # The nearest model that is right would need inputs of its own.
-    explanation = replace(report.explanation, needs=needs, public_needs=public, passing=None)
-    if found.cause and compared.cure:
-        explanation = replace(explanation, blame=_blame(found.cause, compared))
-    return replace(report, compared=compared, kept=_kept(report, found, run), explanation=explanation)
-
-
-def _kept(report: Report, found: Diagnosed, run: Loaded) -> tuple[str, ...]:
-    if report.no_zip == NOT_ANONYMOUS:
-        return ()
-    case, scalars = report.case, round_scalars(report.case)
-    choices = run.settings.keep_names, run.settings.keep_weights, found.terms.keep_io
-    ones = {name: values.filled(one.data_type, one.dims, (1,)) for name, one in scalars.items()}
-    lines = privacy.kept(with_tensors(case, ones), *choices)
-    lines += [line for line in report.kept if line not in privacy.kept(case, *choices)]
-    rows = (
-        ("the one-digit constants", scalars, "they are part of the formula"),
-        ("the input values of", sorted(sample_of(case).private), "the error was not seen with synthetic ones"),
-    )
-    lines += [f"{what} {', '.join(f'`{name}`' for name in names)}: {why}" for what, names, why in rows if names]
-    return tuple(lines)
-
-
-def _blame(cause: Switch, compared: Compared) -> Blame:
-    if not cause.is_precision:
-        return Blame("builder", f"the model is right {cause.words}, which should not change what it computes")
-    if compared.result and compared.result.overflow:
-        return Blame("unsupported", f"the model computes values beyond {LARGEST_HALF:,.0f}, the largest in float16")
-    return Blame("unknown", "it is right in FP32, so either the model needs that precision or a kernel is at fault")

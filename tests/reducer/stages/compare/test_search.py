@@ -107,3 +107,21 @@ def test_a_finished_run_is_replayed_from_its_journal_only_for_the_same_values(tm
     assert (tmp_path / "out" / "journal.jsonl").read_text().count('["build:') == journal.count('["build:')
     with pytest.raises(reducer.NotReproduced):
         reduced([1, 1])
+
+
+def test_another_bug_that_comes_first_is_left_for_the_one_that_shows():
+    """Both are onnxruntime's own. Nothing of the wrong quotient reaches the output."""
+    model = parse(
+        """g (int32[4] a, int32[4] b, float[4] x) => (float[4] y)
+        <int32 one = {1}, float zero = {0}, float coarse = {1}, float fine = {0.125}, int8 point = {0}> {
+            n = Neg (b) t = Div (one, a) p = Mul (t, n) f = Cast <to = 1> (p)
+            m = Abs (f) unseen = Min (m, zero) s = Add (x, unseen)
+            q = QuantizeLinear (s, coarse, point) d = DequantizeLinear (q, coarse, point)
+            r = QuantizeLinear (d, fine, point) y = DequantizeLinear (r, fine, point)
+        }"""
+    )
+    values = {"a": np.int32([2, 3, 4, 5]), "b": np.int32([80, 95, 70, 65]), "x": np.float32([1.4, 2.6, 3.3, 4.4])}
+    result = reducer.reduce(model, builder="onnxruntime", compare=True, inputs=values, rtol=1e-3, atol=1e-3)
+    assert set(operators(result.model)) == {"QuantizeLinear", "DequantizeLinear"}
+    assert result.report["comparison"]["cure"] == "with the optimizer `DoubleQDQPairsRemover` off"
+    assert 2 in [moment["nodes"] for moment in result.report["progress"]]  # it did meet the other first
