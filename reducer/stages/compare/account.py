@@ -61,9 +61,7 @@ def _kept(report: Report, found: Diagnosed, run: Loaded) -> tuple[str, ...]:
 def _blame(compared: Compared, usual: Blame) -> Blame:
     result, cure = compared.result, compared.cure
     if result and result.kind == "values" and result.share < ROUNDING:
-        return Blame(
-            "unknown", "the error is within the rounding of float32, so the tolerance may be too tight"
-        )
+        return Blame("unknown", "the error is within the rounding of float32, so the tolerance may be too tight")
     if result and result.overflow:
         return Blame("unsupported", f"the model computes values beyond {LARGEST_HALF:,.0f}, the largest in float16")
     if cure and compared.by_precision:

@@ -11,7 +11,6 @@ from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.samples import sample_of
 from reducer.search import orders
-from reducer.search.schedule import send
 from reducer.stages.compare.inputs import comparing_of
 from reducer.stages.load import Loaded
 from reducer.stages.terms import Terms
@@ -87,7 +86,7 @@ def fewest(items: list[T], suffices: Callable[[list[T]], bool]) -> list[T]:
         rest = [item for at, item in enumerate(items) if at not in dropped]
         enough = bool(rest) and suffices(rest)
         kept = rest if enough else kept
-        dropped = send(order, enough)
+        dropped = orders.send(order, enough)
     return kept
 
 

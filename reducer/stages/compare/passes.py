@@ -10,7 +10,7 @@ from reducer.graph.cut import extract, with_computations
 from reducer.graph.samples import Recording
 from reducer.passes import Passes, passes_for, values
 from reducer.passes.context import Context, Pass
-from reducer.search.edits import Edits, all_at_once
+from reducer.search.edits import NO_EDITS, Edits, all_at_once
 from reducer.settings import Settings
 
 LARGE = 16  # nodes, above which bisection pays
@@ -50,10 +50,11 @@ def rounds_for(settings: Settings, recording: Recording, region: frozenset[str])
         *carrying(Pass("replacing input values", values.replace_values, insight=3, hides="weights")),
     )
     polish = (*first, *carrying(*usual.polish))
+    loose = tuple(_only(_is_loose, one) for one in structure)
     return Rounds(
-        Passes(locate, tuple(_only(_is_loose, one) for one in structure), (), carrying(*usual.short_names)),
-        Passes(polish, structure, (*first, *cosmetic), ()),
-        Passes((), (), polish, ()),
+        Passes(locate, loose, polish=(), short_names=carrying(*usual.short_names)),
+        Passes(polish, structure, polish=(*first, *cosmetic), short_names=()),
+        Passes((), (), polish=polish, short_names=()),
     )
 
 
@@ -80,6 +81,6 @@ def _has_bodies(case: Case) -> bool:
 
 def _only(applies: Callable[[Case], bool], one: Pass) -> Pass:
     def edits(case: Case, context: Context) -> Edits[Any]:
-        return one.edits(case, context) if applies(case) else all_at_once([], lambda _: case, str)
+        return one.edits(case, context) if applies(case) else NO_EDITS
 
     return replace(one, edits=edits)

@@ -5,6 +5,7 @@ import itertools
 from collections import deque
 from collections.abc import Hashable
 
+from oracles.sample import as_npz
 from oracles.targets.verdict import Judgement, Verdict
 from reducer.graph import names, walk
 from reducer.graph.case import Case
@@ -83,4 +84,5 @@ def _nameless(case: Case) -> str:
     for graph in walk.graphs(model):
         graph.ClearField("name")
     spans = [(one.shapes.get(port.name), one.values.get(port.name)) for one in case.profiles for port in case.inputs]
-    return hashlib.sha256(model.SerializeToString() + repr((spans, case.flags)).encode()).hexdigest()
+    given = as_npz(dict(zip(numbers, case.sample.values.values()))) if case.sample else b""
+    return hashlib.sha256(model.SerializeToString() + repr((spans, case.flags)).encode() + given).hexdigest()

@@ -53,6 +53,15 @@ def test_values_that_the_error_needs_travel_through_cuts_and_are_listed():
     assert result.signature.kind == "non-finite"
 
 
+def test_other_synthetic_values_are_tried_on_the_same_model():
+    """Random values of that spread are all small, and only a later style reaches the outlier."""
+    values = np.zeros((30, 40), np.float32)
+    values[7, 7] = 913
+    runtime = faulty("Abs", lambda x: np.where((x > 800).any() and x.size == 1200, np.inf, abs(x)))
+    result = reducer.reduce(chain(1, {0: "Abs"}, (30, 40)), oracle=runtime, compare=True, inputs={"x": values})
+    assert result.report["kept"] == [] and 800 < inputs_of(result)["x0"].max() <= 900
+
+
 def test_the_search_does_not_drift_to_a_smaller_error():
     def runtime(model, inputs):
         outputs = ReferenceEvaluator(model).run(None, inputs)
