@@ -6,10 +6,10 @@ import onnx.parser
 from onnx import ModelProto
 
 HARMLESS = ("Relu", "Neg", "Abs", "Sigmoid", "Floor", "Ceil", "Exp", "Softsign")
-TEXT = '<ir_version: 6, opset_import: ["" : 11]> control (float[1,4,4,4] x) => (float[1,4,4,4] y) {{ y = {} (x) }}'
+TEXT = '<ir_version: 6, opset_import: ["" : 11]> control (float[{0},4,4,4] x) => (float[{0},4,4,4] y) {{ y = {1} (x) }}'
 
 
-def control_model(suspects: Collection[str] = ()) -> ModelProto:
-    """One node, of an operator that is not among the suspects if there is such a one."""
+def control_model(suspects: Collection[str] = (), dynamic: bool = False) -> ModelProto:
+    """One node, of an operator that is not among the suspects if there is such a one. `dynamic` frees its batch."""
     operator = next((name for name in HARMLESS if name not in suspects), HARMLESS[0])
-    return onnx.parser.parse_model(TEXT.format(operator))
+    return onnx.parser.parse_model(TEXT.format("N" if dynamic else 1, operator))

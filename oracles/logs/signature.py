@@ -25,7 +25,8 @@ def words(text: str, names: Collection[str] = ()) -> list[str]:
     if found := SHAPE_INFERENCE.search(text):  # of the operation that Myelin prints, only its kind
         text = " ".join(filter(None, found.groups()))
     text = UNNAMED_LAYER.sub("_", FUSED_NODES.sub("implementation for node", text))
-    for name in sorted((n for n in names if SEPARATORS.search(n) and n in text), key=len, reverse=True):
+    present = [name for name in names if name in text] if text else []
+    for name in sorted(filter(SEPARATORS.search, present), key=len, reverse=True):
         text = text.replace(name, "_")
     for _ in range(3):
         text = re.sub(r"\[[^\[\]]*\]", " ", text)

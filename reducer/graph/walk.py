@@ -5,16 +5,29 @@ from functools import cache
 from typing import Any
 
 import onnx
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    TypeProto,
+    ValueInfoProto,
+)
 
 Scope = GraphProto | FunctionProto
 Site = tuple[GraphProto, NodeProto]
 FunctionKey = tuple[str, str, str]
+# The commonest attributes, which are quicker to tell by their type than to look into.
+WITHOUT_GRAPHS = frozenset({AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, AttributeProto.TENSOR})
 
 
 def bodies(node: NodeProto) -> list[GraphProto]:
     found: list[GraphProto] = []
     for attribute in node.attribute:
+        if attribute.type in WITHOUT_GRAPHS:
+            continue
         if attribute.HasField("g"):
             found.append(attribute.g)
         found += attribute.graphs

@@ -123,6 +123,12 @@ class Runner:
             for trial in trials[: self.traits.jobs]:
                 self.start(trial)
 
+    def wait_for(self, trial: Trial, seconds: float) -> None:
+        """Give a build that was started ahead this long to end. Then no build is under way."""
+        if trial.key in self._running:
+            wait([self._running[trial.key][0]], timeout=seconds)
+        self.abandon()
+
     def is_settled(self, trial: Trial) -> bool:
         """Whether `observe` would answer without waiting for a build."""
         future = self._running[trial.key][0] if trial.key in self._running else None

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from oracles.control import control_model
 from oracles.errors import MachineError, UsageError
+from oracles.profile import Profile, Range
 from oracles.targets.failures import failures_of
 from oracles.targets.same_failure import SameFailure
 from oracles.targets.verdict import Judgement, Verdict
@@ -13,18 +14,31 @@ from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.draft import Unrepairable
 from reducer.graph.interface import with_interface_of
+from reducer.runner.limits import UNSEEN
 from reducer.runner.runner import Runner
-from reducer.runner.trial import OutOfTime
+from reducer.runner.trial import OutOfTime, Trial
 from reducer.stages.terms import Terms
 
 PASSING = (Verdict.BUILDS, Verdict.PAST)
+GRACE_SECONDS = 1
 OF_THE_MACHINE = re.compile(r"\b(?:DLA|GPU|CUDA|device|driver)\b", re.IGNORECASE)
 
 
 def _control(case: Case) -> Case:
     """With none of the case's operators, and those of its flags that name no part of it."""
-    model = control_model({node.op_type for node in walk.all_nodes(case.model)})
-    return Case(model, flags=tuple(flag for flag in case.flags if not flag.binds))
+    model = control_model({node.op_type for node in walk.all_nodes(case.model)}, dynamic=bool(case.shapes))
+    profile = Profile({"x": Range((1, 4, 4, 4), (1, 4, 4, 4), (2, 4, 4, 4))} if case.shapes else {})
+    return Case(model, (profile,), flags=tuple(flag for flag in case.flags if not flag.binds))
+
+
+def start_control(case: Case, runner: Runner) -> None:
+    """With a builder to spare, the control is built beside the original."""
+    if runner.traits.jobs > 1 and not runner.traits.in_process:
+        runner.start(_early_trial(case, runner))
+
+
+def _early_trial(case: Case, runner: Runner) -> Trial:
+    return Trial(_control(case), runner.limits.timeout or UNSEEN)
 
 
 def check_machine(case: Case, runner: Runner) -> None:
@@ -48,6 +62,7 @@ def check_command(case: Case, target: SameFailure, terms: Terms, runner: Runner)
         return target.judge(seen, control.names)
 
     with suppress(OutOfTime):
+        runner.wait_for(_early_trial(case, runner), GRACE_SECONDS)  # if it ends, the cache answers the next line
         stranger = judged(_control(case))
         if stranger.verdict in PASSING:
             return False

@@ -11,7 +11,7 @@ from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.start import NO_VALUES, with_parsed_types
 from reducer.runner.trial import OutOfTime
-from reducer.stages.control import check_command, check_machine
+from reducer.stages.control import check_command, check_machine, start_control
 from reducer.stages.hints import hints_from_log
 from reducer.stages.load import Loaded
 from reducer.stages.shortcuts import with_shortcuts
@@ -39,6 +39,7 @@ def reproduce(run: Loaded) -> Failing:
     weights = Weights(str(runner.store.folder), run.source.files)
     request = replace(case.request(runner.store, 0), weights=weights, timeout=settings.timeout, original=True)
     request = replace(request, model=run.source.read())
+    start_control(case, runner)
     seen, target, tries = _build_until_it_fails(run, request)
     runner.limits.learn(case.nodes, seen)
     for name in seen.shape_inputs or ():  # the builder knows of more than the graph shows
