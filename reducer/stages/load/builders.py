@@ -16,7 +16,7 @@ from oracles.backends.provider_options import option_flags, option_profiles
 from oracles.backends.tensorrt.backend import TensorRTBackend
 from oracles.backends.tensorrt.precision import IO_FORMATS
 from oracles.backends.tensorrt.release import Refused
-from oracles.backends.trtexec import TrtexecBackend, installed_trtexec
+from oracles.backends.trtexec import JETSON_PATH, TrtexecBackend, installed_trtexec
 from oracles.binding import bind
 from oracles.errors import MachineError, UsageError
 from oracles.flags import ROLES, Role, build_flags, parse_flag, value_of
@@ -26,11 +26,12 @@ from oracles.hosting.pool import Pool
 from oracles.request import Flag
 from oracles.shapes import Typed, read_profiles
 from reducer.settings import Settings, split_words
-from reducer.stages.load.installs import Install, our_install, users_installs
+from reducer.stages.load.installs import our_install, users_installs
 from reducer.stages.load.invocation import Invocation
+from reducer.stages.load.site import OURS, Site, find_api
 
 MODULES = ("tensorrt", "tensorrt_rtx")
-ONLY_OURS = "which comes with reduce; no tensorrt or trtexec of yours was found"
+NONE_OF_THEIRS = "no tensorrt or trtexec of yours was found"
 
 Note = Callable[[str], None]
 
@@ -46,23 +47,6 @@ class Builder:
 
     def __str__(self) -> str:
         return ", ".join(filter(None, (self.backend.traits.name, self.where)))
-
-
-@dataclass(frozen=True)
-class Site:
-    """Where builds run. Its pools are closed with the stack."""
-
-    placement: Placement
-    stack: ExitStack
-    afar: str  # how --python or --scheduler reaches it; empty without them
-
-    def pool(self, *modules: str, install: Install | None = None) -> Pool:
-        placement = self.placement
-        if install and not install.is_ours:
-            placement = replace(placement, setup=replace(placement.setup, python=(install.python,), same_machine=True))
-        opened = placement.open(*modules)
-        self.stack.callback(opened.close)
-        return opened
 
 
 def open_builder(call: Invocation, settings: Settings, stack: ExitStack, note: Note) -> Builder:
@@ -100,43 +84,31 @@ def open_builder(call: Invocation, settings: Settings, stack: ExitStack, note: N
 def _tensorrt(call: Invocation, asked: str | None, site: Site, note: Note) -> Builder:
     """Classic TensorRT's Python API, else trtexec, else TensorRT-RTX. One that is broken is not passed over."""
     modules = MODULES if asked is None else () if asked == "trtexec" else (asked,)
-    if site.afar:
-        pool, where = site.pool(*modules), site.afar
-        has_classic = pool.slots[0].start().module == "tensorrt"
-    else:
-        install, module, is_users = _local_api(modules)
-        pool = site.pool(*filter(None, [module]), install=install)
-        has_classic = module == "tensorrt"
-        where = f"in {install.python}" if is_users else "which comes with reduce" if asked else ONLY_OURS
-    if asked == "trtexec" or not (asked or has_classic):
-        if program := installed_trtexec(pool):
-            return _trtexec(site.pool(), [program, *map(str, call.flags)], site, note)
+    found = find_api(modules, site)
+    if asked == "trtexec" or (asked is None and not found.is_classic):
+        if program := installed_trtexec(found.pool):
+            if not site.afar:
+                found.pool.close()  # TensorRT-RTX is loaded in it
+            return _trtexec(found.pool if site.afar else site.pool(), [program, *map(str, call.flags)], site, note)
         if asked:
-            raise MachineError(
-                f"--builder trtexec: there is none on PATH or in /usr/src/tensorrt/bin {site.afar}".strip()
-            )
+            raise MachineError(f"--builder trtexec: there is none on PATH or in {JETSON_PATH} {site.afar}".strip())
+    only_ours = found.where == OURS and asked is None
     try:
-        return replace(_python_api(call, TensorRTBackend(pool, modules), note), where=where)
+        backend = TensorRTBackend(found.pool, modules)
     except MachineError as error:
-        raise MachineError(f"{error}\nThat is the builder {where}; --builder or --python chooses another.") from None
+        raise MachineError(
+            f"{error}\nIt was looked for {found.place}; --builder and --python choose another."
+        ) from None
+    try:
+        return replace(
+            _python_api(call, backend, note), where=f"{OURS}; {NONE_OF_THEIRS}" if only_ours else found.where
+        )
     except Refused as error:
-        advice = f"\nThat is the builder {ONLY_OURS}. Activate its environment, or give --python."
-        raise UsageError(f"{error}{advice if where == ONLY_OURS else ''}") from None
-
-
-def _local_api(modules: Sequence[str]) -> tuple[Install, str, bool]:
-    """The interpreter, its module if it has one of these, and whether the user installed that."""
-    ours = our_install()
-    if "tensorrt" in modules and "tensorrt" in ours.modules:
-        return ours, "tensorrt", True
-    theirs = users_installs() if modules else []
-    if "tensorrt" in modules and (classic := next((one for one in theirs if "tensorrt" in one.modules), None)):
-        return classic, "tensorrt", True
-    if "tensorrt_rtx" not in modules:
-        return ours, "", True
-    if theirs and theirs[0].modules.get("tensorrt_rtx") not in (None, ours.modules.get("tensorrt_rtx")):
-        return theirs[0], "tensorrt_rtx", True
-    return ours, "tensorrt_rtx", "tensorrt_rtx" not in ours.modules
+        if only_ours:
+            raise UsageError(
+                f"{error}\nThat builder is used because {NONE_OF_THEIRS}; activate its environment, or give --python."
+            ) from None
+        raise
 
 
 def _python_api(call: Invocation, backend: TensorRTBackend, note: Note) -> Builder:

@@ -73,7 +73,7 @@ def test_their_broken_builder_is_not_passed_over(theirs, tmp_path, monkeypatch):
     (theirs / "tensorrt.py").write_text("raise ImportError('libnvinfer.so.10: cannot open', name='tensorrt')")
     script(tmp_path / "bin" / "trtexec", "print('[TensorRT v8601] --onnx')")
     monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "env"))
-    with pytest.raises(MachineError, match=rf"libnvinfer.so.10: cannot open\nThat is the builder in {tmp_path}/env"):
+    with pytest.raises(MachineError, match=rf"libnvinfer.so.10: cannot open\nIt was looked for in {tmp_path}/env"):
         found()
 
 
