@@ -74,7 +74,8 @@ class RuntimeBackend(HostedBackend):
     def recipe(self, request: Request) -> Recipe:
         arguments = self._arguments(request)
         arguments["options"], needs = with_files_beside(arguments["options"])
-        helpers = worker_source(["feeds", "sessions"], "feed, open_session, run_session")
+        called = "feed, open_session, fail_on_fall_back" if arguments["exclusive"] else "feed, open_session"
+        helpers = worker_source(["feeds", "sessions"], called)
         return Recipe(render_script("onnxruntime", helpers=helpers, **arguments), needs=needs)
 
     def options(self, request: Request) -> dict[str, str]:
@@ -86,5 +87,5 @@ class RuntimeBackend(HostedBackend):
 
     def _arguments(self, request: Request) -> dict[str, Any]:
         points = [feeds(request.inputs, profile, point) for profile in request.profiles for point in POINTS]
-        only_on = self.provider if self.provider in TENSORRT_PROVIDERS else ""
-        return {"provider": self.provider, "options": self.options(request), "only_on": only_on, "points": points}
+        exclusive = self.provider in TENSORRT_PROVIDERS
+        return {"provider": self.provider, "options": self.options(request), "exclusive": exclusive, "points": points}

@@ -81,6 +81,11 @@ class PolygraphyBackend(CommandBackend):
                 f"{saved.name} holds the outputs of the whole model, from which every cut would differ; "
                 "compare two runners instead, such as --trt --onnxrt"
             )
+        caches = [path for flag in self.given if flag.name == "--calibration-cache" for path in flag.values]
+        if far := next((path for path in caches if path in self._there), None):
+            raise UsageError(
+                f"--calibration-cache: copy {far} to this machine, since it is rewritten for each candidate"
+            )
         name = f"polygraphy {self.tool}"
         self.env: dict[str, str] = {}  # what a reader must set to get the same builder
         shown, release = name, ""

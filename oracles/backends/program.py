@@ -36,7 +36,9 @@ class ProgramBackend(CommandBackend):
                 "the command does not say where the model goes: put {} in its place, or name the file with --as"
             )
         self.extras = list(extras)
-        self.files = gather_files(self.words, extras)
+        there = (path for path, file in self._there.items() if file.is_file and path != self.program)
+        self.data_there = [path for path in there if not is_code(path)]
+        self.files = gather_files(self.words, extras, self.data_there)
         name = f"the program {Path(self.program).name}"
         self.traits = Traits(
             name,
@@ -88,7 +90,8 @@ class ProgramBackend(CommandBackend):
         for name, path in needs.items():
             if name in extras:
                 continue
-            if os.path.isfile(path) and not is_code(path) and path not in self.luggage.paths:
+            is_data = path in self.data_there or (os.path.isfile(path) and not is_code(path))
+            if is_data and path not in self.luggage.paths:
                 copies[f"beside/{name}"] = path
                 path = os.path.join(HOST_FOLDER, "beside", name)
             links[name] = path

@@ -1,7 +1,7 @@
 """The files that a program's arguments name. A trial gets copies of data files, since it may write to them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
@@ -21,7 +21,8 @@ class ProgramFiles:
     large: dict[str, str] = field(default_factory=dict)  # name in the host's folder -> the user's file
 
 
-def gather_files(words: Sequence[str], extras: Sequence[str]) -> ProgramFiles:
+def gather_files(words: Sequence[str], extras: Sequence[str], data_there: Collection[str] = ()) -> ProgramFiles:
+    """`data_there` are data files that only the machine that builds has."""
     files = ProgramFiles()
     for extra in extras:
         if not os.path.exists(extra) or os.path.isabs(extra) or ".." in PurePath(extra).parts:
@@ -30,7 +31,10 @@ def gather_files(words: Sequence[str], extras: Sequence[str]) -> ProgramFiles:
             if inner.is_file():
                 files.contents[inner.as_posix()] = _read(inner)
     for index, path in enumerate(map(path_in, words)):
-        if os.path.isfile(path) and not is_code(path):
+        if path in data_there:
+            copy = f"arguments/{index}/{PurePath(path).name}"
+            files.large[copy], files.places[path] = path, f"{HOST_FOLDER}/{copy}"
+        elif os.path.isfile(path) and not is_code(path):
             _add_copy(files, path, f"arguments/{index}")
         elif os.path.isabs(path) or (os.path.exists(path) and path not in (".", *extras)):
             files.places[path] = path if os.path.isabs(path) else os.path.abspath(path)  # code needs its neighbours

@@ -7,7 +7,7 @@ import numpy
 import onnxruntime
 
 from .feeds import feed
-from .sessions import open_session, run_session
+from .sessions import fail_on_fall_back, open_session
 from .task import Task
 
 Inputs = Dict[str, List[Any]]  # for each input, the arguments of `feed`
@@ -17,13 +17,18 @@ def list_providers(task: Task) -> None:
     task.note(providers=onnxruntime.get_available_providers())
 
 
-def load_and_run(task: Task, provider: str, options: Dict[str, str], only_on: str, points: List[Inputs]) -> None:
+def load_and_run(task: Task, provider: str, options: Dict[str, str], exclusive: bool, points: List[Inputs]) -> None:
+    """With `exclusive`, it fails if another provider runs any node."""
     task.note(stage="load")
     settings = onnxruntime.SessionOptions()
-    settings.enable_profiling = bool(only_on)
+    settings.enable_profiling = exclusive
     session = open_session(onnxruntime, task.model, provider, options, settings)
     task.note(stage="run")
-    run_session(session, ({name: feed(*spec) for name, spec in point.items()} for point in points), only_on)
+    for inputs in points:
+        session.run(None, {name: feed(*spec) for name, spec in inputs.items()})
+    if exclusive:
+        fail_on_fall_back(session, provider)
+    print("The model ran.")
 
 
 def unoptimized_session(path: str) -> Any:

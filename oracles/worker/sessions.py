@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from typing import Any, Dict, Iterable, List
+from typing import Any, Dict, List
 
 COPIES = ("MemcpyFromHost", "MemcpyToHost")
 
@@ -25,13 +25,10 @@ def operators_left_out(session: Any, provider: str) -> List[str]:
     return sorted({node["op_name"] for node in ran if node["provider"] != provider}.difference(COPIES))
 
 
-def run_session(session: Any, feeds: Iterable[Dict[str, Any]], only_on: str) -> None:
-    """With `only_on`, a provider's name, the session must have been opened with profiling."""
-    for inputs in feeds:
-        session.run(None, inputs)
-    left_out = operators_left_out(session, only_on) if only_on else []
+def fail_on_fall_back(session: Any, provider: str) -> None:
+    """After the runs of a session that was opened with profiling."""
+    left_out = operators_left_out(session, provider)
+    for operator in left_out:
+        print("ERROR: onnxruntime fell back from %s for the operator %s" % (provider, operator))
     if left_out:
-        sys.exit(
-            "\n".join("ERROR: onnxruntime fell back from %s for the operator %s" % (only_on, one) for one in left_out)
-        )
-    print("The model ran.")
+        sys.exit(1)

@@ -31,6 +31,7 @@ from reducer.stages.load.invocation import Invocation
 from reducer.stages.load.site import OURS, Site, find_api
 
 MODULES = ("tensorrt", "tensorrt_rtx")
+EVERYWHERE = "in the environment of reduce, the active one and the python on PATH"
 NONE_OF_THEIRS = "no tensorrt or trtexec of yours was found"
 
 Note = Callable[[str], None]
@@ -92,23 +93,18 @@ def _tensorrt(call: Invocation, asked: str | None, site: Site, note: Note) -> Bu
             return _trtexec(found.pool if site.afar else site.pool(), [program, *map(str, call.flags)], site, note)
         if asked:
             raise MachineError(f"--builder trtexec: there is none on PATH or in {JETSON_PATH} {site.afar}".strip())
-    only_ours = found.where == OURS and asked is None
     try:
         backend = TensorRTBackend(found.pool, modules)
     except MachineError as error:
-        raise MachineError(
-            f"{error}\nIt was looked for {found.place}; --builder and --python choose another."
-        ) from None
+        place = EVERYWHERE if found.where == OURS else found.where
+        raise MachineError(f"{error}\nIt was looked for {place}; --builder and --python choose another.") from None
+    if found.where != OURS or asked:
+        return replace(_python_api(call, backend, note), where=found.where)
     try:
-        return replace(
-            _python_api(call, backend, note), where=f"{OURS}; {NONE_OF_THEIRS}" if only_ours else found.where
-        )
+        return replace(_python_api(call, backend, note), where=f"{OURS}; {NONE_OF_THEIRS}")
     except Refused as error:
-        if only_ours:
-            raise UsageError(
-                f"{error}\nThat builder is used because {NONE_OF_THEIRS}; activate its environment, or give --python."
-            ) from None
-        raise
+        advice = "activate its environment, or give --python"
+        raise UsageError(f"{error}. That builder is used because {NONE_OF_THEIRS}; {advice}") from None
 
 
 def _python_api(call: Invocation, backend: TensorRTBackend, note: Note) -> Builder:

@@ -44,18 +44,23 @@ def test_trtexec_on_a_jetson(model, tmp_path, ssh):
     assert str(tmp_path) not in (folder / "report.md").read_text()
 
 
-def test_trtexec_is_found_there_when_its_python_has_no_classic_builder(model, tmp_path, ssh):
-    done = cli(model, *PROFILE, "--python", ssh, "--match", "never printed", "--repeat", "1", cwd=tmp_path)
+@pytest.mark.parametrize("choice", [[], ["--builder", "trtexec"]])
+def test_trtexec_is_found_there_when_its_python_has_no_classic_builder(model, tmp_path, ssh, choice):
+    done = cli(model, *PROFILE, *choice, "--python", ssh, "--match", "never printed", "--repeat", "1", cwd=tmp_path)
     assert done.stdout.startswith("Builder: trtexec 10.3.0, at ") and ONEHOT in done.stderr
 
 
-def test_a_program_there_with_its_own_script(tmp_path, ssh):
-    (tmp_path / "home" / "check.sh").write_text('if grep -q Tanh "$1"; then echo it broke; exit 1; fi')
+def test_a_program_there_with_its_own_script_and_a_file_that_it_writes(tmp_path, ssh):
+    (tmp_path / "home" / "check.sh").write_text('echo new >"$2"; if grep -q Tanh "$1"; then echo it broke; exit 1; fi')
+    (tmp_path / "home" / "my.plan").write_text("mine")
     saved(chain(6, {4: "Tanh"}, (2, 4)), tmp_path)
-    done = cli("net.onnx", "--python", ssh, "--match", "it broke", "--", "sh", "check.sh", "{}", cwd=tmp_path)
+    done = cli(
+        "net.onnx", "--python", ssh, "--match", "it broke", "--", "sh", "check.sh", "{}", "my.plan", cwd=tmp_path
+    )
     folder = tmp_path / "net-reduced"
     assert done.returncode == 0 and report(folder)["repro"] == "it showed this failure", done.stderr
     assert operators(onnx.load(folder / "model.onnx")) == ["Tanh"]
+    assert (tmp_path / "home" / "my.plan").read_text() == "mine"
     archive = zipfile.ZipFile(folder / "repro.zip")
     assert not any(str(tmp_path).encode() in archive.read(name) for name in archive.namelist())
 
