@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from oracles.profile import POINTS
-from reducer.report.fix import GIVEN, Blocker, Change, Equivalence, Fix
+from reducer.report.fix import BUILDS_BUT, GIVEN, Blocker, Change, Equivalence, Fix
 
 OFFER = "Add --fix to the same command to look for an equivalent model that builds. The builds so far are reused."
 OFFER_TO_CURE = "Add --fix to the same command to look for a model that runs rightly. The runs so far are reused."
@@ -25,22 +25,23 @@ def headline(fix: Fix, folder: Path) -> tuple[str, str]:
         return "Fixed", f"{folder / fix.model} builds with {settings}"
     if fix.status == "unchecked":
         return "Not called a fix", f"{folder / fix.model} builds, but could not be compared with your model"
+    if not fix.stopped and any(one.outcome.startswith(BUILDS_BUT) for one in fix.tried):
+        return "No fix found", "a rewritten model builds, but does not compute the same"
     return "No fix found", fix.stopped or f"{_count(len(fix.tried), 'rewrite')} tried"
 
 
 def sections(fix: Fix) -> dict[str, list[str]]:
     """Lines under their headings. None is empty."""
-    changes = fix.changes or (fix.blocker.after if fix.blocker else ())
     found = {
         "Changed": [*map(_change, fix.changes), *([f"raises the opset to {fix.opset}"] if fix.opset else [])],
         "Build it with": [" ".join(fix.profile)] if fix.profile else [],
         "Build it with these flags, in place of yours": [shlex.join(fix.flags)] if fix.flags else [],
         "Checked": [*(_check(fix.check, fix) if fix.check else []), *filter(None, [fix.comparison])],
         "It costs": [line for change in fix.changes for line in _costs(change)],
-        "Gets past the first failure with": [] if fix.changes else [_change(change) for change in changes],
+        "Gets past the first failure with": list(map(_change, fix.blocker.after)) if fix.blocker else [],
         "Still blocks": _blocker(fix.blocker) if fix.blocker else [],
         "Tried": _tried(fix) if fix.status == "none" else [],
-        "In the exporting code": list(dict.fromkeys(change.advice for change in changes if change.advice)),
+        "In the exporting code": list(dict.fromkeys(change.advice for change in fix.changes if change.advice)),
         _other_ways_heading(fix): [way.how for way in fix.other_ways],
         "Stopped early": [fix.stopped] if fix.stopped and fix.model else [],
     }
@@ -119,7 +120,7 @@ def _blocker(blocker: Blocker) -> list[str]:
 
 def _tried(fix: Fix) -> list[str]:
     outcomes: dict[str, list[str]] = {}
-    for one in fix.tried:
+    for one in sorted(fix.tried, key=lambda one: not one.outcome.startswith(BUILDS_BUT)):
         outcomes.setdefault(one.outcome, []).append(one.rules[-1])
     lines = [f"{', '.join(dict.fromkeys(rules))}: {outcome}" for outcome, rules in outcomes.items()]
     return lines if len(lines) <= MOST_TRIED else [*lines[:MOST_TRIED], "and more, which report.json lists"]

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from oracles.logs.signature import Signature
+from reducer.report.fix import BUILDS_BUT
 from reducer.rewrites.rule import Rule
 from reducer.stages.fix import moves
 from reducer.stages.fix.judge import Judge, Outcome
@@ -77,10 +78,11 @@ class Search:
     @property
     def furthest(self) -> State:
         """What still blocks."""
-        return max((state for state in self.states if state.progress), key=lambda state: state.depth)
+        sound = (state for state in self.states if state.progress and not self._holds_wrong(state.variant.steps))
+        return max(sound, key=lambda state: state.depth)
 
     def cures(self) -> Iterator[Variant]:
-        while self._tasks and self._effort < PATIENCE + PATIENCE_PER_STEP * self.furthest.depth:
+        while self._tasks and self._effort < self._patience():
             task = heapq.heappop(self._tasks)
             if self._is_ruled_out(task):
                 continue
@@ -92,10 +94,16 @@ class Search:
     def rule_out(self, culprit: Variant, why: str) -> None:
         """Its last step changed what the model computes, so no chain that holds that step is tried."""
         self._wrong.append(culprit.steps[-1])
-        self.attempts[-1] = Attempt(culprit, Outcome(False, why=f"it builds, but {why}"), changed=True)
+        self.attempts[-1] = Attempt(culprit, Outcome(False, why=f"{BUILDS_BUT}{why}"), changed=True)
+
+    def _patience(self) -> int:
+        return PATIENCE + PATIENCE_PER_STEP * max(state.depth for state in self.states if state.progress)
 
     def _is_ruled_out(self, task: _Task) -> bool:
-        steps = [*task.state.variant.steps, *([task.work.step] if isinstance(task.work, Move) else [])]
+        own = [task.work.step] if isinstance(task.work, Move) else []
+        return self._holds_wrong([*task.state.variant.steps, *own])
+
+    def _holds_wrong(self, steps: Iterable[Step]) -> bool:
         return any(one.rule == bad.rule and set(one.keys) >= set(bad.keys) for one in steps for bad in self._wrong)
 
     def _try(self, task: _Task, move: Move, variant: Variant) -> bool:

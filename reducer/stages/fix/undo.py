@@ -13,7 +13,7 @@ SAMPLES = 3
 
 
 def without_needless(cure: Variant, judge: Judge, on_best: Callable[[Variant], None], by_site: bool) -> Variant:
-    """Whole steps go first, and then, `by_site`, single ones. `on_best` hears of each smaller cure, in case time runs out."""
+    """Whole steps go first, and then, `by_site`, single ones. `on_best` hears of each smaller cure."""
     kept = {(at, key) for at, step in enumerate(cure.steps) for key in step.keys}
     best = cure
 
