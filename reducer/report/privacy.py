@@ -56,7 +56,7 @@ class Scrubber:
             text = re.sub(rf"{re.escape(folder)}(?![\w.-])", "/tmp/folder", text)
         text = PATH.sub(self._shortened, text)
         for file in self.files:
-            text = text.replace(file, "model.onnx")
+            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(file)}", "model.onnx", text)
         for one in self.people:
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(one)}(?![A-Za-z0-9])", "anonymous", text)
         return TOKEN.sub(lambda found: "hidden" if found[0].rstrip(".:") in self.hidden else found[0], text)
