@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import onnx
 from onnx import ModelProto, TensorProto
 
-from oracles.backends.onnxruntime import COSTLY
 from reducer.graph import infer, walk
 from reducer.graph.case import Case
 from reducer.graph.plugins import with_stand_ins
@@ -27,7 +26,7 @@ LACKS_TYPE = re.compile(r"NOT_IMPLEMENTED|Numpy.type|data type '\w+' not underst
 LACKS_OPERATOR = re.compile(r"implementation for (\w+)\(|(\w+)\(-?\d+\) is not a registered|No Op registered for (\w+)")
 LACKS_OPSET = re.compile(r"ValidateOpsetForDomain|officially released|official released")
 LACKS_FORMAT = re.compile(r"max supported IR version: (\d+)")
-NO_VERDICT = re.compile(rf"{COSTLY}|it crashed|allocate memory|bad_alloc|MemoryError")
+NO_VERDICT = re.compile(r"allocate memory|bad_alloc|not (?:yet )?(?:supported|implemented)|unsupported", re.IGNORECASE)
 IN_OLDER_OPSET = "an older opset"
 STAND_IN = "a stand-in for "
 
@@ -43,9 +42,13 @@ class Ran:
         return not any(change == IN_OLDER_OPSET or change.startswith(STAND_IN) for change in self.changes)
 
 
+def is_lack(error: str) -> bool:
+    return any(one.search(error) for one in (LACKS_TYPE, LACKS_OPERATOR, LACKS_OPSET, LACKS_FORMAT))
+
+
 def is_rejection(error: str) -> bool:
-    """Whether onnxruntime found fault with the model, and not with itself."""
-    return not any(one.search(error) for one in (LACKS_TYPE, LACKS_OPERATOR, LACKS_OPSET, LACKS_FORMAT, NO_VERDICT))
+    """Whether onnxruntime found fault with the model, and not with itself or with what it was fed."""
+    return "[ONNXRuntimeError]" in error and not is_lack(error) and not NO_VERDICT.search(error)
 
 
 def run(prober: Prober, case: Case, points: Sequence[str], thorough: bool = False) -> Ran:

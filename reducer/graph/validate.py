@@ -73,16 +73,18 @@ class Validator:
 
     def _runs_as_before(self, case: Case, parent: Case, points: Sequence[str], thorough: bool) -> bool:
         # Running out of time at the smallest point means an endless loop; at a larger one it shows nothing.
-        failing = [
-            point for point, why in self.errors(case, points, thorough).items() if why != COSTLY or point == "min"
-        ]
+        errors = self.errors(case, points, thorough)
+        failing = {point: why for point, why in errors.items() if why != COSTLY or point == "min"}
         # The models before it are run only when this one fails, which saves the costliest runs.
-        return all(self._fails(earlier, point) for point in failing for earlier in (parent, self.original))
+        return all(self._excuses(earlier, *error) for error in failing.items() for earlier in (parent, self.original))
 
-    def _fails(self, case: Case, point: str) -> bool:
-        if "min" in self.errors(case, POINTS[:1]):
-            return point == "min" or bool(self.errors(case, [point]))
-        return point != "min" and self.errors(case, POINTS[1:]).get(point, COSTLY) != COSTLY
+    def _excuses(self, earlier: Case, point: str, why: str) -> bool:
+        """Whether it fails there too. What onnxruntime merely lacked for it excuses no real complaint."""
+        if "min" in self.errors(earlier, POINTS[:1]):
+            before = self.errors(earlier, [point]).get(point)
+        elif point == "min" or (before := self.errors(earlier, POINTS[1:]).get(point)) == COSTLY:
+            return False
+        return before is not None and not (running.is_lack(before) and running.is_rejection(why))
 
     def errors(self, case: Case, points: Sequence[str], thorough: bool = False) -> dict[str, str]:
         """Why onnxruntime does not run the case, for each point at which it does not."""

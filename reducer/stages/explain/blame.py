@@ -80,7 +80,11 @@ def _rejected(case: Case, failure: Signature, rejections: dict[str, str], valida
 
 def _gist(error: str) -> str:
     """Less onnxruntime's status, and the place in its source."""
-    error = re.sub(r"^.*Status Message: |^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(error.split()))
+    error = re.sub(
+        r"^.*Status Message: |^.*\[ONNXRuntimeError\] : \d+ : \w+ : (?:Load model from \S+ failed:)?",
+        "",
+        " ".join(error.split()),
+    )
     return re.sub(r"^\S+\.(?:cc|h):\d+ .*\)(?: const)? (?=\w)", "", error)[:240].replace("`", "'")
 
 

@@ -63,3 +63,16 @@ def test_an_operator_that_onnxruntime_lacks_is_reduced_and_not_called_checked():
     result = reducer.reduce(reshaping(6, first="com.microsoft.NoSuchOperator"), oracle=holds("NoSuchOperator"))
     assert operators(result.model) == ["NoSuchOperator"]
     assert result.report["checks"]["onnxruntime"].startswith("could not check")
+
+
+def test_an_output_that_numpy_cannot_hold_excuses_no_real_complaint(prober):
+    def ending_in_int4(size):
+        model = reshaping(size, opset=21)
+        model.graph.node.append(onnx.helper.make_node("Cast", ["y"], ["z"], to=onnx.TensorProto.INT4))
+        model.graph.output.append(onnx.helper.make_tensor_value_info("z", onnx.TensorProto.INT4, [None, None]))
+        return Case(model)
+
+    original = ending_in_int4(6)
+    validator = Validator(prober, original)
+    assert validator.errors(original, ["min"]) and not validator.rejections(original)
+    assert validator.accepts(ending_in_int4(6), original) and not validator.accepts(ending_in_int4(5), original)
