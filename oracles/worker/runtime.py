@@ -48,7 +48,7 @@ def _values(array: Any, small: int) -> Optional[List[Any]]:
 
 
 def probe(task: Task, points: Dict[str, Inputs], small: int, most_work: float, cpu_seconds: float, costly: str) -> None:
-    """Notes, for each point, either each output's shape and (if `small`) its values, or the error.
+    """Notes, for each point, either each output's shape, (if `small`) values and type, or the error.
 
     The max point is noted as `costly` when the one before it computed more than `most_work` elements.
     The process is killed after `cpu_seconds` of running, unless that is 0.
@@ -69,4 +69,5 @@ def probe(task: Task, points: Dict[str, Inputs], small: int, most_work: float, c
             continue
         arrays = {name: array for name, array in zip(names, results) if isinstance(array, numpy.ndarray)}
         work = sum(float(array.prod()) if name.endswith("@shape") else array.size for name, array in arrays.items())
-        task.note(**{point: {name: [array.shape, _values(array, small)] for name, array in arrays.items()}})
+        seen = {name: [array.shape, _values(array, small), array.dtype.name] for name, array in arrays.items()}
+        task.note(**{point: seen})

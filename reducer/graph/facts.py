@@ -14,6 +14,7 @@ from reducer.graph.case import Case
 from reducer.graph.flatten import COPY, with_bodies_exposed
 from reducer.graph.plugins import without_plugins
 from reducer.graph.probe import Prober
+from reducer.graph.runtime_types import declare_runtime_types
 from reducer.graph.values import is_integer, numpy_type
 
 Size = tuple[int, int, int]  # one dimension at min, opt and max
@@ -65,6 +66,8 @@ class Facts:
         self._has_plugins = bool(walk.plugin_nodes(case.model))
         self.symbols: dict[str, Size] = {}
         self.model = self._observable(within, deep)
+        if self._has_plugins:
+            declare_runtime_types(self.model, case, prober)
         self.types = infer.types_of(infer.inferred(self.model))
         self.seen = self._observe(prober, case, POINTS)
         if deep and not self.seen:  # a branch that is never taken need not be able to run

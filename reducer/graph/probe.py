@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from reducer.graph.case import Case
 
 SMALL_GRAPH = 40  # nodes
-# For one point: each output's [shape, values or None], or why the model did not run.
+# For one point: each output's [shape, values or None, type], or why the model did not run.
 Probed = dict[str, list[Any]] | str
 
 

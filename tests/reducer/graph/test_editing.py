@@ -47,6 +47,16 @@ def test_facts_see_inside_a_loop(prober):
     assert facts_of(case_of(text, {"x": ((1,), (2,), (3,))}), prober, deep=True).get("w").shape == ((2,), (4,), (6,))
 
 
+def test_facts_go_on_after_an_operator_of_onnxruntime(prober):
+    model = parse(
+        """g (float[N,2] x) => (float[?,?] y) <float[2,3] w = {1,2,3,4,5,6}> {
+            a = com.microsoft.FusedMatMul (x, w)  b = Cast <to = 7> (a)  y = Cast <to = 1> (b) }"""
+    )
+    model.opset_import.add(domain="com.microsoft", version=1)
+    facts = facts_of(case_of(model, SMALL), prober)
+    assert (facts.get("a").shape.max, facts.get("a").dynamic, facts.get("b").data_type) == ((4, 3), (True, False), 7)
+
+
 def test_a_cut_keeps_shape_computations_and_gives_its_inputs_ranges(prober):
     case = case_of(SHAPED, SMALL, LARGE)
     kept = with_computations(case, [5])
