@@ -1,8 +1,9 @@
-"""Run a corpus through `reduce` and through `polygraphy debug reduce`, and judge both alike.
+"""Run a corpus through `reduce`, through an earlier release and through `polygraphy debug reduce`, and judge all alike.
 
-    python benchmarks/corpus.py CORPUS OUT [--release 1.6=DIR ...] [--limit SECONDS] [--parallel N]
+    python benchmarks/corpus.py CORPUS OUT [--release 1.6=DIR ...] [--baseline REDUCE] [--limit SECONDS] [--parallel N]
 
-CORPUS holds `judge.py` and one folder for each case. OUT gets corpus.json, corpus.md and corpus.svg.
+CORPUS holds `judge.py` and one folder for each case. The tools run on a case back to back. OUT gets corpus.md,
+corpus.svg, and a JSON file for each case. A case that has one is not measured again.
 """
 
 import argparse
@@ -40,6 +41,7 @@ class Outcome:
     progress: list[tuple[float, int, int]]  # seconds, builds, nodes
     note: str = ""
     peak_memory: int = 0
+    building_seconds: float = 0
 
 
 def supervise(command: list[str], folder: Path, env: dict[str, str], limit: float) -> tuple[bool, int]:
@@ -51,7 +53,8 @@ def supervise(command: list[str], folder: Path, env: dict[str, str], limit: floa
         with contextlib.suppress(psutil.Error):
             root = psutil.Process(process.pid)
             peak = max(peak, sum(one.memory_info().rss for one in [root, *root.children(recursive=True)]))
-        time.sleep(0.2)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(0.2)
     in_time = process.poll() is not None
     with contextlib.suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
@@ -72,17 +75,14 @@ class Trial:
         command = [sys.executable, str(self.case.parent / "judge.py"), verb, str(self.case), str(folder)]
         return subprocess.run(command, env=self.env, capture_output=True, text=True)
 
-    def ours(self) -> Outcome:
-        out, started = self.work / "ours", time.time()
-        _, peak = supervise(
-            [str(TOOLS / "reduce"), *self.arguments, "-o", str(out), "-j", "1"], self.work, self.env, 3600
-        )
+    def ours(self, reduce: str, name: str) -> Outcome:
+        out, started = self.work / name, time.time()
+        _, peak = supervise([reduce, *self.arguments, "-o", str(out), "-j", "1"], self.work, self.env, 3600)
         seconds, report = time.time() - started, json.loads((out / "report.json").read_text())
         progress = [(step["seconds"], step["builds"], step["nodes"]) for step in report["progress"]]
-        survived = self._judge("check", out).returncode == 0
-        return Outcome(
-            report["nodes"], report["bytes"], report["builds"], seconds, survived, progress, report["status"], peak
-        )
+        survived = name == "baseline" or self._judge("check", out).returncode == 0
+        sizes = report["nodes"], report["bytes"], report["builds"]
+        return Outcome(*sizes, seconds, survived, progress, report["status"], peak, report.get("building_seconds", 0))
 
     def polygraphy(self, frozen: bool) -> Outcome:
         """Bisect, then go on linearly from the best model. That one counts even if the tool then dies or is stopped."""
@@ -144,19 +144,24 @@ class Trial:
         return {"inputs": inputs, "symbols": symbols}
 
 
-def measure(case: Path, releases: dict[str, str], limit: float) -> dict[str, Any]:
+def measure(case: Path, options: argparse.Namespace) -> dict[str, Any]:
+    saved = options.out / f"{case.name}.json"
+    if saved.exists():
+        return dict(json.loads(saved.read_text()))
     with tempfile.TemporaryDirectory() as work:
-        trial = Trial(case, Path(work), releases, limit)
-        ours, theirs = trial.ours(), [trial.polygraphy(frozen) for frozen in (True, False)]
-    best = min(theirs, key=lambda one: (not one.survived, one.nodes, one.progress[-1][0]))
-    print(f"{case.name}: {ours.nodes} nodes against {best.nodes}", flush=True)
-    return {
-        "case": case.name,
-        "nodes": trial.facts["nodes"],
-        "best_known": trial.facts["best_known"],
-        "reduce": asdict(ours),
-        "polygraphy": asdict(best),
-    }
+        trial = Trial(case, Path(work), dict(item.split("=", 1) for item in options.release), options.limit)
+        outcomes = {"reduce": trial.ours(str(TOOLS / "reduce"), "ours")}
+        if options.baseline:
+            outcomes["baseline"] = trial.ours(options.baseline, "baseline")
+        attempts = [trial.polygraphy(frozen) for frozen in (True, False)]
+    outcomes["polygraphy"] = min(attempts, key=lambda one: (not one.survived, one.nodes, one.progress[-1][0]))
+    print(
+        case.name, {tool: (one.nodes, one.builds, round(one.seconds, 1)) for tool, one in outcomes.items()}, flush=True
+    )
+    row = {"case": case.name, "nodes": trial.facts["nodes"], "best_known": trial.facts["best_known"]}
+    row |= {tool: asdict(one) for tool, one in outcomes.items()}
+    saved.write_text(json.dumps(row))
+    return row
 
 
 def main() -> None:
@@ -166,11 +171,12 @@ def main() -> None:
     parser.add_argument(
         "--release", action="append", default=[], help="where another tensorrt-rtx release is installed"
     )
+    parser.add_argument("--baseline", help="the `reduce` of another release")
     parser.add_argument("--limit", type=float, default=600, help="seconds for each of Polygraphy's two attempts")
     parser.add_argument("--parallel", type=int, default=1, help="cases at once")
     parser.add_argument("--only", nargs="*", help="names of cases")
     options = parser.parse_args()
-    releases = dict(item.split("=", 1) for item in options.release)
+    options.out.mkdir(parents=True, exist_ok=True)
     cases = [
         path.parent
         for path in sorted(options.corpus.absolute().glob("*/case.json"))
@@ -178,9 +184,7 @@ def main() -> None:
     ]
     cases = [case for case in cases if not options.only or case.name in options.only]
     with ThreadPoolExecutor(options.parallel) as pool:
-        rows = list(pool.map(lambda case: measure(case, releases, options.limit), cases))
-    options.out.mkdir(parents=True, exist_ok=True)
-    (options.out / "corpus.json").write_text(json.dumps(rows))
+        rows = list(pool.map(lambda case: measure(case, options), cases))
     write_report(rows, options.out)
 
 

@@ -23,48 +23,63 @@ def sooner(row: dict[str, Any]) -> float | None:
     )
 
 
-def table(rows: list[dict[str, Any]]) -> str:
-    def cells(one: dict[str, Any]) -> str:
-        survived = "yes" if one["survived"] else "no"
-        return f"{one['nodes']:,} | {one['bytes']:,} | {one['builds']} | {one['seconds']:.0f} | {survived}"
+def outside(row: dict[str, Any]) -> float:
+    """The share of the run that is not spent in the builder."""
+    return float(1 - row["reduce"]["building_seconds"] / row["reduce"]["seconds"])
 
-    lines = [
-        "| Case | Nodes | Best known | reduce: nodes | bytes | builds | s | same failure "
-        "| Polygraphy: nodes | bytes | builds | s | same failure | Its best attempt | Sooner |",
-        "|---|" + "--:|" * 14,
+
+def speed_up(row: dict[str, Any]) -> float | None:
+    return row["baseline"]["seconds"] / row["reduce"]["seconds"] if "baseline" in row else None
+
+
+def times(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:.1f}x"
+
+
+def markdown(titles: list[str], lines: list[list[object]]) -> str:
+    rule = ["---", *["--:"] * (len(titles) - 1)]
+    return "".join("| " + " | ".join(map(str, cells)) + " |\n" for cells in (titles, rule, *lines))
+
+
+def cells(row: dict[str, Any]) -> list[object]:
+    ours, theirs = row["reduce"], row["polygraphy"]
+    judged = "" if ours["survived"] else " (fails the judge)"
+    if ours["note"] != "minimal":
+        judged += " (stopped)"
+    return [
+        *(row["case"], f"{row['nodes']:,}", row["best_known"], f"{ours['nodes']}{judged}", ours["bytes"]),
+        *(ours["builds"], f"{ours['seconds']:.0f}", f"{outside(row):.0%}", times(speed_up(row))),
+        *(f"{theirs['nodes']:,}" if theirs["survived"] else "no result", theirs["note"], times(sooner(row))),
     ]
-    for row in rows:
-        ratio = sooner(row)
-        lines.append(
-            f"| {row['case']} | {row['nodes']:,} | {row['best_known'] or '-'} | {cells(row['reduce'])} "
-            f"| {cells(row['polygraphy'])} | {row['polygraphy']['note']} "
-            f"| {'-' if ratio is None else f'{ratio:.1f}x'} |"
-        )
-    ours = [row["reduce"] for row in rows]
-    ratios = [ratio for ratio in map(sooner, rows) if ratio is not None]
-    figures = {
-        "Median nodes, reduce": median(one["nodes"] for one in ours),
-        "Median nodes, Polygraphy": median(row["polygraphy"]["nodes"] for row in rows),
+
+
+def figures(rows: list[dict[str, Any]]) -> dict[str, object]:
+    ours, earlier = [row["reduce"] for row in rows], [row["baseline"] for row in rows if "baseline" in row]
+    ratios = [ratio for ratio in map(sooner, rows) if ratio]
+    found: dict[str, object] = {
+        "Median nodes": median(one["nodes"] for one in ours),
         "Median bytes": median(one["bytes"] for one in ours),
         "Median builds to the final node count": median(reaches(one, one["nodes"])[1] for one in ours),
         "Median builds in all": median(one["builds"] for one in ours),
+        "Most builds": max(one["builds"] for one in ours),
+        "Median share of the run outside the builder": f"{median(map(outside, rows)):.0%}",
         "Most memory, all processes together": f"{max(one['peak_memory'] for one in ours) / 1e9:.1f} GB",
-        f"Sooner at Polygraphy's final count, geometric mean of {len(ratios)}": f"{geometric_mean(ratios):.1f}x"
-        if ratios and min(ratios)
-        else "-",
+        "Median nodes, Polygraphy": median(row["polygraphy"]["nodes"] for row in rows),
     }
-    return (
-        "\n".join(
-            [
-                *lines,
-                "",
-                "| Figure | Value |",
-                "|---|--:|",
-                *(f"| {name} | {value} |" for name, value in figures.items()),
-            ]
-        )
-        + "\n"
-    )
+    if ratios:
+        found[f"Sooner at Polygraphy's final count, geometric mean of {len(ratios)}"] = times(geometric_mean(ratios))
+        found["Cases in which it is later"] = sum(ratio < 1 for ratio in ratios)
+    if earlier:
+        found["Median builds in all, baseline"] = median(one["builds"] for one in earlier)
+        found["Faster than the baseline, geometric mean"] = times(geometric_mean(filter(None, map(speed_up, rows))))
+    return found
+
+
+def table(rows: list[dict[str, Any]]) -> str:
+    titles = ["Case", "Nodes", "Best known", "Left", "Bytes", "Builds", "Seconds", "Outside the builder"]
+    titles += ["Faster than the baseline", "Polygraphy leaves", "Its best attempt", "Sooner"]
+    summary = markdown(["Figure", "Value"], [list(pair) for pair in figures(rows).items()])
+    return f"{summary}\n{markdown(titles, list(map(cells, rows)))}"
 
 
 def plot(rows: list[dict[str, Any]], path: Path) -> None:

@@ -25,6 +25,7 @@ def words(text: str, names: Collection[str] = ()) -> list[str]:
     if found := SHAPE_INFERENCE.search(text):  # of the operation that Myelin prints, only its kind
         text = " ".join(filter(None, found.groups()))
     text = UNNAMED_LAYER.sub("_", FUSED_NODES.sub("implementation for node", text))
+    text = re.sub(r"Name:'[^']*'", " ", text)  # onnxruntime's, which is empty for an unnamed node
     present = [name for name in names if name in text] if text else []
     for name in sorted(filter(SEPARATORS.search, present), key=len, reverse=True):
         text = text.replace(name, "_")

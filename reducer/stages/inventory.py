@@ -49,9 +49,13 @@ def take_inventory(run: Loaded, first: Failing, repro: Case) -> tuple[Inventory,
         builds, rest, interrupted = None, "the run was interrupted", True
     if builds is None:
         rest += ", so the model may hold further failures"
+    order = {origin: at for at, origin in enumerate(first.case.provenance.nodes.values())}
     listed = tuple(
         Listed(
-            one.failing.target.signature, one.operators, tuple(map(str, one.nodes)), f"failure-{at + 1}" if at else "."
+            one.failing.target.signature,
+            one.operators,
+            tuple(map(str, sorted(one.nodes, key=order.__getitem__))),
+            f"failure-{at + 1}" if at else ".",
         )
         for at, one in enumerate(found)
     )

@@ -68,3 +68,12 @@ def test_the_rest_of_a_cut_message_is_pinned_once_seen():
     assert target.judge(myelin("t0", "Too large"), ())[0] is Verdict.WANTED
     target = target.pinned(target.judge(myelin("t0", "Too small"), ())[1], ())
     assert target.judge(myelin("t0", "Too large"), ())[0] is Verdict.OTHER
+
+
+def test_onnxruntimes_name_for_a_node_is_no_part_of_the_failure():
+    def ran(name):
+        return Observation(1, f"[ONNXRuntimeError] : 2 : INVALID_ARGUMENT : bad Gather node. Name:'{name}' Status: no")
+
+    assert (
+        SameFailure.select(Wanted(), ran(""), (), False).judge(ran("Gather_0"), {"Gather_0"}).verdict is Verdict.WANTED
+    )

@@ -8,7 +8,7 @@ def error(text):
 
 def listed(result):
     inventory = result.report["inventory"]
-    return [(one["operators"], sorted(one["nodes"])) for one in inventory["failures"]], inventory["rest_builds"]
+    return [(one["operators"], one["nodes"]) for one in inventory["failures"]], inventory["rest_builds"]
 
 
 def test_every_node_that_has_a_failure_is_named_and_no_other():
