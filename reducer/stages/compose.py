@@ -5,9 +5,12 @@ from dataclasses import replace
 from reducer.graph.case import SHAREABLE_BYTES
 from reducer.report import privacy
 from reducer.report.data import NOT_ANONYMOUS, Explanation, Moment, Report, Repro
-from reducer.settings import Settings
+from reducer.stages.compare.account import with_comparison
+from reducer.stages.compare.search import Diagnosed
 from reducer.stages.confirm import Confirmed
+from reducer.stages.load import Loaded
 from reducer.stages.minimize import OUT_OF_TIME, Minimized
+from reducer.stages.recorder import stamped
 
 TOO_LARGE = "the model still has over 64 MiB of weights, which may be real, so it is not safe to share"
 
@@ -20,20 +23,21 @@ def why_no_zip(confirmed: Confirmed) -> str:
 
 
 def compose(
+    run: Loaded,
     so_far: Report,
     minimized: Minimized,
     confirmed: Confirmed,
     explanation: Explanation,
     repro: Repro | None,
-    settings: Settings,
 ) -> Report:
+    settings = run.settings
     case, progress = confirmed.case, so_far.progress
     if case is not minimized.case:
         progress += (Moment(progress[-1].seconds, progress[-1].builds, case.nodes),)
     kept = privacy.kept(case, settings.keep_names, settings.keep_weights, minimized.terms.keep_io)
     if repro:
         kept += privacy.kept_in_command(repro.recipe, case, repro.of_own_program)
-    return replace(
+    report = replace(
         so_far,
         case=case,
         signature=confirmed.failure,
@@ -48,3 +52,6 @@ def compose(
         repro=repro,
         no_zip=why_no_zip(confirmed),
     )
+    if isinstance(minimized, Diagnosed):
+        report = with_comparison(report, minimized, run)
+    return stamped(report, run)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from oracles.errors import ReduceError
 from oracles.logs.signature import Signature
 from reducer.graph.case import Case
 from reducer.report.data import Moment, Report
@@ -34,6 +35,7 @@ class Recorder(Shown):
         self.subfolder = subfolder
         traits = run.runner.traits
         self.report = Report(traits.name, run.original.nodes, case, failure, reads_profile=traits.reads_profile)
+        run.display.failure(failure.message)
         self.improved(case, failure)
 
     def improved(self, best: Case, failure: Signature) -> None:
@@ -44,6 +46,11 @@ class Recorder(Shown):
     def stopped(self, reason: str, interrupted: bool = False) -> Report:
         report = replace(self.report, reason=reason, interrupted=interrupted)
         return self.run.output.checkpoint(stamped(report, self.run), self.subfolder)
+
+    def stopped_by(self, error: ReduceError) -> ReduceError:
+        """The same error, which also says where the best model is."""
+        best = self.run.output.path / self.subfolder / self.stopped(str(error)).model_file
+        return type(error)(f"{error}\nThe best model so far, unconfirmed and not safe to share, is {best}")
 
 
 def stamped(report: Report, run: Loaded) -> Report:
