@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from reducer.graph import values, walk
 from reducer.graph.case import Case
+from reducer.graph.measures import HEAVY
 from reducer.graph.validate import Validator
 from reducer.passes import Passes
 from reducer.runner.runner import Runner
@@ -24,7 +25,7 @@ MOST_WEIGHTS = 1 << 24  # elements, which are converted in memory
 def with_one_cause(minimized: Minimized, passes: Passes, runner: Runner, watcher: Watcher) -> Minimized:
     """The same result or, if another type cured it only before it shrank, the smallest that this still cures."""
     history, result = minimized.history, minimized.case
-    if not can_experiment(minimized) or minimized.reason or minimized.failure.stage == "parse":
+    if not can_experiment(minimized) or minimized.reason:
         return minimized
     at, types = _before_shrinking(history), other_types(result)
     if at is None or not types:
@@ -52,10 +53,13 @@ def _before_shrinking(history: tuple[Case, ...]) -> int | None:
     """Where the case with the fewest nodes is, of those that are located and still larger than the result."""
     result = history[-1]
     located = [at for at, case in enumerate(history) if case.nodes <= max(result.nodes, NEARLY_DONE)]
-    larger = [
-        at for at in located if _largest(history[at]) > _largest(result) and _weights(history[at]) <= MOST_WEIGHTS
-    ]
+    larger = [at for at in located if _has_more(history[at], result) and _weights(history[at]) <= MOST_WEIGHTS]
     return min(larger, key=lambda at: history[at].nodes, default=None)
+
+
+def _has_more(case: Case, result: Case) -> bool:
+    """Larger tensors, or weights that have since become inputs."""
+    return _largest(case) > _largest(result) or _weights(case) > _weights(result) + HEAVY
 
 
 def _weights(case: Case) -> int:

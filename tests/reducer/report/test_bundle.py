@@ -125,6 +125,7 @@ def test_a_programs_output_and_command_lose_their_paths_and_host(tmp_path, monke
 
 def test_a_calibration_cache_is_renamed_and_made_plain(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(STANDINS))
+    monkeypatch.syspath_prepend(STANDINS)
     monkeypatch.setenv("STANDIN_RELEASE", "8.6.1")
     (tmp_path / "cache").write_text("TRT-8601-EntropyCalibration2\nlink0: 3c01abcd\nlink1: 3c02abcd\nlink3: 3c03abcd\n")
     flags = ["--int8", "--fp16", f"--calib={tmp_path / 'cache'}"]
