@@ -53,7 +53,9 @@ class Building:
         limits = self.run.runner.limits
         if limits.timeout is None:
             return max(SHORTEST_LIMIT, limits.usual(case.nodes))
-        return limits.strict(case.nodes, hang=self.failing.target.signature.kind == "hang")
+        # A rewritten model gets longer than a hang was given. For the unchanged one, that would only be more waiting.
+        is_rewritten = case.model is not self.whole.model
+        return limits.strict(case.nodes, hang=is_rewritten and self.failing.target.signature.kind == "hang")
 
     def outcome(self, variant: Variant, ahead: Iterable[Variant] = ()) -> Outcome:
         case, runner, started = self.case(variant), self.run.runner, self.run.clock.seconds
