@@ -80,8 +80,12 @@ class Trial:
 
     def fix(self, options: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
         folder = self.out.resolve() / self.case.name
-        _, output = self.run([sys.executable, "-m", "reducer", *self.arguments, "--fix", *options, "-o", str(folder)])
+        status, output = self.run(
+            [sys.executable, "-m", "reducer", *self.arguments, "--fix", *options, "-o", str(folder)]
+        )
         (self.out / f"{self.case.name}{'-allowed' if options else ''}.log").write_text(output)
+        if status not in (0, 4):
+            sys.exit(f"reduce ended with status {status} on {self.case.name}:\n{output[-2000:]}")
         report = json.loads((folder / "report.json").read_text())
         fix, verdict = report["fix"], "no"
         if fix["status"] == "fixed":
