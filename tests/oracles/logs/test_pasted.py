@@ -4,11 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oracles.backends.tensorrt.release import Release
 from oracles.backends.tensorrt.statements import statements
-from oracles.binding import bind
+from oracles.backends.tensorrt.use import Build
+from oracles.binding import bind, for_candidate
 from oracles.errors import UsageError
 from oracles.flags import ROLES, Role
 from oracles.logs.pasted import find_command, release_of
+from oracles.request import Port, Request
 from oracles.shapes import Range, read_profiles
 from tests.support import SHARED, needs_shared
 
@@ -116,14 +119,20 @@ VALUES = st.text("x:,'\"1-+*[]. aGM\\=\n", max_size=10) | st.sampled_from(
 )
 
 
+class EveryName(frozenset):
+    def __contains__(self, name):
+        return True
+
+
 @settings(max_examples=400)
 @given(st.lists(st.tuples(st.sampled_from(NAMES), VALUES), min_size=1, max_size=3))
 def test_fuzzed_flags_become_python_or_a_usage_error(flags):
     try:
         found = command("trtexec " + " ".join(f"{name}={value}" for name, value in flags))
-        bind(found.flags, ["x"], ["y"])
-        for flag in found.flags:
-            compile("\n".join(statements(flag, found.flags, {"pools"})), "flag", "exec")
+        ports = {"inputs": (Port("x", "float32"),), "outputs": (Port("y", "float32"),)}
+        request = Request(b"", flags=bind(found.flags, ["x"], ["y"]), **ports)
+        build = Build(Release("tensorrt", "10.3.0", EveryName()), request, for_candidate(request))
+        compile("\n".join(statements(build)), "flags", "exec")
     except UsageError as error:
         assert str(error)
 
