@@ -16,6 +16,8 @@ from reducer.graph.probe import Prober
 from reducer.graph.weights import Store
 from reducer.search.edits import Edits
 
+OBVIOUS = 1  # the insight of removing a node: that each is needed, the picture already says
+
 
 @dataclass(frozen=True)
 class Context:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from reducer.graph import walk
 from reducer.graph.case import Case
+from reducer.passes.context import OBVIOUS
 from reducer.report.privacy import reveals_no_more
 from reducer.stages.explain.variants import Variant
 
 LINES = 6
 OF_ONE_KIND = 2
-OBVIOUS = 1  # the insight of removing a node: that each is needed, the picture already says
 ENOUGH = 2  # lines, after which an obvious one is not worth its place
 
 

@@ -11,7 +11,7 @@ from reducer.graph import values, walk
 from reducer.graph.case import Case
 from reducer.graph.measures import HEAVY
 from reducer.graph.validate import Validator
-from reducer.passes import Passes
+from reducer.passes import Passes, sizes
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
 from reducer.stages.explain.experiments import PASSING, can_experiment, screening
@@ -42,11 +42,17 @@ def with_one_cause(minimized: Minimized, passes: Passes, runner: Runner, watcher
         if is_cured(result) or not is_cured(history[at]):
             return minimized
         terms = replace(minimized.terms, requires=is_cured)
-        again = minimize(history[at], minimized.target, replace(passes, locate=()), runner, terms, watcher)
+        again = minimize(history[at], minimized.target, _sparing(passes), runner, terms, watcher)
         if again.anonymous and not again.reason:
             return replace(again, history=history[:at] + again.history, others=minimized.others)
         watcher.improved(result, minimized.failure)
     return minimized
+
+
+def _sparing(passes: Passes) -> Passes:
+    """Each try now takes two builds, and sizes are what brought the second cause. One pass over them is enough."""
+    finer = (sizes.shrink_everything, sizes.shrink_multiples, sizes.shrink_one_axis)
+    return replace(passes, locate=(), batches=(), polish=tuple(one for one in passes.polish if one.edits not in finer))
 
 
 def _before_shrinking(history: tuple[Case, ...]) -> int | None:

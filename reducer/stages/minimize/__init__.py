@@ -80,7 +80,8 @@ def _descend(descent: Descent, doubts: Doubts, passes: Passes) -> None:
             if doubts.still_hangs():
                 return
             continue
-        descent.search(passes.batches, repeat=False)
+        if not descent.hang:  # or a batch would wait out the strict limit for edits that need not
+            descent.search(passes.batches, repeat=False)
         # Names go last, so that they are numbered for the nodes that stay.
         everything = sorted([*passes.polish, *passes.structure], key=lambda one: one.hides == "names")
         descent.search(everything, repeat=True, in_haste=True)

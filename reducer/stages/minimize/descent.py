@@ -25,8 +25,6 @@ from reducer.stages.minimize.space import CaseSpace, Schedule, Step
 from reducer.stages.minimize.watcher import Watcher
 from reducer.stages.terms import Terms, shows_in_script
 
-SHORTEST_HANG = 1.0
-
 
 class Descent:
     """Accepts a candidate only if it is smaller, as sound as its parent, and wanted by the target."""
@@ -38,7 +36,7 @@ class Descent:
         self.findings = Findings()
         self.validator = Validator(runner.prober, start)
         self.hang = target.signature.kind == "hang"
-        self.shortest_hang = SHORTEST_HANG  # seconds that a candidate must last to be taken for a hang
+        self.shortest_hang = 1.0  # seconds that a candidate must last to be taken for a hang
         self.trusts_renaming = True  # to leave a refusal as it was
         self._hunches = Hunches()
         self._in_haste = False
@@ -104,6 +102,7 @@ class Descent:
             return False, "same failure, but unsound"
         requires = None if step.kind.cosmetic else self.terms.requires
         if verdict is Verdict.WANTED and requires and not requires(step.case):
+            self._hunches.learn(step.case, step.parent, Judgement(Verdict.OTHER))
             return False, "same failure, but with a second cause"
         if verdict is Verdict.WANTED and self.terms.rehearsing and not self._shows_in_script(step.case):
             return False, "same failure, but not in repro.py"
@@ -149,7 +148,7 @@ class Descent:
         )
         if not self.hang:
             return trial
-        if step.kind.lessens_work and self.shortest_hang > SHORTEST_HANG:  # a slow build has misled us before
+        if step.kind.lessens_work:
             return replace(trial, limit=self.runner.limits.strict(step.case.nodes, hang=True))
         return replace(trial, limit=max(self.shortest_hang, self.runner.limits.taken_for_a_hang(step.case.nodes)))
 

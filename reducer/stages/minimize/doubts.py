@@ -10,6 +10,7 @@ from dataclasses import replace
 from oracles.request import Shortcuts
 from oracles.targets.verdict import Verdict
 from reducer.graph.case import Case
+from reducer.passes.context import OBVIOUS
 from reducer.stages.minimize.descent import Descent
 
 RATE_SAMPLES = 20
@@ -91,6 +92,8 @@ class Doubts:
         telling = sorted(
             (step for step in findings.likely_cures if step.kind.insight), key=lambda step: -step.kind.insight
         )
+        if any(step.kind.insight > OBVIOUS for step in (*telling, *findings.cures)):
+            telling = [step for step in telling if step.kind.insight > OBVIOUS]
         one_of_each = {(step.kind, step.label.partition("`")[2]): step for step in telling}
         chosen = list({step.case.digest: step for step in one_of_each.values()}.values())[:MOST_WHOLE_BUILDS]
         trials = [descent.terms.whole_trial(step.case, descent.runner) for step in chosen]
