@@ -87,7 +87,10 @@ def moves_at(
             yield Move(Step(rule, alike), doubt + (LAST_RESORT if rule.last_resort else 0), chosen)
         if near and not rule.last_resort and doubt < ELSEWHERE:
             everywhere = tuple(variant.sites(rule))
-            yield Move(Step(rule, everywhere), doubt + (1 if len(everywhere) <= FEW_SITES else ELSEWHERE))
+            if ANY_OPERATOR not in rule.operators:  # its operators belong together, and may need each other's change
+                yield Move(Step(rule, everywhere), doubt)
+            else:
+                yield Move(Step(rule, everywhere), doubt + (1 if len(everywhere) <= FEW_SITES else ELSEWHERE))
 
 
 def guesses(variant: Variant, rules: Sequence[Rule], failure: Signature) -> Iterator[Move]:

@@ -20,6 +20,7 @@ from reducer.stages.fix.moves import AT_FAULT, ELSEWHERE, NEARBY, Move
 from reducer.stages.fix.variant import Step, Variant
 
 SELF_MADE, SEEN_BEFORE, NO_CHANGE = 1, 2, 3  # doubts
+NAMED_BY_PARSER = 3  # the doubt of searching for the nodes at fault, when the parser has named one
 MOST_DOUBT = 4
 PATIENCE = 40  # tries, and so many more for each failure that was got past
 PATIENCE_PER_STEP = 15
@@ -142,10 +143,14 @@ class Search:
                 self._later(state, state.doubt + 1, state.depth - 1, partial(self._locate, state))
             return
         state.suspects = state.named
-        self._at(state, moves.with_holders(state.variant.survey, state.named), AT_FAULT)
-        if not state.named:
+        if state.named:
+            self._around(state, state.named)
+        else:
             self._offer(state, moves.guesses(state.variant, list(self.rules), state.failure))
-        self._later(state, state.doubt, state.depth - 1, partial(self._locate, state))
+        trusted = state.named and (state.failure.stage == "parse" or state.failure.kind == "parser-error")
+        self._later(
+            state, state.doubt + (NAMED_BY_PARSER if trusted else 0), state.depth - 1, partial(self._locate, state)
+        )
 
     def _locate(self, state: State) -> None:
         self._effort += LOCATING

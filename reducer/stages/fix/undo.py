@@ -1,6 +1,6 @@
 """Once the model builds, take back every rewrite that is not needed."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from reducer.graph import walk
 from reducer.rewrites.survey import Survey
@@ -10,6 +10,7 @@ from reducer.stages.fix.variant import Step, Variant
 Place = tuple[int, str]  # a step's position in the chain, and one of its sites
 SAMPLED_FROM = 9  # sites that look alike
 SAMPLES = 3
+MOST_GROUPS = 8  # with more, halving costs fewer builds than a try for each
 
 
 def without_needless(cure: Variant, judge: Judge, on_best: Callable[[Variant], None], by_site: bool) -> Variant:
@@ -34,7 +35,15 @@ def without_needless(cure: Variant, judge: Judge, on_best: Callable[[Variant], N
         assert after.parent and after.step
         places = [(at, key) for key in after.step.keys if (at, key) in kept]
         groups = _by_looks(after.parent.survey, places) if len(places) > 1 else []
-        _drop_in_halves([place for group in groups if not _all_needed(group, drop) for place in group], kept, drop)
+        alike = len(groups) <= MOST_GROUPS
+        if not alike:
+            groups = [[place for group in groups for place in group]]
+        for group in sorted(groups, key=len, reverse=True):
+            is_the_rest = not any(place[0] == at for place in kept.difference(group))
+            if not is_the_rest and drop(group):
+                continue
+            if len(group) > 1 and not (alike and _all_needed(group, drop)):
+                _drop_in_halves(group, kept, drop)
     return best
 
 
@@ -53,15 +62,17 @@ def _replayed(cure: Variant, kept: Collection[Place]) -> Variant | None:
     return None if variant is cure.root else variant
 
 
-def _by_looks(survey: Survey, places: Sequence[Place]) -> Iterator[list[Place]]:
+def _by_looks(survey: Survey, places: Sequence[Place]) -> list[list[Place]]:
     groups: dict[tuple[object, ...], list[Place]] = {}
     for place in places:
         node = survey.nodes[place[1]]
         makers = [survey.makers[name].op_type if name in survey.makers else "" for name in node.input]
         settings = [attribute.SerializeToString() for attribute in node.attribute if not attribute.HasField("g")]
         inner = [one.op_type for body in walk.bodies(node) for _, one in walk.sites(body)]
-        groups.setdefault((node.op_type, *makers, *settings, *inner), []).append(place)
-    return iter(groups.values())
+        readers = sorted({reader.op_type for name in node.output for reader in survey.readers.get(name, ())})
+        ranks = [len(survey.initializers[name].dims) for name in node.input if name in survey.initializers]
+        groups.setdefault((node.op_type, *makers, *settings, *inner, *readers, *ranks), []).append(place)
+    return list(groups.values())
 
 
 def _all_needed(group: list[Place], drop: Callable[..., bool]) -> bool:
