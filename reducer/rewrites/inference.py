@@ -73,9 +73,7 @@ def has_stale_sizes(model: ModelProto) -> bool:
 
 
 def complete(types: dict[str, TypeProto], model: ModelProto, value_of: Callable[[str], Array | None]) -> None:
-    """Add what follows from the outputs of onnxruntime's operators, in one pass."""
-    if not walk.plugin_nodes(model):
-        return
+    """Add what follows from the outputs of onnxruntime's operators and of an old Reshape, in one pass."""
     for _, node in walk.sites(model.graph):
         if all(dims_of(types.get(name)) is not None for name in node.output if name):
             continue
@@ -84,7 +82,18 @@ def complete(types: dict[str, TypeProto], model: ModelProto, value_of: Callable[
             found = node_types(node, schema, walk.opset(model), types.get, value_of) if schema else _fused(node, types)
         except infer.REJECTIONS:
             continue
+        if node.op_type == "Reshape" and dims_of(found.get(node.output[0])) is None:
+            found = _reshaped(node, types)
         types.update((name, kind) for name, kind in found.items() if name and dims_of(types.get(name)) is None)
+
+
+def _reshaped(node: NodeProto, types: dict[str, TypeProto]) -> dict[str, TypeProto]:
+    """Before opset 14, ONNX's inference does not take the rank from the length of a computed shape."""
+    element = types.get(node.input[0], TypeProto()).tensor_type.elem_type
+    length = dims_of(types.get(node.input[-1])) if len(node.input) == 2 else None
+    if not element or not length or length[0] is None:
+        return {}
+    return {node.output[0]: helper.make_tensor_type_proto(element, [None] * length[0])}
 
 
 def _fused(node: NodeProto, types: dict[str, TypeProto]) -> dict[str, TypeProto]:

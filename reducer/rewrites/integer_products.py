@@ -19,6 +19,7 @@ LEVELS = 255
 def _quantize(op: Builder, x: Value) -> list[Value]:
     """The three results of DynamicQuantizeLinear."""
     low, high = op.Min(op.ReduceMin(x, keepdims=0), 0), op.Max(op.ReduceMax(x, keepdims=0), 0)
+    low, high = op.declare(low, FLOAT, []), op.declare(high, FLOAT, [])  # even where the rank of `x` is not known
     scale = op.Where(op.Equal(high, low), 1, (high - low) / LEVELS)
     zero = op.Round(op.Clip(-low / scale, 0, LEVELS))
     return [op.Clip(op.Round(x / scale) + zero, 0, LEVELS), scale, zero]

@@ -63,3 +63,8 @@ def test_external_weights_are_read_through_the_callback():
     assert declines(FOLD_CONSTANT, model)
     result = rewritten(FOLD_CONSTANT, model, Surroundings(read=lambda tensor: data))
     assert run(result, {})[0].tolist() == [0, 2, 4, 6]
+
+
+def test_the_rank_is_known_after_an_old_reshape():
+    model = parse("g (float[n] x, int64[2] s) => (float[?, ?] y) { r = Reshape(x, s)  a = Neg(r)  y = Hardmax(a) }", 11)
+    assert_same(HARDMAX, model, {"x": X.ravel(), "s": np.array([3, 2])})
