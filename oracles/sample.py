@@ -36,7 +36,7 @@ class Sample:
 
     @cached_property
     def digest(self) -> str:
-        settings = repr((self.tolerance, self.cure)).encode()
+        settings = repr((self.tolerance, self.cure, sorted(self.private))).encode()
         return hashlib.sha256(self.npz + as_npz(self.expected or {}) + settings).hexdigest()[:32]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import numpy_helper
 
-from oracles.backends.comparing.reference import NoReference, Reference
+from oracles.backends.comparing.reference import SECONDS, NoReference, Reference
 from oracles.measure import is_finite
 from oracles.profile import Profile, Range
 from oracles.request import Port
@@ -20,7 +20,7 @@ from reducer.graph.probe import SMALL_GRAPH
 from reducer.graph.weights import Store
 
 Array = NDArray[Any]
-SMALL_GRAPH_SECONDS = 30.0  # an edit can make a loop endless
+LOOP_SECONDS = 4.0  # for a small graph, in which an edit may have made a loop endless
 
 
 def sample_of(case: Case) -> Sample:
@@ -34,12 +34,9 @@ class Recording:
     def __init__(self, reference: Reference, store: Store) -> None:
         self.reference, self.store = reference, store
 
-    def outputs(self, case: Case) -> Arrays:
+    def outputs(self, case: Case, seconds: float = SECONDS) -> Arrays:
         """Raises NoReference."""
-        request = case.request(self.store, 0)
-        if case.nodes <= SMALL_GRAPH:
-            return self.reference.outputs(request, sample_of(case), SMALL_GRAPH_SECONDS)
-        return self.reference.outputs(request, sample_of(case))
+        return self.reference.outputs(case.request(self.store, 0), sample_of(case), seconds)
 
     def tensors(self, case: Case, names: Sequence[str]) -> Arrays:
         """Of the main graph. Only what leads to them is run, and they are kept with the case."""
@@ -60,8 +57,9 @@ class Recording:
 
     def check(self, case: Case) -> None:
         """A result that is not finite in the reference too deserves to be wrong."""
+        looping = case.nodes <= SMALL_GRAPH and any(node.op_type == "Loop" for node in walk.all_nodes(case.model))
         try:
-            if not all(map(is_finite, self.outputs(case).values())):
+            if not all(map(is_finite, self.outputs(case, LOOP_SECONDS if looping else SECONDS).values())):
                 raise Unrepairable("the reference is not finite")
         except NoReference as why:
             raise Unrepairable(str(why)) from None

@@ -44,7 +44,7 @@ def recording_of(run: Loaded) -> Recording:
 def why_not_comparable(case: Case) -> str:
     """Empty if it can be."""
     if port := next((port for port in case.inputs if port.container), None):
-        return f"the input {port.name} is a {port.container}, and only tensors can be given values"
+        return f"the input {port.name} is no plain tensor ({port.container}), so it cannot be given values"
     if node := next((node for node in walk.all_nodes(case.model) if node.op_type in RANDOM), None):
         return f"its {node.op_type} node gives other numbers in each runtime; make that noise an input of the model"
     return ""
@@ -118,6 +118,8 @@ def _with_generated(run: Loaded, case: Case, blank: Sample) -> Case:
                 return fed
         except NoReference as error:
             why = str(error)
+            if "Load model from" in why:  # no values would help
+                raise UsageError(f"onnxruntime is the reference, and cannot load the model: {why}") from None
     raise UsageError(
         f"onnxruntime is the reference, and does not run the model on generated inputs ({why}); "
         "give real ones with --inputs"
