@@ -85,17 +85,17 @@ def test_a_fix_that_runs_wrongly_is_not_called_one(tmp_path):
 
 
 CHECK = """
-import sys, numpy, onnx
-from onnx.reference import ReferenceEvaluator
-model, values = onnx.load(sys.argv[1]), dict(numpy.load(sys.argv[2]))
-known = ReferenceEvaluator(model).run(None, values, intermediate=True)
-if any(node.op_type == "Div" and (abs(known[node.input[1]]) > 1).any() for node in model.graph.node):
+import sys, numpy
+model, values = open(sys.argv[1], "rb").read(), dict(numpy.load(sys.argv[2]))
+assert all(name.encode() in model for name in values)
+if b"Div" in model and all((abs(array) > 1).all() for array in values.values()):
     sys.exit("the quotient is wrong")
 """
 
 
 def test_a_program_gets_the_values_of_each_candidate(tmp_path):
-    model, program = prepared(tmp_path, FUSED, INTEGERS), script(tmp_path / "check.py", CHECK)
+    text = "g (int32[1] a) => (int32[1] y) { n = Neg (a) y = Div (n, n) }"
+    model, program = prepared(tmp_path, text, {"a": INTEGERS["b"][:1]}), script(tmp_path / "check.py", CHECK)
     done = cli(model, "--compare", "--inputs", "real.npz", "--", program, "{}", "{inputs}", cwd=tmp_path)
     assert result_of(done, tmp_path)[0] == ["Div"]
 
@@ -108,7 +108,7 @@ def test_a_program_that_fails_on_any_values_is_not_reduced(tmp_path):
 
 def test_polygraphy_runs_each_candidate_on_its_own_values(tmp_path):
     """`--pluginref` is a second real runner that needs no GPU."""
-    saved(parse("g (float[2,4] x) => (float[2,4] y) { [first] a = Identity (x) [culprit] y = Relu (a) }"), tmp_path)
+    saved(parse("g (float[2,4] x) => (float[2,4] y) { y = Relu (x) }"), tmp_path)
     (tmp_path / "sitecustomize.py").write_text(
         "import sys\n"
         "if sys.argv[0].endswith('polygraphy') or 'polygraphy' in ' '.join(sys.orig_argv[:2]):\n"
@@ -125,7 +125,7 @@ def test_polygraphy_runs_each_candidate_on_its_own_values(tmp_path):
 
 
 def test_trtexec_gets_raw_inputs_and_exports_its_outputs(tmp_path):
-    model = prepared(tmp_path, "g (float[N,4] x) => (float[N,4] y) { a = Neg (x) y = Mul (a, a) }", {"x": LARGE["x"]})
+    model = prepared(tmp_path, "g (float[N,4] x) => (float[N,4] y) { y = Mul (x, x) }", {"x": LARGE["x"]})
     trtexec = script(tmp_path / "trtexec", (STANDINS / "engine" / "trtexec.py").read_text())
     command = [trtexec, f"--onnx={model}", "--fp16", "--skipInference"]
     done = cli("--compare", "--inputs", "real.npz", "--", *command, cwd=tmp_path, env=ENGINE)
