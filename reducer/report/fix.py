@@ -6,6 +6,7 @@ from typing import Any
 from oracles.logs.signature import Signature
 
 GIVEN = "given"  # among a check's points: the user's own values
+ONLY = "only"  # ... and the one shape that the inputs can have
 BUILDS_BUT = "it builds, but "  # starts the outcome of a try that did not compute the same
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from oracles.profile import POINTS
-from reducer.report.fix import BUILDS_BUT, GIVEN, Blocker, Change, Equivalence, Fix
+from reducer.report.fix import BUILDS_BUT, GIVEN, ONLY, Blocker, Change, Equivalence, Fix
 
 OFFER = "Add --fix to the same command to look for an equivalent model that builds. The builds so far are reused."
 OFFER_TO_CURE = "Add --fix to the same command to look for a model that runs rightly. The runs so far are reused."
@@ -98,6 +98,8 @@ def _check(check: Equivalence, fix: Fix) -> list[str]:
         ]
     points = ", ".join(point for point in check.points if point in POINTS) or "points near min, opt or max"
     values = "your inputs" if GIVEN in check.points else f"generated inputs at the profile's {points}"
+    if ONLY in check.points:
+        values = "generated inputs"
     difference = "no difference at all"
     if check.largest_difference:
         difference = f"the largest difference is {check.largest_difference:.1e} of the tensor's magnitude"

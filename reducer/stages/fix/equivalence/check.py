@@ -12,7 +12,7 @@ from oracles.hosting.job import Job, Outcome
 from reducer.graph import infer
 from reducer.graph.case import Case
 from reducer.graph.feeds import Feed, as_npz
-from reducer.report.fix import GIVEN, Equivalence
+from reducer.report.fix import GIVEN, ONLY, Equivalence
 from reducer.stages.fix.equivalence import instrument, samples
 
 # The largest difference that is rounding, as a share of a tensor's magnitude, by the coarsest type in the model.
@@ -69,6 +69,8 @@ def compare(question: Question, run: Callable[[Job], Outcome]) -> Equivalence:
         found = _conclusion(trials, outcomes, tolerance)
         if found.verdict == "differs":
             break
+    if len(question.points) == 1 and found.points == ("min",):
+        found = replace(found, points=(ONLY,))
     return replace(found, tensors=len(compared), tolerance=tolerance)
 
 
