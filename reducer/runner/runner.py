@@ -80,6 +80,10 @@ class Runner:
                 raise Cancelled
         return seen
 
+    def build_once(self, request: Request) -> Observation:
+        """To learn what the machine can do. A fault is then the answer, and the build is not counted."""
+        return self._backend.observe(request, Stop())
+
     def recorded(self, key: str, request: Request, deadline: float | None = None) -> Observation:
         """One build that is not of a case, kept in the journal under this key."""
         if key in self.journal.records:

@@ -8,16 +8,15 @@ from typing import Any
 from reducer.graph.case import Case
 from reducer.graph.cut import extract, with_computations
 from reducer.graph.samples import Recording
-from reducer.passes import Passes, passes_for, values
+from reducer.passes import Passes, bypass, cut, dynamic, fold, passes_for, sizes, tidy, values, weights
 from reducer.passes.context import Context, Pass
 from reducer.search.edits import NO_EDITS, Edits, all_at_once
 from reducer.settings import Settings
 
 LARGE = 16  # nodes, above which bisection pays
 TIGHT = 10  # nodes, up to which polishing comes before trying to remove each
-CUTTING = "cutting to inputs"
 # These change what is computed so much that they hardly ever keep a wrong result, or keep another.
-LEFT_OUT = ("rewiring nodes", "replacing nodes by constants", "turning weights into inputs", "shrinking related sizes")
+LEFT_OUT = (bypass.rewire_nodes, fold.freeze_nodes, weights.weights_to_inputs, sizes.shrink_multiples)
 
 
 @dataclass(frozen=True)
@@ -33,16 +32,18 @@ def rounds_for(settings: Settings, recording: Recording, region: frozenset[str])
     usual = passes_for(settings.keep_names, settings.keep_weights)
 
     def carrying(*passes: Pass) -> tuple[Pass, ...]:
-        return tuple(values.carrying_values(one, recording) for one in passes if one.title not in LEFT_OUT)
+        return tuple(values.carrying_values(one, recording) for one in passes if one.edits not in LEFT_OUT)
 
     locate = carrying(
-        *(one for one in usual.locate if one.title == "sorting the graph"),
+        *(one for one in usual.locate if one.edits is tidy.tidy),
         Pass("trying where it first goes wrong", partial(_keep_region, region)),
         Pass("fixing the shapes", values.pin_to_values, insight=5, changes_inputs=True),
-        *(_only(_is_large, one) for one in usual.locate if one.title != "narrowing the profile"),
+        *(_only(_is_large, one) for one in usual.locate if one.edits is not dynamic.narrow_while_large),
     )
     # In a flat graph, removing nodes does all that cutting to inputs would.
-    structure = carrying(*(_only(_has_bodies, one) if one.title == CUTTING else one for one in usual.structure))
+    structure = carrying(
+        *(_only(_has_bodies, one) if one.edits is cut.cut_to_inputs else one for one in usual.structure)
+    )
     cosmetic = carrying(*(one for one in usual.polish if one.hides in ("remarks", "names")))
     first = (
         Pass("replacing names and metadata", values.in_one_go(cosmetic), hides="remarks"),

@@ -1,7 +1,6 @@
 """Run the user's own model, and select the error to reduce."""
 
 from dataclasses import dataclass, replace
-from threading import Event
 
 import numpy as np
 
@@ -57,7 +56,7 @@ def why_no_engine_runs(run: Loaded) -> str:
     runner_flags = tuple(flag for flag in run.original.flags if flag.name == "--trt")  # of Polygraphy's
     control = replace(_control(run.original), flags=runner_flags)
     run.show("running a trivial engine", control)
-    seen = comparing_of(run).observe(run.runner.request(control, run.runner.limits.usual(1)), Event())  # no retries
+    seen = run.runner.build_once(run.runner.request(control, run.runner.limits.usual(1)))
     if seen.status == 0:
         return ""
     if "No module named 'polygraphy'" in seen.exception:

@@ -53,13 +53,13 @@ def resolve(model: Any, settings: Settings, note: Callable[[str], None]) -> Invo
         model = next((name for name in named if name != "{}"), None)
     found = Invocation(model, settings.wanted, tuple(flags), tool)
     if settings.log:
-        found = _with_log(found, settings.log, note)
+        found = _with_log(found, settings.log, settings.compare, note)
     if found.model is None:
         raise UsageError("no model was given; try `reduce model.onnx --match TEXT`, or `reduce --help`")
     return found
 
 
-def _with_log(found: Invocation, log: Path, note: Callable[[str], None]) -> Invocation:
+def _with_log(found: Invocation, log: Path, compare: bool, note: Callable[[str], None]) -> Invocation:
     """A log is data. Of its command only known flags are taken, and none that loads code."""
     if str(log) == "-":
         raise UsageError("--log needs a file; save the text first")
@@ -69,6 +69,8 @@ def _with_log(found: Invocation, log: Path, note: Callable[[str], None]) -> Invo
     failure = next((one for one in failures if found.wanted.by_text and found.wanted.in_text(one.message)), failures[0])
     if failure.kind == "environment":
         raise UsageError(f"{log} shows a fault of the machine, not of the model: {failure}")
+    if failure.kind in ("mismatch", "non-finite") and not (compare or found.tool):
+        raise UsageError(f"{log} shows a model that builds but runs wrongly; add --compare to reduce that: {failure}")
     note(f"the log's failure: {failure}")
     found = replace(found, wanted=replace(found.wanted, id=failure.id), log_release=release_of(log_lines(log)))
     try:

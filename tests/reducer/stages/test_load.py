@@ -55,6 +55,14 @@ def test_an_option_that_no_run_could_honour(options, cause):
         reducer.reduce(chain(2, dims=(1,)), oracle=bool, **options)
 
 
+def test_a_log_of_a_wrong_result_asks_for_compare(tmp_path):
+    (tmp_path / "log").write_text(
+        "[E]         FAILED | Output: 'y' | Difference exceeds tolerance (rel=1e-05, abs=1e-05)"
+    )
+    with pytest.raises(reducer.UsageError, match="add --compare"):
+        reducer.reduce(chain(2, dims=(1,)), log=tmp_path / "log")
+
+
 def test_an_empty_calibration_cache_is_named(tmp_path):
     (tmp_path / "cache").touch()
     with pytest.raises(reducer.UsageError, match="is empty"):
