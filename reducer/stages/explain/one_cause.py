@@ -16,9 +16,10 @@ from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
 from reducer.stages.explain.experiments import PASSING, can_experiment, screening
 from reducer.stages.explain.variants import in_type, other_types
-from reducer.stages.minimize import NEARLY_DONE, Minimized, minimize
+from reducer.stages.minimize import Minimized, minimize
 from reducer.stages.minimize.watcher import Watcher
 
+LOCATED = 12  # nodes
 MOST_WEIGHTS = 1 << 24  # elements, which are converted in memory
 
 
@@ -58,7 +59,7 @@ def _sparing(passes: Passes) -> Passes:
 def _before_shrinking(history: tuple[Case, ...]) -> int | None:
     """Where the case with the fewest nodes is, of those that are located and still larger than the result."""
     result = history[-1]
-    located = [at for at, case in enumerate(history) if case.nodes <= max(result.nodes, NEARLY_DONE)]
+    located = [at for at, case in enumerate(history) if case.nodes <= max(result.nodes, LOCATED)]
     larger = [at for at in located if _has_more(history[at], result) and _weights(history[at]) <= MOST_WEIGHTS]
     return min(larger, key=lambda at: history[at].nodes, default=None)
 

@@ -15,7 +15,6 @@ from reducer.stages.minimize.watcher import Watcher
 from reducer.stages.terms import Terms
 
 WORTH_DOUBTING = 16  # nodes left after locating
-NEARLY_DONE = 12  # nodes; polishing then makes the remaining builds and checks cheap
 OUT_OF_TIME = "the budget ran out"
 
 
@@ -74,8 +73,8 @@ def _descend(descent: Descent, doubts: Doubts, passes: Passes) -> None:
         if descent.best.nodes > WORTH_DOUBTING and not (doubts.still_hangs() and doubts.fails_reliably()):
             continue
         descent.search([one for one in passes.structure if not one.last_resort], repeat=True, in_haste=True)
-        if descent.best.nodes > NEARLY_DONE or not passes.polish:
-            descent.search(passes.structure, repeat=True, in_haste=True)
+        # Before any polish: once sizes are shrunk, a failure can come to need nodes that it did not.
+        descent.search(passes.structure, repeat=True, in_haste=True)
         if not passes.polish:
             if doubts.still_hangs():
                 return

@@ -48,7 +48,8 @@ class Hunches:
 
 
 def _change(case: Case, parent: Case) -> frozenset[Hashable]:
-    return frozenset(case.remember(_parts) ^ parent.remember(_parts))
+    """A node that is cut off gives way to a new input, and one that is bypassed to an old one."""
+    return frozenset((case.remember(_parts) ^ parent.remember(_parts)) | (set(case.inputs) - set(parent.inputs)))
 
 
 def _parts(case: Case) -> frozenset[Hashable]:
