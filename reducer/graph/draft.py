@@ -147,7 +147,13 @@ class Draft:
         return helper.make_node(op_type, inputs, outputs, self.fresh(f"{op_type}_"))
 
     def remove(self, graph: GraphProto, node: NodeProto) -> None:
-        walk.retain(graph.node, [other is not node for other in graph.node])
+        self.remove_all([(graph, node)])
+
+    def remove_all(self, sites: list[walk.Site]) -> None:
+        """One pass over each graph, however many of its nodes go."""
+        doomed = {id(node) for _, node in sites}
+        for graph in {id(graph): graph for graph, _ in sites}.values():
+            walk.retain(graph.node, [id(node) not in doomed for node in graph.node])
 
     def redirect(self, sources: Mapping[str, str]) -> None:
         """Make the readers of each tensor read another. An output that would only repeat an input is dropped."""

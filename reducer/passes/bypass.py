@@ -16,8 +16,7 @@ Detour = tuple[int, tuple[tuple[str, str], ...]]  # a node, and the source for e
 
 def _apply(case: Case, facts: Facts, chosen: list[Detour]) -> Case:
     draft = Draft(case, facts)
-    for graph, node in draft.sites(at for at, _ in chosen):
-        draft.remove(graph, node)
+    draft.remove_all(draft.sites(at for at, _ in chosen))
     draft.redirect({name: source for _, sources in chosen for name, source in sources})
     return draft.finish()
 

@@ -22,8 +22,9 @@ def cut_to_inputs(case: Case, context: Context) -> Edits[int]:
 
     def apply(chosen: list[int]) -> Case:
         draft = Draft(case, context.facts(case, deep=True))
-        for graph, node in draft.sites(chosen):
-            draft.remove(graph, node)
+        sites = draft.sites(chosen)
+        draft.remove_all(sites)
+        for graph, node in sites:
             for name in used_outputs(case, node):
                 outer = draft.detach(graph, name)
                 if outer == name:

@@ -13,8 +13,9 @@ from reducer.search.edits import FEW, NO_EDITS, Edits, all_at_once, in_halves
 
 def _apply(case: Case, context: Context, chosen: list[int]) -> Case:
     draft = Draft(case, context.facts(case, deep=True))
-    for graph, node in draft.sites(chosen):
-        draft.remove(graph, node)
+    sites = draft.sites(chosen)
+    draft.remove_all(sites)
+    for graph, node in sites:
         for name in used_outputs(case, node):
             if graph is not draft.graph and any(value.name == name for value in graph.output):
                 graph.node.insert(0, draft.new_node("Constant", [], [name]))

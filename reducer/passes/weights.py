@@ -112,6 +112,7 @@ def constants_to_weights(case: Case, context: Context) -> Edits[str]:
     def apply(chosen: list[str]) -> Case:
         draft = Draft(case)
         main = [draft.graph, *walk.nested(draft.graph)]
+        moved: list[walk.Site] = []
         for scope in walk.scopes(draft.model):
             for node in [node for node in scope.node if node.op_type == "Constant" and node.output[0] in chosen]:
                 if (tensor := _as_tensor(draft, node.attribute[0])) is None:
@@ -125,7 +126,8 @@ def constants_to_weights(case: Case, context: Context) -> Edits[str]:
                 ):
                     draft.add_constant(node.attribute[0].t)
                     draft.graph.initializer[-1].name = node.output[0]
-                    draft.remove(scope, node)
+                    moved.append((scope, node))
+        draft.remove_all(moved)
         return draft.finish(reshaped=False)
 
     constants = [
