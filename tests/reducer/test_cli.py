@@ -24,9 +24,10 @@ def test_a_real_failure_end_to_end(model, tmp_path):
         "ignoring --saveEngine",
         "y0 = Hardmax (x0)",
         "Hardmax_0 was culprit",
-        "builds once dimension 1 of `x0` is static",
+        "builds once dimension 1 of `x` is static",
     ):
         assert text in done.stdout
+    assert "builds once dimension 1 of `x0` is static" in (tmp_path / "net-reduced" / "report.md").read_text()
     said = report(tmp_path / "net-reduced")
     assert (said["format"], said["status"], said["confirmed"]) == (1, "minimal", True)
     assert said["shapes"] == {"x0": {"min": [1, 1], "opt": [1, 1], "max": [1, 2]}}

@@ -1,6 +1,7 @@
 import contextlib
 import signal
 import subprocess
+from functools import partial
 
 import psutil
 import pytest
@@ -39,7 +40,9 @@ def calls(folder):
 @contextlib.contextmanager
 def stalled(folder, at):
     (folder / "stall").write_text(str(at))
-    with subprocess.Popen([*REDUCE, *WORDS], cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+    hear_hangups = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+    command = [*REDUCE, *WORDS]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True, preexec_fn=hear_hangups) as process:
         try:
             wait_until((folder / "stalled").exists)
             (folder / "stall").unlink()
