@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from oracles.errors import UsageError
-from oracles.flags import ROLES, Role, named_items, value_of
+from oracles.flags import IO_FORMATS, ROLES, Role, named_items, value_of
 from oracles.logs.text import read_text
 from oracles.request import Flag, Request
 from oracles.shapes import parse_shapes, shape_text
@@ -18,7 +18,6 @@ HEADER = re.compile(r"TRT-\S+")
 ENTRY = re.compile(r"(?P<name>.+?)\s*:\s*(?P<scale>[0-9a-fA-F]{1,8})")
 PLAIN_SCALE = "3c000000"  # 1/128
 BY_NODE = ("--layerPrecisions", "--layerOutputTypes", "--layerDeviceTypes")
-BY_POSITION = ("--inputIOFormats", "--outputIOFormats")
 NAME_LISTS = ("--markDebug", "--saveDebugTensors")
 FURTHER_SHAPES = ("--shapes", "--minShapesCalib", "--optShapesCalib", "--maxShapesCalib")
 FORMAT_TYPES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "float64": "fp32"}
@@ -72,7 +71,7 @@ def bind(flags: Iterable[Flag], inputs: Sequence[str], outputs: Sequence[str]) -
             flag = Flag(flag.name, (), "tensor", files)
         elif flag.name in FURTHER_SHAPES:
             flag = Flag(flag.name, (), "tensor", tuple((n, shape_text(s)) for n, s in parse_shapes(flag).items()))
-        elif flag.name in BY_POSITION and "," in value_of(flag):
+        elif flag.name in IO_FORMATS and "," in value_of(flag):
             formats, ports = value_of(flag).split(","), inputs if flag.name == "--inputIOFormats" else outputs
             if len(formats) != len(ports):
                 raise UsageError(f"{flag.name} lists {len(formats)} formats, but the model has {len(ports)} of them")
@@ -117,7 +116,7 @@ def for_candidate(request: Request, has_int64: bool = True) -> list[Flag]:
             continue
         if flag.name == "--calib":
             items = [CALIBRATION_FILE]
-        elif flag.name in BY_POSITION:
+        elif flag.name in IO_FORMATS:
             items = _formats(flag, request, has_int64)
         elif flag.name == "--markDebug":
             items = [name for name, _ in entries]

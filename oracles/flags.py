@@ -19,6 +19,9 @@ class Role(Enum):
     FOREIGN = auto()  # the model is not ONNX
 
 
+IO_FORMATS = ("--inputIOFormats", "--outputIOFormats")  # whose items go with the tensors by position
+
+
 def _roles(**names: str) -> dict[str, Role]:
     return {f"--{name}": Role[role] for role, listed in names.items() for name in listed.split()}
 

@@ -16,6 +16,9 @@ class Verdict(Enum):
     UNRESOLVED = "unresolved"
 
 
+PASSING = (Verdict.BUILDS, Verdict.PAST)
+
+
 class Judgement(NamedTuple):
     verdict: Verdict
     failure: Signature | None = None

@@ -43,6 +43,11 @@ def sites(graph: GraphProto) -> Iterator[Site]:
                 yield from sites(body)
 
 
+def inner_nodes(node: NodeProto) -> list[NodeProto]:
+    """Those in its bodies, at every depth."""
+    return [inner for body in bodies(node) for _, inner in sites(body)]
+
+
 def nested(scope: Scope) -> Iterator[GraphProto]:
     for node in scope.node:
         if node.attribute:

@@ -60,10 +60,7 @@ def _named(case: Case, failure: Signature) -> list[int]:
     telling.discard("")
     index, found = case.index, []
     for at in index.operations:
-        inner = [
-            index.top[at],
-            *(node for body in walk.bodies(index.top[at]) for _, node in walk.sites(body)),
-        ]
+        inner = [index.top[at], *walk.inner_nodes(index.top[at])]
         if any(node.name in telling or not telling.isdisjoint(node.output) for node in inner):
             found.append(at)
     return found or [at for at in index.operations if not telling.isdisjoint(index.reads[at])]

@@ -9,7 +9,7 @@ from oracles.errors import MachineError, UsageError
 from oracles.profile import Profile, Range
 from oracles.targets.failures import failures_of
 from oracles.targets.same_failure import SameFailure
-from oracles.targets.verdict import Judgement, Verdict
+from oracles.targets.verdict import PASSING, Judgement, Verdict
 from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.draft import Unrepairable
@@ -19,7 +19,6 @@ from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime, Trial
 from reducer.stages.terms import Terms
 
-PASSING = (Verdict.BUILDS, Verdict.PAST)
 GRACE_SECONDS = 1
 OF_THE_MACHINE = re.compile(r"\b(?:DLA|GPU|CUDA|device|driver)\b", re.IGNORECASE)
 

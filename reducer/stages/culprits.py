@@ -1,7 +1,6 @@
 """From a small repro to all the nodes of the whole model that have its failure, and the model without them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -9,7 +8,7 @@ from itertools import islice
 from onnx import NodeProto
 
 from oracles.profile import Range
-from oracles.targets.verdict import Target, Verdict
+from oracles.targets.verdict import Target
 from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.cut import extract, with_computations
@@ -20,7 +19,7 @@ from reducer.graph.interface import with_interface_of
 from reducer.graph.provenance import NodeId
 from reducer.graph.validate import Validator
 from reducer.runner.runner import Runner
-from reducer.stages.terms import Terms
+from reducer.stages.terms import Terms, fails_alike
 
 RADII = (0, 1, 3, 8)  # how many steps of what feeds a node go with it
 MOST_KINDS = 64  # of look-alikes that are built in one round; a later round meets the others
@@ -38,9 +37,8 @@ class Rest:
     lost: int  # nodes that had to go with the culprits
 
 
-def _within(node: NodeProto) -> Iterator[NodeProto]:
-    yield node
-    yield from (inner for body in walk.bodies(node) for _, inner in walk.sites(body))
+def _within(node: NodeProto) -> list[NodeProto]:
+    return [node, *walk.inner_nodes(node)]
 
 
 def find_culprits(whole: Case, repro: Case, target: Target, terms: Terms, runner: Runner) -> Culprits:
@@ -86,8 +84,7 @@ def _failing_alike(whole: Case, culprit: int, target: Target, terms: Terms, runn
         with suppress(Unrepairable):
             case = extract(whole, positions, facts)
             case = with_interface_of(whole, case) if terms.keep_io else case
-            seen = runner.observe(terms.trial(case, runner))
-            return seen is not None and target.judge(seen, case.names).verdict is Verdict.WANTED
+            return fails_alike(case, target, terms, runner)
         return False
 
     radius = next((radius for radius in RADII if fails(region(culprit, radius))), None)
@@ -134,9 +131,7 @@ def is_made_by_a_cut(repro: Case, original: Case, target: Target, terms: Terms, 
     new = [value for value in (*walk.real_inputs(graph), *graph.output) if users_name(value.name) not in own]
     if not new:
         return False
-    bare = _passing_through(repro, new)
-    seen = runner.observe(terms.trial(bare, runner))
-    return seen is not None and target.judge(seen, bare.names).verdict is Verdict.WANTED
+    return fails_alike(_passing_through(repro, new), target, terms, runner)
 
 
 def _passing_through(case: Case, values: list[walk.ValueInfoProto]) -> Case:

@@ -6,11 +6,11 @@ from dataclasses import replace
 from oracles.landmarks import Landmark, beyond
 from oracles.observation import Observation
 from oracles.request import Shortcuts
-from oracles.targets.verdict import Target, Verdict
+from oracles.targets.verdict import Target
 from reducer.graph.case import Case
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
-from reducer.stages.terms import Terms
+from reducer.stages.terms import Terms, fails_alike
 
 ENGINE_RAN = re.compile(r"Starting inference|Setting up inference|Created engine with size|Loaded engine size")
 WORTH_HASTENING = 5  # seconds of the original's build, below which trying a shortcut on it costs more than it saves
@@ -34,11 +34,8 @@ def with_shortcuts(terms: Terms, case: Case, target: Target, seen: Observation, 
 
 def _if_it_fails_alike(terms: Terms, shortcuts: Shortcuts, case: Case, target: Target, runner: Runner) -> Terms:
     hasty = replace(terms, shortcuts=shortcuts)
-    for attempt in range(2 if shortcuts.timing_cache else 1):  # the first build fills the cache
-        try:
-            seen = runner.observe(hasty.trial(case, runner, attempt))
-        except OutOfTime:
-            return terms
-        if seen is None or target.judge(seen, case.names).verdict is not Verdict.WANTED:
-            return terms
-    return hasty
+    attempts = range(2 if shortcuts.timing_cache else 1)  # the first build fills the cache
+    try:
+        return hasty if all(fails_alike(case, target, hasty, runner, attempt) for attempt in attempts) else terms
+    except OutOfTime:
+        return terms

@@ -34,6 +34,12 @@ class Terms:
         return Trial(case, runner.limits.usual(case.nodes), attempt, Shortcuts(), self.build_only, self.deadline)
 
 
+def fails_alike(case: Case, target: Target, terms: Terms, runner: Runner, attempt: int = 0) -> bool:
+    """Whether one build of the case shows the target's failure."""
+    seen = runner.observe(terms.trial(case, runner, attempt))
+    return seen is not None and target.judge(seen, case.names).verdict is Verdict.WANTED
+
+
 def shows_in_script(case: Case, target: Target, terms: Terms, runner: Runner) -> bool:
     """A builder that reads memory which it never wrote can fail in one way in our worker, and in another elsewhere."""
     request = replace(runner.request(case, runner.limits.usual(case.nodes)), build_only=terms.build_only)

@@ -8,12 +8,11 @@ from pathlib import PurePath
 from oracles.backends.hosted import SHARED_TIMING_CACHE
 from oracles.backends.scripts import render_script, worker_source
 from oracles.backends.tensorrt.opening import PLUGIN_FLAGS, opening
-from oracles.backends.tensorrt.precision import IO_FORMATS
 from oracles.backends.tensorrt.release import Release
 from oracles.backends.tensorrt.statements import statements
 from oracles.backends.tensorrt.use import Build
 from oracles.binding import CALIBRATION_FILE, calibration_files, for_candidate
-from oracles.flags import value_of
+from oracles.flags import IO_FORMATS, value_of
 from oracles.hosting.job import Job
 from oracles.landmarks import IN_LOGS, IN_PHASES, Landmark
 from oracles.request import Flag, Request, builder_profiles

@@ -9,14 +9,14 @@ from oracles.backends.hosted import HostedBackend
 from oracles.backends.tensorrt.api import Api, plugin_files
 from oracles.backends.tensorrt.memory import misread_sizes
 from oracles.backends.tensorrt.opening import PLUGIN_FLAGS, STATIC_PLUGINS, opening
-from oracles.backends.tensorrt.precision import IO_FORMATS, idle_flags
+from oracles.backends.tensorrt.precision import idle_flags
 from oracles.backends.tensorrt.release import Refused, Release
 from oracles.backends.tensorrt.statements import flag_statements
 from oracles.backends.tensorrt.use import Build
 from oracles.binding import calibration_files, for_candidate
 from oracles.control import control_model
 from oracles.errors import MachineError, UsageError
-from oracles.flags import value_of
+from oracles.flags import IO_FORMATS, value_of
 from oracles.hosting.gpus import survey_gpus
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool

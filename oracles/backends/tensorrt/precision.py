@@ -6,7 +6,7 @@ from oracles.backends.tensorrt.release import Refused
 from oracles.backends.tensorrt.use import Build, choice, whole_number
 from oracles.binding import CALIBRATION_FILE, FORMAT_TYPES, calibration_files
 from oracles.errors import UsageError
-from oracles.flags import named_items, value_of
+from oracles.flags import IO_FORMATS, named_items, value_of
 from oracles.request import Flag
 from oracles.shapes import parse_shapes
 
@@ -17,7 +17,6 @@ TYPES = {"fp32": "FLOAT", "fp16": "HALF"} | {
 VECTOR_LAYOUTS = ("chw2", "chw4", "chw16", "chw32", "cdhw32", "hwc8", "hwc16", "dhwc8", "dla_hwc4")
 LAYOUTS = {"chw": "LINEAR"} | {name: name.upper() for name in ("hwc", "dhwc", "dla_linear", *VECTOR_LAYOUTS)}
 CONSTRAINTS = {"none": "", "obey": "OBEY_PRECISION_CONSTRAINTS", "prefer": "PREFER_PRECISION_CONSTRAINTS"}
-IO_FORMATS = ("--inputIOFormats", "--outputIOFormats")
 PER_LAYER = ("--layerPrecisions", "--layerOutputTypes")
 
 

@@ -12,7 +12,7 @@ from oracles.backends.tensorrt.opening import CLEARED_PARSER_FLAGS, PARSER_FLAGS
 from oracles.backends.tensorrt.release import Refused
 from oracles.backends.tensorrt.use import Build, choice, switches, whole_number
 from oracles.errors import UsageError
-from oracles.flags import value_of
+from oracles.flags import IO_FORMATS, value_of
 from oracles.request import Flag
 
 BUILDER_FLAGS = {
@@ -163,7 +163,7 @@ WRITERS: dict[str, Callable[[Flag, Build], list[str]]] = {
     **dict.fromkeys(NUMBERS, _number),
     **dict.fromkeys(CHOICES, _choice),
     **dict.fromkeys((*precision.PRECISIONS, "--best"), precision.precision),
-    **dict.fromkeys(precision.IO_FORMATS, precision.io_formats),
+    **dict.fromkeys(IO_FORMATS, precision.io_formats),
     "--precisionConstraints": precision.constraints,
     "--layerPrecisions": precision.layer_precisions,
     "--layerOutputTypes": precision.layer_output_types,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 
 from oracles.logs.signature import Signature
-from oracles.targets.verdict import Verdict
+from oracles.targets.verdict import PASSING, Verdict
 from reducer.graph.case import Case
 from reducer.graph.draft import Unrepairable
 from reducer.graph.validate import Validator
@@ -21,7 +21,6 @@ from reducer.stages.minimize import Minimized
 MOST_BUILDS = 5
 MOST_SECONDS = 6  # once these are spent, no further build is begun
 MOST_CONSTANTS = 2
-PASSING = (Verdict.BUILDS, Verdict.PAST)
 SIZES = "the size at which it starts"
 
 

@@ -7,6 +7,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 
+from oracles.targets.verdict import PASSING
 from reducer.graph import values, walk
 from reducer.graph.case import Case
 from reducer.graph.measures import HEAVY
@@ -14,7 +15,7 @@ from reducer.graph.validate import Validator
 from reducer.passes import Passes, sizes
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
-from reducer.stages.explain.experiments import PASSING, can_experiment, screening
+from reducer.stages.explain.experiments import can_experiment, screening
 from reducer.stages.explain.variants import in_type, other_types
 from reducer.stages.minimize import Minimized, minimize
 from reducer.stages.minimize.watcher import Watcher

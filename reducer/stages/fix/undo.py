@@ -68,7 +68,7 @@ def _by_looks(survey: Survey, places: Sequence[Place]) -> list[list[Place]]:
         node = survey.nodes[place[1]]
         makers = [survey.makers[name].op_type if name in survey.makers else "" for name in node.input]
         settings = [attribute.SerializeToString() for attribute in node.attribute if not attribute.HasField("g")]
-        inner = [one.op_type for body in walk.bodies(node) for _, one in walk.sites(body)]
+        inner = [one.op_type for one in walk.inner_nodes(node)]
         readers = sorted({reader.op_type for name in node.output for reader in survey.readers.get(name, ())})
         ranks = [len(survey.initializers[name].dims) for name in node.input if name in survey.initializers]
         groups.setdefault((node.op_type, *makers, *settings, *inner, *readers, *ranks), []).append(place)

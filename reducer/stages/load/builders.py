@@ -14,12 +14,11 @@ from oracles.backends.polygraphy import PolygraphyBackend
 from oracles.backends.program import ProgramBackend
 from oracles.backends.provider_options import option_flags, option_profiles
 from oracles.backends.tensorrt.backend import TensorRTBackend
-from oracles.backends.tensorrt.precision import IO_FORMATS
 from oracles.backends.tensorrt.release import Refused
 from oracles.backends.trtexec import JETSON_PATH, TrtexecBackend, installed_trtexec
 from oracles.binding import bind
 from oracles.errors import MachineError, UsageError
-from oracles.flags import ROLES, Role, build_flags, parse_flag, value_of
+from oracles.flags import IO_FORMATS, ROLES, Role, build_flags, parse_flag, value_of
 from oracles.hosting.job import HostSetup
 from oracles.hosting.placement import Placement
 from oracles.hosting.pool import Pool
