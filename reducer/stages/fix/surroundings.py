@@ -72,6 +72,6 @@ class _Observer:
             for outputs in probed.values():
                 if isinstance(outputs, str):
                     return {}
-                for name, (_, shape) in outputs.items():
+                for name, (_, shape, _) in outputs.items():
                     found.setdefault(name.removesuffix("@shape").lstrip(COPY), []).append(shape)
         return found
