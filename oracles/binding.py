@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from oracles.errors import UsageError
-from oracles.flags import IO_FORMATS, ROLES, Role, named_items, value_of
+from oracles.flags import IO_FORMATS, ROLES, Flag, Role, named_items, value_of
 from oracles.logs.text import read_text
-from oracles.request import Flag, Request
+from oracles.request import Request
 from oracles.shapes import parse_shapes, shape_text
 
 CALIBRATION_FILE = "calibration.cache"

@@ -2,10 +2,24 @@
 
 import difflib
 from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Literal
 
 from oracles.errors import UsageError
-from oracles.request import Flag
+
+
+@dataclass(frozen=True)
+class Flag:
+    """One builder flag. One that names parts of the model holds them apart, so that edits can follow them."""
+
+    name: str
+    values: tuple[str, ...] = ()
+    binds: Literal["tensor", "node", ""] = ""
+    entries: tuple[tuple[str, str], ...] = ()  # (name in the model, its setting)
+
+    def __str__(self) -> str:
+        return f"{self.name}={','.join(self.values)}" if self.values and not self.binds else self.name
 
 
 class Role(Enum):

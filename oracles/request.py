@@ -3,26 +3,11 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
 
+from oracles.flags import Flag
 from oracles.landmarks import Landmark
 from oracles.profile import Profile, Range
-
-if TYPE_CHECKING:
-    from oracles.sample import Sample
-
-
-@dataclass(frozen=True)
-class Flag:
-    """One builder flag. One that names parts of the model holds them apart, so that edits can follow them."""
-
-    name: str
-    values: tuple[str, ...] = ()
-    binds: Literal["tensor", "node", ""] = ""
-    entries: tuple[tuple[str, str], ...] = ()  # (name in the model, its setting)
-
-    def __str__(self) -> str:
-        return f"{self.name}={','.join(self.values)}" if self.values and not self.binds else self.name
+from oracles.sample import Sample
 
 
 @dataclass(frozen=True)

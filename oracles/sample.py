@@ -6,15 +6,13 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oracles.comparison import Tolerance
-
-if TYPE_CHECKING:
-    from oracles.request import Flag
+from oracles.flags import Flag
 
 Arrays = Mapping[str, NDArray[Any]]
 INPUTS_FILE = "inputs.npz"

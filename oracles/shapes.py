@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from oracles.errors import UsageError
-from oracles.flags import named_items, value_of
+from oracles.flags import Flag, named_items, value_of
 from oracles.profile import POINTS, Profile, Range
-from oracles.request import Flag
 
 Shapes = dict[str, tuple[int, ...]]
 # One profile as it was typed: by name or pattern, and not yet knowing which numbers are shapes and which values.

@@ -19,7 +19,7 @@ from reducer.stages.load import Loaded, load
 from reducer.stages.recorder import Recorder, stamped
 from reducer.stages.rehearse import rehearse
 from reducer.stages.reproduce import Failing, reproduce
-from reducer.stages.retry import warier
+from reducer.stages.retry import retry_with_script_check
 from reducer.stages.shrink import shrink
 
 
@@ -44,7 +44,7 @@ def reduce_failure(run: Loaded, failing: Failing | Wrong, subfolder: str = "") -
         run.show("writing the report", confirmed.case)
         scrub = Scrubber(run.private_paths, run.original.names, confirmed.case.names)
         repro = None if why_no_zip(confirmed) else rehearse(confirmed, minimized, run.runner, scrub)
-        if again := warier(failing, repro, run.runner):
+        if again := retry_with_script_check(failing, repro, run.runner):
             return reduce_failure(run, again, subfolder)
         explanation = explain(confirmed, minimized, run.runner, scrub)
         return run.output.publish(compose(run, recorder.report, minimized, confirmed, explanation, repro), subfolder)

@@ -14,10 +14,11 @@ from oracles.backends.hosted import HostedBackend
 from oracles.backends.portable import Portable
 from oracles.backends.scripts import render_script
 from oracles.errors import UsageError
+from oracles.flags import Flag
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
 from oracles.observation import Observation
-from oracles.request import Flag, Request
+from oracles.request import Request
 from oracles.shapes import Typed
 
 CODE_SUFFIXES = {".py", ".sh", ".so", ".dll", ".exe", ".bat", ".pl", ".js", ".jar"}

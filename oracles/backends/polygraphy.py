@@ -12,10 +12,11 @@ from oracles.backends.command import CommandBackend, repro_script
 from oracles.backends.tensorrt.release import PRODUCTS
 from oracles.binding import CALIBRATION_FILE, calibration_files, is_calibration, read_calibration
 from oracles.errors import UsageError
+from oracles.flags import Flag
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
 from oracles.profile import POINTS
-from oracles.request import Flag, Request
+from oracles.request import Request
 from oracles.shapes import Shapes, Typed, complete, parse_shapes
 
 TOOLS = ("convert", "run")

@@ -11,10 +11,11 @@ from oracles.backends.command import CommandBackend, is_code, path_in, repro_scr
 from oracles.backends.portable import HERE, SYSTEM
 from oracles.backends.program_files import gather_files
 from oracles.errors import UsageError
+from oracles.flags import Flag
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
 from oracles.profile import POINTS, profiles_as_json
-from oracles.request import Flag, Request
+from oracles.request import Request
 from oracles.sample import INPUTS_FILE
 from oracles.shapes import Typed, shapes_text
 from oracles.worker.trial import HOST_FOLDER, TRIAL_FOLDER

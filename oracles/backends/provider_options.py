@@ -5,9 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
-from oracles.flags import named_items
+from oracles.flags import Flag, named_items
 from oracles.profile import POINTS, Profile
-from oracles.request import Flag
 from oracles.shapes import Shapes, Typed, complete, parse_shapes, shapes_text
 
 # The providers that build with TensorRT, each with the start of its options' names.

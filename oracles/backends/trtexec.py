@@ -13,11 +13,11 @@ from oracles.backends.elsewhere import find_there
 from oracles.backends.hosted import SHARED_TIMING_CACHE
 from oracles.binding import bind, calibration_files, for_candidate
 from oracles.errors import MachineError, UsageError
-from oracles.flags import ROLES, Role, parse_flag, value_of
+from oracles.flags import ROLES, Flag, Role, parse_flag, value_of
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
 from oracles.logs.pasted import release_of
-from oracles.request import Flag, Request
+from oracles.request import Request
 from oracles.shapes import Typed, profile_flags, read_profiles
 
 NAMES = ("trtexec", "tensorrt_rtx")

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from oracles.errors import Cancelled, MachineError, UsageError
-from oracles.hosting.job import HostSetup, Imported, Job, Outcome
+from oracles.hosting.job import HostSetup, Imported, Job, JobResult
 from oracles.hosting.link import Link, file_chunks
 from oracles.hosting.pool import Pool
 
@@ -75,7 +75,7 @@ def _store(lease: str, name: str, first: bool, chunk: bytes) -> None:
         file.write(chunk)
 
 
-def _run(lease: str, job: Job, fresh: bool) -> Outcome | None:
+def _run(lease: str, job: Job, fresh: bool) -> JobResult | None:
     tenant = _tenants[lease]
     with tenant.busy, contextlib.suppress(Cancelled):
         if fresh:
@@ -149,7 +149,7 @@ class WorkerSlot:
         assert cluster.builder is not None
         return cluster.builder
 
-    def run(self, job: Job, cancel: threading.Event) -> Outcome:
+    def run(self, job: Job, cancel: threading.Event) -> JobResult:
         try:
             self.start()
             for name in set(job.weights.files) - self.sent:
@@ -157,7 +157,7 @@ class WorkerSlot:
                     self._call(cancel, _store, name, index == 0, chunk)
                 self.sent.add(name)
             fresh, self.fresh = self.fresh, False
-            return self._call(cancel, _run, job, fresh) or Outcome(None, fault="Dask withdrew the build")
+            return self._call(cancel, _run, job, fresh) or JobResult(None, fault="Dask withdrew the build")
         except (Cancelled, MachineError):
             raise
         except Exception as error:  # Dask reports a lost worker in many ways
@@ -166,7 +166,7 @@ class WorkerSlot:
             self.worker, self.lease = "", None
             if self.cluster.client.status != "running":
                 raise MachineError(f"the Dask scheduler was lost: {error}") from None
-            return Outcome(None, fault=f"a Dask worker was lost: {error}")
+            return JobResult(None, fault=f"a Dask worker was lost: {error}")
 
     def _call(self, cancel: threading.Event, function: Callable[..., Any], *args: Any) -> Any:
         return self.cluster.call(self.worker, cancel, function, self.lease.key, *args).result(60)

@@ -26,7 +26,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobResult:
     status: int | None  # negative for a signal; None when the process was ended from outside
     output: str = ""
     seconds: float = 0.0

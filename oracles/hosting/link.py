@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from oracles.errors import Cancelled, MachineError
-from oracles.hosting.job import HostSetup, Imported, Job, Outcome
+from oracles.hosting.job import HostSetup, Imported, Job, JobResult
 from oracles.worker.boot import READY
 
 START_SECONDS = 300
@@ -71,13 +71,13 @@ class Link:
             raise MachineError(f"cannot start a build worker with `{shlex.join(argv[:-3])}`: {cause}") from None
         return self._imported
 
-    def run(self, job: Job, cancel: threading.Event) -> Outcome:
+    def run(self, job: Job, cancel: threading.Event) -> JobResult:
         self.start()
         try:
             self._submit(job)
             while True:
                 with contextlib.suppress(queue.Empty):
-                    seen = Outcome(**json.loads(self._next(0.05)))
+                    seen = JobResult(**json.loads(self._next(0.05)))
                     if seen.fault:  # a file may not have arrived whole
                         self._sent.clear()
                     return seen
@@ -87,7 +87,7 @@ class Link:
                     raise Cancelled
         except (OSError, EOFError, queue.Empty) as error:
             self.close()
-            return Outcome(None, fault=f"the build worker was lost: {error}")
+            return JobResult(None, fault=f"the build worker was lost: {error}")
         except KeyboardInterrupt:
             self.close()
             raise

@@ -7,12 +7,12 @@ from contextlib import nullcontext
 from typing import Protocol
 
 from oracles.errors import Cancelled
-from oracles.hosting.job import Imported, Job, Outcome
+from oracles.hosting.job import Imported, Job, JobResult
 
 
 class Slot(Protocol):
     def start(self) -> Imported: ...
-    def run(self, job: Job, cancel: threading.Event) -> Outcome: ...
+    def run(self, job: Job, cancel: threading.Event) -> JobResult: ...
     def close(self) -> None: ...
 
 
@@ -27,7 +27,7 @@ class Pool:
         for slot in reversed(slots):
             self._idle.put(slot)
 
-    def run(self, job: Job, cancel: threading.Event | None = None, fresh: bool = False) -> Outcome:
+    def run(self, job: Job, cancel: threading.Event | None = None, fresh: bool = False) -> JobResult:
         cancel = cancel or threading.Event()
         # A command with external data works in the weights' folder, where it must be alone.
         shares_folder = job.argv and job.weights.files and not self.remote

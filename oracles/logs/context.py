@@ -11,7 +11,7 @@ MOST_PLUGINS = 256
 NESTING_OPERATORS = ("If", "Loop", "Scan")
 
 
-class Context:
+class Preceding:
     def __init__(self) -> None:
         self.cause = ""  # why a tactic was skipped, or the plugin that the registry lacks
         self.nodes: list[str] = []  # of the node that the parser complains of

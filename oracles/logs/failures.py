@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from oracles.logs import dialects
-from oracles.logs.context import Context
+from oracles.logs.context import Preceding
 from oracles.logs.messages import Rank, failure_in
 from oracles.logs.records import Level, Record, records
 from oracles.logs.signature import Signature, distinct
@@ -140,7 +140,7 @@ class _Findings:
         return telling or found[Rank.FOLLOW_ON] or found[Rank.HARMLESS]
 
 
-def _reconsider(findings: _Findings, record: Record, context: Context) -> None:
+def _reconsider(findings: _Findings, record: Record, context: Preceding) -> None:
     """Apply what a line tells of the errors before it, whether or not it is one itself."""
     text = record.text
     if dialects.IN_PARSER.search(text):
@@ -181,7 +181,7 @@ def _add(findings: _Findings, finding: Finding, rank: Rank) -> None:
 
 def find_failures(lines: Iterable[str]) -> list[Signature]:
     """Every distinct failure, root first. Follow-on errors are listed only when there is nothing else."""
-    findings, context = _Findings(), Context()
+    findings, context = _Findings(), Preceding()
     for record in records(lines):
         context.advance(record)
         _reconsider(findings, record, context)

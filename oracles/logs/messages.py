@@ -23,24 +23,24 @@ class Rank(IntEnum):
 
 
 @dataclass(frozen=True)
-class Source:
+class Origin:
     """Where in TensorRT a message was raised."""
 
     file: str = ""
     line: int = 0
     function: str = ""
 
-    def updated(self, found: re.Match[str]) -> "Source":
+    def updated(self, found: re.Match[str]) -> "Origin":
         groups = found.groupdict()
         line = groups.get("line") or groups.get("late_line")
         function = (groups.get("function") or self.function).rsplit("::", 1)[-1]
-        return Source(groups.get("file") or self.file, int(line[:9]) if line else self.line, function)
+        return Origin(groups.get("file") or self.file, int(line[:9]) if line else self.line, function)
 
 
 @dataclass(frozen=True)
 class Message:
     text: str
-    source: Source
+    source: Origin
     cut: bool  # TensorRT cut it short
 
 
@@ -55,23 +55,23 @@ def _up_to_closing_bracket(text: str) -> str:
 
 def unwrap(text: str) -> Message:
     """The message inside its wrappers, with its innermost source."""
-    source, cut = Source(), False
+    source, cut = Origin(), False
     if coded := dialects.CODED.search(text):
-        source, text = Source().updated(coded), text[coded.end() :]
+        source, text = Origin().updated(coded), text[coded.end() :]
         if len(text) < dialects.CUT_LENGTH:
             text = _up_to_closing_bracket(text)
         cut = coded["category"] == "Myelin" and len(text) >= dialects.CUT_LENGTH
         text = text.removesuffix(")") or coded[0]
     elif in_parser := dialects.PARSER_SOURCE.search(text):
-        source, text = Source().updated(in_parser), text[in_parser.end() :]
+        source, text = Origin().updated(in_parser), text[in_parser.end() :]
     if trailer := dialects.TRAILER.search(text):
         text, cut = text[: trailer.start()], False
-        if source == Source():
+        if source == Origin():
             source = source.updated(trailer)
     elif cut:
         text = dialects.CUT_TRAILER.sub("", text)
     if inner := dialects.MYELIN_SOURCE.match(text):
-        source, text = Source().updated(inner), text[inner.end() :]
+        source, text = Origin().updated(inner), text[inner.end() :]
     return Message(" ".join(text.split()), source, cut)
 
 
@@ -104,7 +104,7 @@ def _in_dialect(message: Message) -> Signature | None:
     if dialect.kind == "parser-error":
         expression, detail = _parser_parts(detail)
     if echo := re.fullmatch(rf"(.*) \S*?{dialects.FILE}:(?P<line>\d+)", expression):
-        expression, source = echo[1], Source().updated(echo)
+        expression, source = echo[1], Origin().updated(echo)
     if "CHECK" in text:
         text = text[found.start() :]
     if dialect.kind == "parser-error" and expression == "false" and source.function not in text:
@@ -118,9 +118,9 @@ def _in_free_words(record: Record, message: Message) -> tuple[Signature, Rank]:
         return _signature("builder-error", message, detail=message.text), Rank.CERTAIN
     detail = message.text
     if leading := dialects.LEADING_SOURCE.match(detail):
-        message, detail = replace(message, source=Source().updated(leading)), detail[leading.end() :]
+        message, detail = replace(message, source=Origin().updated(leading)), detail[leading.end() :]
     kind = "parser-error" if dialects.PARSER_FILE.search(message.source.file) else "builder-error"
-    rank = Rank.CERTAIN if record.from_tensorrt or message.source != Source() else Rank.FOREIGN
+    rank = Rank.CERTAIN if record.from_tensorrt or message.source != Origin() else Rank.FOREIGN
     return _signature(kind, message, detail=detail), rank
 
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from itertools import chain
 
 from oracles.errors import UsageError
-from oracles.flags import ROLES, Role, known_flags
+from oracles.flags import ROLES, Flag, Role, known_flags
 from oracles.logs import arguments, polygraphy
 from oracles.logs.dialects import RELEASE
 from oracles.logs.text import plain, without_markup
-from oracles.request import Flag
 from oracles.shapes import read_profiles
 
 PROGRAMS = ("trtexec", "tensorrt_rtx", "polygraphy")

@@ -5,7 +5,7 @@ from typing import Any, Dict, List, Optional
 from .task import Task
 
 
-class Progress:
+class PhaseWatch:
     def __init__(self, task: Task, stop_at: List[str]) -> None:
         self.task, self.stop_at = task, stop_at
         self.reached: List[str] = []
@@ -19,7 +19,7 @@ class Progress:
                 self.task.end(0)  # cancelling would log an error, and can take as long as the step
 
 
-def monitor(trt: Any, progress: Progress, phases: Dict[str, str]) -> Any:
+def monitor(trt: Any, progress: PhaseWatch, phases: Dict[str, str]) -> Any:
     """For release 9 and later."""
 
     class Monitor(trt.IProgressMonitor):
@@ -35,7 +35,7 @@ def monitor(trt: Any, progress: Progress, phases: Dict[str, str]) -> Any:
     return Monitor()
 
 
-def listening_logger(trt: Any, printer: Any, progress: Progress, texts: Dict[str, str]) -> Any:
+def listening_logger(trt: Any, printer: Any, progress: PhaseWatch, texts: Dict[str, str]) -> Any:
     """For earlier releases: it hears every message, and leaves the printing to `printer`."""
 
     class Listener(trt.ILogger):

@@ -140,7 +140,7 @@ def build(
 ) -> Any:
     """Returns the engine, or exits."""
     trt = importlib.import_module(module)
-    progress = following.Progress(task, landmarks["stop_at"])
+    progress = following.PhaseWatch(task, landmarks["stop_at"])
     has_monitor = hasattr(trt.IBuilderConfig, "progress_monitor")
     logger = trt.Logger(trt.Logger.VERBOSE if verbose else trt.Logger.WARNING)
     if not has_monitor:

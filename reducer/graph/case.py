@@ -8,8 +8,9 @@ from typing import Any
 
 from onnx import ModelProto, ValueInfoProto
 
+from oracles.flags import Flag
 from oracles.profile import Profile, Range
-from oracles.request import Flag, Port, Request
+from oracles.request import Port, Request
 from oracles.sample import Sample
 from reducer.graph import names, values, walk
 from reducer.graph.index import Index

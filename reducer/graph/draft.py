@@ -8,8 +8,9 @@ from types import MappingProxyType
 
 from onnx import GraphProto, NodeProto, TensorProto, helper
 
+from oracles.flags import Flag
 from oracles.profile import Profile, Range
-from oracles.request import Flag, Port
+from oracles.request import Port
 from reducer.graph import infer, names, prune, walk
 from reducer.graph.case import Case
 from reducer.graph.facts import Fact, Facts, Size
@@ -59,9 +60,9 @@ class Draft:
         self.shapes = [dict(profile.shapes) for profile in profiles]
         self.values = [dict(profile.values) for profile in profiles]
 
-    def sites(self, positions: Iterable[int]) -> list[walk.Site]:
-        """This draft's nodes at these positions of the base's `index.sites`. Ask before adding or removing any."""
-        everything = list(walk.sites(self.graph))
+    def placed(self, positions: Iterable[int]) -> list[walk.Placed]:
+        """This draft's nodes at these positions of the base's `index.placed`. Ask before adding or removing any."""
+        everything = list(walk.placed(self.graph))
         return [everything[at] for at in positions]
 
     def fact(self, name: str) -> Fact:
@@ -149,10 +150,10 @@ class Draft:
     def remove(self, graph: GraphProto, node: NodeProto) -> None:
         self.remove_all([(graph, node)])
 
-    def remove_all(self, sites: list[walk.Site]) -> None:
+    def remove_all(self, placed: list[walk.Placed]) -> None:
         """One pass over each graph, however many of its nodes go."""
-        doomed = {id(node) for _, node in sites}
-        for graph in {id(graph): graph for graph, _ in sites}.values():
+        doomed = {id(node) for _, node in placed}
+        for graph in {id(graph): graph for graph, _ in placed}.values():
             walk.retain(graph.node, [id(node) not in doomed for node in graph.node])
 
     def redirect(self, sources: Mapping[str, str]) -> None:

@@ -266,7 +266,7 @@ def _stretched(case: Case) -> Case:
 
 def facts_of(case: Case, prober: Prober, deep: bool = False) -> Facts:
     """Kept with the case, since they are costly."""
-    key = (Facts, deep and len(case.index.sites) > len(case.index.top))
+    key = (Facts, deep and case.index.has_bodies)
     if key not in case.memo:
         case.memo[key] = Facts(case, prober, deep=key[1])
     facts: Facts = case.memo[key]

@@ -26,15 +26,23 @@ SIZE_OPERANDS = {
 
 
 class Index:
-    """Positions in `top` count the main graph's nodes; positions in `sites` count nodes at every depth."""
+    """Positions in `top` count the main graph's nodes; positions in `nodes` count nodes at every depth."""
 
     def __init__(self, model: ModelProto) -> None:
         self.model = model
         self.top = list(model.graph.node)
 
     @cached_property
-    def sites(self) -> list[walk.Site]:
-        return list(walk.sites(self.model.graph))
+    def placed(self) -> list[walk.Placed]:
+        return list(walk.placed(self.model.graph))
+
+    @cached_property
+    def nodes(self) -> list[NodeProto]:
+        return [node for _, node in self.placed]
+
+    @property
+    def has_bodies(self) -> bool:
+        return len(self.nodes) > len(self.top)
 
     @cached_property
     def reads(self) -> list[list[str]]:
@@ -64,7 +72,7 @@ class Index:
 
     @cached_property
     def maker(self) -> dict[str, NodeProto]:
-        return {name: node for _, node in self.sites for name in node.output if name}
+        return {name: node for node in self.nodes for name in node.output if name}
 
     @cached_property
     def uses(self) -> Counter[str]:
@@ -75,7 +83,7 @@ class Index:
         """What nothing reads. It may be what fails, so an edit never removes it in passing."""
         graphs = [self.model.graph, *walk.nested(self.model.graph)]
         given = [name for graph in graphs for name in (*(v.name for v in graph.input), *walk.initializer_names(graph))]
-        dead = [node for _, node in self.sites if not any(self.uses[name] for name in node.output)]
+        dead = [node for node in self.nodes if not any(self.uses[name] for name in node.output)]
         return frozenset([*(name for name in given if not self.uses[name]), *(n for node in dead for n in node.output)])
 
     @cached_property
@@ -92,7 +100,7 @@ class Index:
     def sizing(self) -> frozenset[str]:
         """Tensors whose values decide a size."""
         found: set[str] = set()
-        for _, node in reversed(self.sites):
+        for node in reversed(self.nodes):
             found.update(node.input[at] for at in SIZE_OPERANDS.get(node.op_type, ()) if at < len(node.input))
             if found and node.op_type not in SHAPE_READERS and not found.isdisjoint(node.output):
                 found.update(node.input)
@@ -136,7 +144,7 @@ class Index:
     def _derived(self, sources: tuple[str, ...]) -> frozenset[str]:
         graphs = [self.model.graph, *walk.nested(self.model.graph)]
         found = {"", *(name for graph in graphs for name in walk.initializer_names(graph))}
-        for _, node in self.sites:
+        for node in self.nodes:
             pure = found.issuperset(node.input) and not node.op_type.startswith("Random") and not walk.bodies(node)
             if node.op_type in sources or pure:
                 found.update(node.output)

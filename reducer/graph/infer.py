@@ -52,7 +52,7 @@ def retype(model: ModelProto, fallback: Callable[[str], TypeProto | None]) -> No
         for value in graph.output:
             if value.name not in opaque:
                 value.ClearField("type")
-    for _, node in walk.sites(model.graph):
+    for node in walk.nodes_in(model.graph):
         if node.op_type in ("Loop", "Scan"):
             for body in walk.bodies(node):
                 for value in body.input[2 if node.op_type == "Loop" else 0 :]:

@@ -11,7 +11,7 @@ from reducer.graph.index import count_uses
 def sweep(model: ModelProto, spare: Collection[str]) -> None:
     """Drop unread nodes, weights, inputs, declarations and functions, except those named in `spare`."""
     uses = count_uses(model)
-    nodes = [node for _, node in walk.sites(model.graph)]
+    nodes = walk.nodes_in(model.graph)
     makers = {name: node for node in nodes for name in node.output}
     gone: set[int] = set()
 

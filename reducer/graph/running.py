@@ -32,7 +32,7 @@ STAND_IN = "a stand-in for "
 
 
 @dataclass(frozen=True)
-class Ran:
+class Probed_:
     points: dict[str, Probed]
     changes: tuple[str, ...] = ()  # what the model that ran had instead; each completes "with ..."
 
@@ -51,7 +51,7 @@ def is_rejection(error: str) -> bool:
     return "[ONNXRuntimeError]" in error and not is_lack(error) and not NO_VERDICT.search(error)
 
 
-def run(prober: Prober, case: Case, points: Sequence[str], thorough: bool = False) -> Ran:
+def run(prober: Prober, case: Case, points: Sequence[str], thorough: bool = False) -> Probed_:
     changes: dict[str, None] = {}
     for _ in range(MOST_TRIES):
         outcomes = prober.run(case, points, thorough)
@@ -61,7 +61,7 @@ def run(prober: Prober, case: Case, points: Sequence[str], thorough: bool = Fals
             break
         case = replace(case, model=nearest[0])
         changes[nearest[1]] = None
-    return Ran(outcomes, tuple(changes))
+    return Probed_(outcomes, tuple(changes))
 
 
 def _nearest(model: ModelProto, error: str) -> tuple[ModelProto, str] | None:

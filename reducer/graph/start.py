@@ -8,8 +8,9 @@ from fnmatch import fnmatchcase
 from onnx import ModelProto, TensorProto, helper
 
 from oracles.errors import UsageError
+from oracles.flags import Flag
 from oracles.profile import Profile, Range
-from oracles.request import Flag, Port
+from oracles.request import Port
 from oracles.shapes import Typed, shape_text
 from reducer.graph import walk
 from reducer.graph.case import Case

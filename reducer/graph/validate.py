@@ -106,7 +106,7 @@ class Validator:
                     found.setdefault(point, probed)
         return found
 
-    def ran(self, case: Case, points: Sequence[str], thorough: bool = False) -> list[running.Ran]:
+    def ran(self, case: Case, points: Sequence[str], thorough: bool = False) -> list[running.Probed_]:
         """One for each profile."""
         runnable = case.remember(_runnable)
         runs = [running.run(self.prober, runnable.only(at), points, thorough) for at in range(len(case.profiles))]

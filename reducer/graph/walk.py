@@ -17,7 +17,7 @@ from onnx import (
 )
 
 Scope = GraphProto | FunctionProto
-Site = tuple[GraphProto, NodeProto]
+Placed = tuple[GraphProto, NodeProto]  # a node, and the graph that holds it
 FunctionKey = tuple[str, str, str]
 # The commonest attributes, which are quicker to tell by their type than to look into.
 WITHOUT_GRAPHS = frozenset({AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, AttributeProto.TENSOR})
@@ -34,18 +34,23 @@ def bodies(node: NodeProto) -> list[GraphProto]:
     return found
 
 
-def sites(graph: GraphProto) -> Iterator[Site]:
+def placed(graph: GraphProto) -> Iterator[Placed]:
     """Each node with the graph that holds it. A node comes before the nodes of its bodies."""
     for node in graph.node:
         yield graph, node
         if node.attribute:
             for body in bodies(node):
-                yield from sites(body)
+                yield from placed(body)
+
+
+def nodes_in(graph: GraphProto) -> list[NodeProto]:
+    """At every depth, in the order of `placed`."""
+    return [node for _, node in placed(graph)]
 
 
 def inner_nodes(node: NodeProto) -> list[NodeProto]:
     """Those in its bodies, at every depth."""
-    return [inner for body in bodies(node) for _, inner in sites(body)]
+    return [inner for body in bodies(node) for inner in nodes_in(body)]
 
 
 def nested(scope: Scope) -> Iterator[GraphProto]:

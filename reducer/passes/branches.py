@@ -11,7 +11,7 @@ def take_branch(case: Case, context: Context) -> Edits[tuple[int, str]]:
     def apply(chosen: list[tuple[int, str]]) -> Case:
         draft, sources = Draft(case), dict[str, str]()
         # Targets come last first, so an inner If is replaced before its branch is moved.
-        for (_, side), (graph, node) in zip(chosen, draft.sites(at for at, _ in chosen)):
+        for (_, side), (graph, node) in zip(chosen, draft.placed(at for at, _ in chosen)):
             branch = next(attribute.g for attribute in node.attribute if attribute.name == side)
             place = next(at for at, other in enumerate(graph.node) if other is node)
             for inner in reversed(branch.node):
@@ -23,9 +23,9 @@ def take_branch(case: Case, context: Context) -> Edits[tuple[int, str]]:
         draft.redirect(sources)
         return draft.finish()
 
-    nodes = ((at, case.index.sites[at][1]) for at in operations(case))
+    nodes = ((at, case.index.nodes[at]) for at in operations(case))
     groups = [
-        [(at, attribute.name) for attribute in sorted(node.attribute, key=lambda one: len(list(walk.sites(one.g))))]
+        [(at, attribute.name) for attribute in sorted(node.attribute, key=lambda one: len(walk.nodes_in(one.g)))]
         for at, node in nodes
         if node.op_type == "If"
     ]

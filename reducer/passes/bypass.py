@@ -16,7 +16,7 @@ Detour = tuple[int, tuple[tuple[str, str], ...]]  # a node, and the source for e
 
 def _apply(case: Case, facts: Facts, chosen: list[Detour]) -> Case:
     draft = Draft(case, facts)
-    draft.remove_all(draft.sites(at for at, _ in chosen))
+    draft.remove_all(draft.placed(at for at, _ in chosen))
     draft.redirect({name: source for _, sources in chosen for name, source in sources})
     return draft.finish()
 
@@ -34,7 +34,7 @@ def _twin(case: Case, facts: Facts, name: str) -> str | None:
 def skip_nodes(case: Case, context: Context) -> Edits[Detour]:
     facts, detours = context.facts(case, deep=True), []
     for at in operations(case):
-        sources = [(name, _twin(case, facts, name)) for name in used_outputs(case, case.index.sites[at][1])]
+        sources = [(name, _twin(case, facts, name)) for name in used_outputs(case, case.index.nodes[at])]
         if sources and all(source for _, source in sources):
             detours.append((at, tuple((name, source or "") for name, source in sources)))
     return in_halves(
@@ -56,7 +56,7 @@ def rewire_nodes(case: Case, context: Context) -> Edits[Detour]:
     facts, index = context.facts(case, deep=True), case.index
 
     def options(at: int) -> list[Detour]:
-        graph, node = index.sites[at]
+        graph, node = index.placed[at]
         names = used_outputs(case, node)
         if len(names) != 1:
             return []

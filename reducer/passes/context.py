@@ -49,7 +49,7 @@ class Pass:
 
 def operations(case: Case) -> list[int]:
     """Positions of the nodes at every depth, last first: removing a late node removes the most."""
-    return [at for at, (_, node) in enumerate(case.index.sites) if node.op_type != "Constant"][::-1]
+    return [at for at, node in enumerate(case.index.nodes) if node.op_type != "Constant"][::-1]
 
 
 def used_outputs(case: Case, node: NodeProto) -> list[str]:
@@ -61,7 +61,7 @@ def title(node: NodeProto) -> str:
 
 
 def title_at(case: Case, position: int) -> str:
-    return title(case.index.sites[position][1])
+    return title(case.index.nodes[position])
 
 
 def smaller_sizes(size: int) -> list[int]:

@@ -22,9 +22,9 @@ def cut_to_inputs(case: Case, context: Context) -> Edits[int]:
 
     def apply(chosen: list[int]) -> Case:
         draft = Draft(case, context.facts(case, deep=True))
-        sites = draft.sites(chosen)
-        draft.remove_all(sites)
-        for graph, node in sites:
+        placed = draft.placed(chosen)
+        draft.remove_all(placed)
+        for graph, node in placed:
             for name in used_outputs(case, node):
                 outer = draft.detach(graph, name)
                 if outer == name:

@@ -13,9 +13,9 @@ from reducer.search.edits import FEW, NO_EDITS, Edits, all_at_once, in_halves
 
 def _apply(case: Case, context: Context, chosen: list[int]) -> Case:
     draft = Draft(case, context.facts(case, deep=True))
-    sites = draft.sites(chosen)
-    draft.remove_all(sites)
-    for graph, node in sites:
+    placed = draft.placed(chosen)
+    draft.remove_all(placed)
+    for graph, node in placed:
         for name in used_outputs(case, node):
             if graph is not draft.graph and any(value.name == name for value in graph.output):
                 graph.node.insert(0, draft.new_node("Constant", [], [name]))
@@ -34,7 +34,7 @@ def fold_constants(case: Case, context: Context) -> Edits[int]:
         fact = context.facts(case, deep=True).get(name) if name in index.static else None
         return name in index.constant or bool(fact and fact.values and fact.values.min == fact.values.max)
 
-    targets = [at for at in operations(case) if all(map(steady, used_outputs(case, index.sites[at][1])))]
+    targets = [at for at in operations(case) if all(map(steady, used_outputs(case, index.nodes[at])))]
     return all_at_once(
         targets,
         lambda chosen: _apply(case, context, chosen),

@@ -22,7 +22,7 @@ Change = tuple[int, str, str]  # a function, one of its tensors, and what to rea
 
 def _inlined_origins(case: Case, inlined: ModelProto) -> Iterator[tuple[NodeProto, NodeId | None]]:
     """The inliner adds `__N` to the names in each copy of a function, and gives the call's names to its results."""
-    in_main = {id(node) for _, node in case.index.sites}
+    in_main = {id(node) for node in case.index.nodes}
     inner = [node for node in walk.all_nodes(case.model) if id(node) not in in_main]
     by_name = {(node.name, node.op_type): node for node in inner if node.name}
     by_output = {(name, node.op_type): node for node in inner for name in node.output}

@@ -13,7 +13,7 @@ def lift_body(case: Case, context: Context) -> Edits[tuple[int, int]]:
 
     def apply(chosen: list[tuple[int, int]]) -> Case:
         (at, which), draft = chosen[0], Draft(case, context.facts(case, deep=True))
-        body = walk.bodies(index.sites[at][1])[which]
+        body = walk.bodies(index.nodes[at])[which]
         made = {name for node in body.node for name in node.output}
         stored = {tensor.name: tensor for graph in walk.nested(case.model.graph) for tensor in graph.initializer}
         present = {*(value.name for value in draft.graph.input), *walk.initializer_names(draft.graph)}
@@ -31,7 +31,7 @@ def lift_body(case: Case, context: Context) -> Edits[tuple[int, int]]:
         draft.graph.output.extend({value.name: value for value in body.output if value.name in made}.values())
         return draft.finish()
 
-    targets = [(at, which) for at in operations(case) for which in range(len(walk.bodies(index.sites[at][1])))]
+    targets = [(at, which) for at in operations(case) for which in range(len(walk.bodies(index.nodes[at])))]
     return Edits(
         targets,
         apply,

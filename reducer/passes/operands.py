@@ -14,7 +14,7 @@ Option = OpSchema.FormalParameterOption
 
 def drop_operands(case: Case, context: Context) -> Edits[Operand]:
     def listed(at: int) -> list[Operand]:
-        node = case.index.sites[at][1]
+        node = case.index.nodes[at]
         found: list[Operand] = []
         schema = walk.schema(node, case.model)
         for side, formals in (("input", schema.inputs), ("output", schema.outputs)) if schema else ():
@@ -34,7 +34,7 @@ def drop_operands(case: Case, context: Context) -> Edits[Operand]:
 
     def apply(chosen: list[Operand]) -> Case:
         draft, chosen = Draft(case), sorted(chosen, reverse=True)
-        for (_, side, position, closes), (_, node) in zip(chosen, draft.sites(one[0] for one in chosen)):
+        for (_, side, position, closes), (_, node) in zip(chosen, draft.placed(one[0] for one in chosen)):
             names = getattr(node, side)
             names[position : position + 1] = [] if closes else [""]
             while names and not names[-1] and not walk.bodies(node):
@@ -43,6 +43,6 @@ def drop_operands(case: Case, context: Context) -> Edits[Operand]:
 
     def describe(one: Operand) -> str:
         at, side, position, _ = one
-        return f"without the {side} `{getattr(case.index.sites[at][1], side)[position]}` of {title_at(case, at)}"
+        return f"without the {side} `{getattr(case.index.nodes[at], side)[position]}` of {title_at(case, at)}"
 
     return in_halves([one for at in operations(case) for one in listed(at)], apply, describe)

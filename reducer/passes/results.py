@@ -21,7 +21,7 @@ def drop_results(case: Case, context: Context) -> Edits[tuple[int, int]]:
     def apply(chosen: list[tuple[int, int]]) -> Case:
         draft, sources = Draft(case, context.facts(case, deep=True)), {}
         chosen = sorted(chosen, reverse=True)
-        for (_, which), (graph, node) in zip(chosen, draft.sites(at for at, _ in chosen)):
+        for (_, which), (graph, node) in zip(chosen, draft.placed(at for at, _ in chosen)):
             carried, first_input, first_output = _layout(node)
             name = node.output[which]
             if which < carried:  # it keeps its initial value, inside the loop and after it
@@ -52,5 +52,5 @@ def drop_results(case: Case, context: Context) -> Edits[tuple[int, int]]:
         )
         return range(len(node.output) if regular and len(node.output) > 1 else 0)
 
-    targets = [(at, which) for at in operations(case) for which in droppable(case.index.sites[at][1])]
+    targets = [(at, which) for at in operations(case) for which in droppable(case.index.nodes[at])]
     return in_halves(targets, apply, lambda one: f"without output {one[1]} of {title_at(case, one[0])}")

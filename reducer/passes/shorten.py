@@ -21,7 +21,7 @@ def _computed_sizes(case: Case, facts: Facts) -> dict[int, Fact]:
     """The nodes that make a size, or a list of them, from other sizes."""
     found = {}
     for at in operations(case):
-        node = case.index.sites[at][1]
+        node = case.index.nodes[at]
         if len(node.output) == 1 and node.output[0] in case.index.static and node.op_type not in SHAPE_READERS:
             fact = facts.get(node.output[0])
             if fact and fact.values and fact.data_type == TensorProto.INT64 and len(fact.dynamic) <= 1:
@@ -41,7 +41,7 @@ def _of_that_shape(sizes: Fact) -> Fact:
 
 def _apply(case: Case, facts: Facts, chosen: list[Shortcut]) -> Case:
     draft = Draft(case, facts)
-    for (_, source), (_, node) in zip(chosen, draft.sites(at for at, _ in chosen)):
+    for (_, source), (_, node) in zip(chosen, draft.placed(at for at, _ in chosen)):
         fact = draft.fact(node.output[0])
         if not source and fact.values:
             source = draft.fresh("x")
@@ -70,7 +70,7 @@ def measure_ancestor(case: Case, context: Context) -> Edits[Shortcut]:
 
     def options(at: int, wanted: Fact) -> list[Shortcut]:
         fitting = []
-        for source in case.index.earlier(case.index.sites[at][1].output[0]):
+        for source in case.index.earlier(case.index.nodes[at].output[0]):
             fact = facts.get(source)
             if fact and fact.shape and source not in case.index.static and any(fact.uncertain):
                 measured = fact.shape if wanted.dynamic else Range(*((math.prod(shape),) for shape in fact.shape))

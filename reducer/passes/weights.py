@@ -112,7 +112,7 @@ def constants_to_weights(case: Case, context: Context) -> Edits[str]:
     def apply(chosen: list[str]) -> Case:
         draft = Draft(case)
         main = [draft.graph, *walk.nested(draft.graph)]
-        moved: list[walk.Site] = []
+        moved: list[walk.Placed] = []
         for scope in walk.scopes(draft.model):
             for node in [node for node in scope.node if node.op_type == "Constant" and node.output[0] in chosen]:
                 if (tensor := _as_tensor(draft, node.attribute[0])) is None:

@@ -30,7 +30,7 @@ class Moment(NamedTuple):
     nodes: int
 
 
-class Release(NamedTuple):
+class OnRelease(NamedTuple):
     builder: str
     outcome: str
 
@@ -76,7 +76,7 @@ class Explanation:
     public_needs: tuple[str, ...] = ()  # the same in the result's
     passing: Passing | None = None
     others: tuple[OtherFailure, ...] = ()
-    releases: tuple[Release, ...] = ()
+    releases: tuple[OnRelease, ...] = ()
     picture: str = ""
 
 

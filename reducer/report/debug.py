@@ -4,7 +4,7 @@ import sys
 import traceback
 from collections import defaultdict
 
-from reducer.report.display import Display, Progress, Tried
+from reducer.report.display import Display, Judged, Progress
 from reducer.report.escape import printable
 
 
@@ -13,7 +13,7 @@ class Debugging(Display):
 
     def __init__(self, inner: Display) -> None:
         self.inner = inner
-        self.by_pass: defaultdict[str, list[Tried]] = defaultdict(list)
+        self.by_pass: defaultdict[str, list[Judged]] = defaultdict(list)
 
     def builder(self, name: str) -> None:
         self.inner.builder(name)
@@ -30,7 +30,7 @@ class Debugging(Display):
     def progress(self, progress: Progress) -> None:
         self.inner.progress(progress)
 
-    def tried(self, tried: Tried) -> None:
+    def tried(self, tried: Judged) -> None:
         self.by_pass[tried.title].append(tried)
         _write(f"debug: {tried.title}: {tried.edit} ({tried.nodes} nodes): {tried.verdict}, {tried.seconds:.2f} s")
 

@@ -17,7 +17,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Tried:
+class Judged:
     """One candidate."""
 
     title: str  # of its pass
@@ -46,7 +46,7 @@ class Display:
     def progress(self, progress: Progress) -> None:
         """Called before every build."""
 
-    def tried(self, tried: Tried) -> None:
+    def tried(self, tried: Judged) -> None:
         """A candidate has its verdict."""
 
     def tripped(self, title: str, error: Exception) -> None:

@@ -24,7 +24,7 @@ TYPED = (*TYPE_ATTRIBUTES, "stash_type", "softmax_precision", "precision", "outp
 
 def draw(case: Case, facts: Facts, shape_values: Mapping[str, Range]) -> str:
     """Empty for a graph that is too large to read."""
-    if len(case.index.sites) > MOST_NODES:
+    if len(case.index.nodes) > MOST_NODES:
         return ""
     page = Box("body", rows=_Boxes(case, facts, shape_values).rows(case.model.graph, outer=[]))
     boxes = list(page.placed(0, 0))[1:]

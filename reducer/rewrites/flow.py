@@ -7,7 +7,7 @@ from onnx import NodeProto
 
 from reducer.graph import walk
 from reducer.graph.index import SHAPE_READERS, SIZE_OPERANDS
-from reducer.rewrites.survey import Survey, dims_of
+from reducer.rewrites.analysis import Analysis, dims_of
 
 SIZED_BY_DATA = ("NonZero", "Compress", "Unique", "NonMaxSuppression", "If", "Loop")
 RANDOM = ("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli", "Multinomial")
@@ -21,13 +21,13 @@ class Flow:
     sizing: frozenset[str]  # their values decide a size
 
 
-_known: "WeakKeyDictionary[Survey, Flow]" = WeakKeyDictionary()
+_known: "WeakKeyDictionary[Analysis, Flow]" = WeakKeyDictionary()
 
 
-def flow_of(survey: Survey) -> Flow:
-    if survey not in _known:
-        _known[survey] = _trace(survey)
-    return _known[survey]
+def flow_of(analysis: Analysis) -> Flow:
+    if analysis not in _known:
+        _known[analysis] = _trace(analysis)
+    return _known[analysis]
 
 
 def size_operands(node: NodeProto) -> list[int]:
@@ -35,11 +35,11 @@ def size_operands(node: NodeProto) -> list[int]:
     return [at for at in SIZE_OPERANDS.get(node.op_type, ()) if at < len(node.input) and node.input[at]]
 
 
-def _trace(survey: Survey) -> Flow:
-    data = {value.name for value in walk.real_inputs(survey.model.graph)}
+def _trace(analysis: Analysis) -> Flow:
+    data = {value.name for value in walk.real_inputs(analysis.model.graph)}
     sized: set[str] = set()
-    sizes = {"", *survey.initializers}
-    for node in survey.nodes.values():
+    sizes = {"", *analysis.initializers}
+    for node in analysis.nodes.values():
         reads, bodies = walk.reads(node), walk.bodies(node)
         given = [value.name for body in bodies for value in body.input]
         data.update(given)
@@ -54,18 +54,18 @@ def _trace(survey: Survey) -> Flow:
             sizes.update(node.output)
         decided_by_data = any(node.input[at] in data for at in size_operands(node))
         if node.op_type in SIZED_BY_DATA or decided_by_data or not sized.isdisjoint(reads):
-            sized.update(name for name in (*node.output, *given) if not _is_fixed(survey, name))
-    return Flow(frozenset(data), frozenset(sized), frozenset(sizes), _sizing(survey))
+            sized.update(name for name in (*node.output, *given) if not _is_fixed(analysis, name))
+    return Flow(frozenset(data), frozenset(sized), frozenset(sizes), _sizing(analysis))
 
 
-def _is_fixed(survey: Survey, name: str) -> bool:
-    dims = dims_of(survey.types.get(name))
+def _is_fixed(analysis: Analysis, name: str) -> bool:
+    dims = dims_of(analysis.types.get(name))
     return dims is not None and None not in dims
 
 
-def _sizing(survey: Survey) -> frozenset[str]:
+def _sizing(analysis: Analysis) -> frozenset[str]:
     found: set[str] = set()
-    for node in reversed(survey.nodes.values()):
+    for node in reversed(analysis.nodes.values()):
         found.update(node.input[at] for at in size_operands(node))
         if node.op_type not in SHAPE_READERS and not found.isdisjoint(node.output):
             found.update(filter(None, node.input))

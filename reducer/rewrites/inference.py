@@ -74,7 +74,7 @@ def has_stale_sizes(model: ModelProto) -> bool:
 
 def complete(types: dict[str, TypeProto], model: ModelProto, value_of: Callable[[str], Array | None]) -> None:
     """Add what follows from the outputs of onnxruntime's operators and of an old Reshape, in one pass."""
-    for _, node in walk.sites(model.graph):
+    for node in walk.nodes_in(model.graph):
         if all(dims_of(types.get(name)) is not None for name in node.output if name):
             continue
         schema = walk.schema(node, model)

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from reducer.rewrites.analysis import Array
 from reducer.rewrites.flow import flow_of
 from reducer.rewrites.rule import Declined
 from reducer.rewrites.site import Site, Value
-from reducer.rewrites.survey import Array
 
 DEEPEST = 100
 MOST_ELEMENTS = 64
@@ -103,7 +103,7 @@ class Intervals:
             fixed = self._size(value, axis)
         if fixed is not None:
             return fixed, fixed
-        seen = None if value.name in flow_of(value.op.survey).sized_by_data else value.observed
+        seen = None if value.name in flow_of(value.op.analysis).sized_by_data else value.observed
         return (seen.min_shape[axis], seen.max_shape[axis]) if seen else (0, LARGEST_SIZE)
 
     def _derive(self, value: Value, depth: int) -> Interval | None:
@@ -128,7 +128,9 @@ class Intervals:
     def _shape(self, site: Site) -> Interval:
         tensor = site.input(0)
         seen = tensor.observed if tensor.dims is None else None
-        rank = len(seen.min_shape) if seen and tensor.name not in flow_of(site.op.survey).sized_by_data else tensor.rank
+        rank = (
+            len(seen.min_shape) if seen and tensor.name not in flow_of(site.op.analysis).sized_by_data else tensor.rank
+        )
         spans = [self.size(tensor, axis) for axis in range(rank)][site.attribute("start") : site.attribute("end")]
         shape = Interval.of([low for low, _ in spans], [high for _, high in spans])
         return shape if site.operator == "Shape" else shape.map(np.prod)

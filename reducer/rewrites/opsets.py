@@ -11,7 +11,7 @@ from reducer.rewrites.rule import Declined
 from reducer.rewrites.site import Value
 
 if TYPE_CHECKING:
-    from reducer.rewrites.builder import Builder
+    from reducer.rewrites.writer import Writer
 
 MODERN = 21
 OLDEST = 7  # before it, operators do not broadcast as numpy does
@@ -55,7 +55,7 @@ def formal(parameters: Sequence[Any], at: int) -> Any:
     return parameters[min(at, len(parameters) - 1)]
 
 
-def substitute(op: "Builder", operator: str, inputs: list[Any], attributes: dict[str, Any]) -> Value | None:
+def substitute(op: "Writer", operator: str, inputs: list[Any], attributes: dict[str, Any]) -> Value | None:
     """Other operators in place of one that the model's opset lacks."""
     if operator == "CastLike":
         return op.cast(inputs[0], inputs[1].type)

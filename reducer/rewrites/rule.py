@@ -6,8 +6,8 @@ from enum import Enum
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from reducer.rewrites.builder import Builder
     from reducer.rewrites.site import Site, Value
+    from reducer.rewrites.writer import Writer
 
 ANY_OPERATOR = "*"
 
@@ -44,7 +44,7 @@ class Rule:
     guarantee: Guarantee
     operators: tuple[str, ...]  # "Conv", "com.microsoft.Gelu", or ANY_OPERATOR
     # A value for each of the node's outputs. One that nothing reads may be None, or be left off the end.
-    rewrite: Callable[["Builder", "Site"], "Value | Sequence[Value | None]"]
+    rewrite: Callable[["Writer", "Site"], "Value | Sequence[Value | None]"]
     check: Callable[["Site"], bool] | None = None
     advice: str = ""  # what to change in the exporting code
     cost: str = ""  # what the replacement costs at run time, as a clause: "both branches run every time"

@@ -8,13 +8,13 @@ import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, TypeProto, helper
 
 from reducer.graph import walk
+from reducer.rewrites.analysis import Observed, key_of, operator_of
 from reducer.rewrites.constants import Array
 from reducer.rewrites.inference import dims_of
 from reducer.rewrites.rule import Declined
-from reducer.rewrites.survey import Observed, key_of, operator_of
 
 if TYPE_CHECKING:
-    from reducer.rewrites.builder import Builder
+    from reducer.rewrites.writer import Writer
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Value:
     """
 
     name: str
-    op: "Builder"
+    op: "Writer"
 
     @property
     def kind(self) -> TypeProto | None:
@@ -82,22 +82,22 @@ class Value:
     @property
     def observed(self) -> Observed | None:
         """Costly: it may run the model."""
-        return self.op.survey.observed(self.name)
+        return self.op.analysis.observed(self.name)
 
     @property
     def maker(self) -> "Site | None":
-        node = self.op.survey.makers.get(self.name)
+        node = self.op.analysis.makers.get(self.name)
         return None if node is None else Site(node, self.op)
 
     @property
     def readers(self) -> list["Site"]:
         """The nodes, at any depth, that have this tensor as an input."""
-        return [Site(node, self.op) for node in self.op.survey.readers.get(self.name, ())]
+        return [Site(node, self.op) for node in self.op.analysis.readers.get(self.name, ())]
 
     @property
     def is_used(self) -> bool:
         """Whether a node reads it or a graph returns it."""
-        return self.op.survey.is_used(self.name)
+        return self.op.analysis.is_used(self.name)
 
     def __add__(self, other: Any) -> "Value":
         return self.op.Add(self, other)
@@ -132,7 +132,7 @@ class Site:
     """A node of the model. Nothing reached from here may be changed."""
 
     node: NodeProto
-    op: "Builder"
+    op: "Writer"
 
     @property
     def key(self) -> str:
@@ -145,12 +145,12 @@ class Site:
 
     @property
     def opset(self) -> int:
-        return self.op.survey.opset
+        return self.op.analysis.opset
 
     @property
     def graph(self) -> GraphProto:
         """The graph that holds the node."""
-        return self.op.survey.scopes[self.key]
+        return self.op.analysis.scopes[self.key]
 
     @property
     def inputs(self) -> list[Value | None]:
@@ -182,7 +182,7 @@ class Site:
         """The node's value, or else the schema's default, or else `default`."""
         if name in self.attributes:
             return self.attributes[name]
-        schema = walk.schema(self.node, self.op.survey.model)
+        schema = walk.schema(self.node, self.op.analysis.model)
         if schema and name in schema.attributes and schema.attributes[name].default_value.type:
             return _plain(schema.attributes[name].default_value)
         return default

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from onnx import GraphProto, helper
 
 from reducer.graph import walk
-from reducer.rewrites.builder import Builder
 from reducer.rewrites.flow import flow_of, size_operands
 from reducer.rewrites.rule import require
 from reducer.rewrites.site import Site, Value
+from reducer.rewrites.writer import Writer
 
 # Given a node's key and its operands in the copy, a result to use in its place, or None.
 Replace = Callable[[str, list[Value]], Value | None]
@@ -26,7 +26,7 @@ UNGUARDED = {"GatherND": 1, "ScatterND": 1, "Compress": 1, "SequenceAt": 1, "Max
 class Body:
     """A body to copy any number of times. Its constants are written once."""
 
-    def __init__(self, op: Builder, graph: GraphProto) -> None:
+    def __init__(self, op: Writer, graph: GraphProto) -> None:
         require(not graph.sparse_initializer, "the body has sparse weights")
         self.op, self.graph = op, graph
         constants = [helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in graph.initializer]
@@ -53,7 +53,7 @@ class Body:
         """The node's result, if it needs a guard."""
         op = self.op
         for body in walk.bodies(site.node):
-            for _, inner in walk.sites(body):
+            for inner in walk.nodes_in(body):
                 require(not _needs_guard(Site(inner, op)), f"a nested {inner.op_type} may fail when it is not wanted")
         if not _needs_guard(site):
             return None
@@ -68,7 +68,7 @@ class Body:
 
 
 def _needs_guard(site: Site) -> bool:
-    node, flow = site.node, flow_of(site.op.survey)
+    node, flow = site.node, flow_of(site.op.analysis)
     if site.operator in INDEXED:
         return site.input(1).constant is None
     if site.operator in ("Div", "Mod"):
@@ -111,12 +111,12 @@ def size_name(value: Value, axis: int) -> str:
     return dim.dim_param if value.dims[axis] is None else str(dim.dim_value)
 
 
-def scalar(op: Builder, value: Value) -> Value:
+def scalar(op: Writer, value: Value) -> Value:
     """Conditions and trip counts may be vectors of one element."""
     return value if value.dims == () else op.Reshape(value, [])
 
 
-def choose(op: Builder, condition: Value, a: Value, b: Value, axes: Sequence[int]) -> Value:
+def choose(op: Writer, condition: Value, a: Value, b: Value, axes: Sequence[int]) -> Value:
     """`a` if the scalar condition holds, and else `b`. Their sizes may differ along `axes`."""
     if not axes:
         if a.kind is not None and a.kind.tensor_type.elem_type and a.dtype.kind == "b":

@@ -35,7 +35,7 @@ class Round(Generic[C]):
 
 
 @dataclass(frozen=True)
-class Step(Generic[C, P]):
+class Proposal(Generic[C, P]):
     case: C
     parent: C  # the best candidate, when this one is tried
     kind: P
@@ -53,21 +53,21 @@ class Schedule(Generic[C, P]):
         self._edits = lru_cache(remember)(space.edits)
         self._candidate = lru_cache(remember)(self._make)
 
-    def steps(self, start: Round[C]) -> Generator[Step[C, P], bool, None]:
+    def proposals(self, start: Round[C]) -> Generator[Proposal[C, P], bool, None]:
         """Yields each candidate, and is sent whether it was accepted."""
         while (start.quiet if self.repeat else start.turn) < len(self.passes):
             best = yield from self._round(start)
             start = Round(best, start.turn + 1, start.quiet + 1 if best is start.base else 0)
 
-    def after(self, step: Step[C, P], accepted: bool) -> Step[C, P] | None:
-        """The step that would follow."""
-        steps = self.steps(step.round)
-        following: Step[C, P] | None = next(steps)
-        for answer in (*step.answers, accepted):
-            following = send(steps, answer)
+    def after(self, proposal: Proposal[C, P], accepted: bool) -> Proposal[C, P] | None:
+        """The proposal that would follow."""
+        proposals = self.proposals(proposal.round)
+        following: Proposal[C, P] | None = next(proposals)
+        for answer in (*proposal.answers, accepted):
+            following = send(proposals, answer)
         return following
 
-    def _round(self, start: Round[C]) -> Generator[Step[C, P], bool, C]:
+    def _round(self, start: Round[C]) -> Generator[Proposal[C, P], bool, C]:
         best, kind = start.base, self.passes[start.turn % len(self.passes)]
         edits, answers = self._edits(start.base, kind), list[bool]()
         order = edits.order()
@@ -77,7 +77,7 @@ class Schedule(Generic[C, P]):
             accepted = case is not None and self.space.is_same(case, best)
             if case is not None and not accepted and self.space.is_smaller(case, best):
                 label = edits.describe(edits.targets[chosen[0]]) if edits.describe and len(chosen) == 1 else ""
-                accepted = yield Step(case, best, kind, label, len(chosen), edits.odds, start, tuple(answers))
+                accepted = yield Proposal(case, best, kind, label, len(chosen), edits.odds, start, tuple(answers))
                 answers.append(accepted)
                 if accepted:
                     best = case

@@ -34,7 +34,7 @@ def compose(
     case, progress = confirmed.case, so_far.progress
     if case is not minimized.case:
         progress += (Moment(progress[-1].seconds, progress[-1].builds, case.nodes),)
-    kept = privacy.kept(case, settings.keep_names, settings.keep_weights, minimized.terms.keep_io)
+    kept = privacy.kept(case, settings.keep_names, settings.keep_weights, minimized.policy.keep_io)
     if repro:
         kept += privacy.kept_in_command(repro.recipe, case, repro.of_own_program)
     report = replace(

@@ -25,13 +25,13 @@ class Confirmed:
 
 def confirm(minimized: Minimized, runner: Runner) -> Confirmed:
     """If the last case does not fail there, go back until one does."""
-    hang, repeats = minimized.target.signature.kind == "hang", minimized.terms.repeats
+    hang, repeats = minimized.target.signature.kind == "hang", minimized.policy.repeats
     for case in _ever_earlier(minimized.history, Validator(runner.prober, minimized.history[0])):
         # A search that ran to its end has seen its last case outlast the strict limit already.
         outlasted = case is minimized.case and len(minimized.history) > 1 and minimized.reason != OUT_OF_TIME
         limit = runner.limits.strict(case.nodes, hang and not outlasted)
         request = case.request(runner.store, max(SHAREABLE_BYTES, runner.embed_up_to))
-        request = replace(request, timeout=limit, build_only=minimized.terms.build_only)
+        request = replace(request, timeout=limit, build_only=minimized.policy.build_only)
         for attempt in range(1 if hang else 2 * repeats + 1):
             seen = runner.build(request, fresh=True)
             if fault := machine_fault(seen, runner.traits.opaque):

@@ -17,7 +17,7 @@ from reducer.graph.interface import with_interface_of
 from reducer.runner.limits import UNSEEN
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime, Trial
-from reducer.stages.terms import Terms
+from reducer.stages.policy import BuildPolicy
 
 GRACE_SECONDS = 1
 OF_THE_MACHINE = re.compile(r"\b(?:DLA|GPU|CUDA|device|driver)\b", re.IGNORECASE)
@@ -50,13 +50,13 @@ def check_machine(case: Case, runner: Runner) -> None:
         raise MachineError(f"{runner.traits.name} cannot build even a trivial model: {failures[0]}")
 
 
-def check_command(case: Case, target: SameFailure, terms: Terms, runner: Runner) -> bool:
+def check_command(case: Case, target: SameFailure, policy: BuildPolicy, runner: Runner) -> bool:
     """Raises if a healthy model fails in the same way. Returns whether only the case's own interface passes."""
     if runner.traits.in_process:
         return False
 
     def judged(control: Case) -> Judgement:
-        seen = runner.observe(terms.trial(control, runner))
+        seen = runner.observe(policy.trial(control, runner))
         assert seen is not None
         return target.judge(seen, control.names)
 
@@ -69,7 +69,7 @@ def check_command(case: Case, target: SameFailure, terms: Terms, runner: Runner)
             with suppress(Unrepairable):
                 lookalike = judged(with_interface_of(case, replace(_control(case), profiles=case.profiles)))
                 if lookalike.verdict in PASSING:
-                    return not terms.keep_io
+                    return not policy.keep_io
         if stranger.verdict is Verdict.WANTED and stranger.failure:
             error = MachineError if OF_THE_MACHINE.search(stranger.failure.message) else UsageError
             raise error(

@@ -19,7 +19,7 @@ from reducer.graph.interface import with_interface_of
 from reducer.graph.provenance import NodeId
 from reducer.graph.validate import Validator
 from reducer.runner.runner import Runner
-from reducer.stages.terms import Terms, fails_alike
+from reducer.stages.policy import BuildPolicy, fails_alike
 
 RADII = (0, 1, 3, 8)  # how many steps of what feeds a node go with it
 MOST_KINDS = 64  # of look-alikes that are built in one round; a later round meets the others
@@ -41,7 +41,7 @@ def _within(node: NodeProto) -> list[NodeProto]:
     return [node, *walk.inner_nodes(node)]
 
 
-def find_culprits(whole: Case, repro: Case, target: Target, terms: Terms, runner: Runner) -> Culprits:
+def find_culprits(whole: Case, repro: Case, target: Target, policy: BuildPolicy, runner: Runner) -> Culprits:
     """The last node that holds part of the repro, preferring one with a body, and its like that fail as it does."""
     index, origin = whole.index, whole.provenance.origin
     in_repro = (repro.provenance.origin(node) for node in walk.all_nodes(repro.model) if node.op_type != "Constant")
@@ -52,12 +52,12 @@ def find_culprits(whole: Case, repro: Case, target: Target, terms: Terms, runner
     if not holders:
         return Culprits(frozenset(index.operations), tuple(guilty))
     culprit = max(holders, key=lambda at: (bool(walk.bodies(index.top[at])), at))
-    alike = _failing_alike(whole, culprit, target, terms, runner)
+    alike = _failing_alike(whole, culprit, target, policy, runner)
     others = filter(None, (origin(index.top[at]) for at in alike))
     return Culprits(frozenset([culprit, *alike]), tuple(dict.fromkeys([*guilty, *others])))
 
 
-def _failing_alike(whole: Case, culprit: int, target: Target, terms: Terms, runner: Runner) -> list[int]:
+def _failing_alike(whole: Case, culprit: int, target: Target, policy: BuildPolicy, runner: Runner) -> list[int]:
     """Models repeat their blocks. One build decides for all the nodes that the builder cannot tell apart."""
     index = whole.index
     kin = [at for at in index.operations if index.top[at].op_type == index.top[culprit].op_type]
@@ -83,8 +83,8 @@ def _failing_alike(whole: Case, culprit: int, target: Target, terms: Terms, runn
     def fails(positions: list[int]) -> bool:
         with suppress(Unrepairable):
             case = extract(whole, positions, facts)
-            case = with_interface_of(whole, case) if terms.keep_io else case
-            return fails_alike(case, target, terms, runner)
+            case = with_interface_of(whole, case) if policy.keep_io else case
+            return fails_alike(case, target, policy, runner)
         return False
 
     radius = next((radius for radius in RADII if fails(region(culprit, radius))), None)
@@ -115,7 +115,7 @@ def cut_out(whole: Case, culprits: Culprits, keep_io: bool, runner: Runner) -> R
     return Rest(None, len(everything))
 
 
-def is_made_by_a_cut(repro: Case, original: Case, target: Target, terms: Terms, runner: Runner) -> bool:
+def is_made_by_a_cut(repro: Case, original: Case, target: Target, policy: BuildPolicy, runner: Runner) -> bool:
     """Whether the failure comes from feeding the model what it used to compute."""
     if not Validator(runner.prober, original).accepts(repro, original):
         return True
@@ -123,7 +123,7 @@ def is_made_by_a_cut(repro: Case, original: Case, target: Target, terms: Terms, 
     # A size that followed from shapes, and is now the value of an input.
     if any(users_name(name) in original.index.static for name in repro.shape_inputs):
         return True
-    if terms.keep_io:
+    if policy.keep_io:
         return False
     # An input or output that no engine can have.
     own = {port.name for port in (*original.inputs, *original.outputs)}
@@ -131,7 +131,7 @@ def is_made_by_a_cut(repro: Case, original: Case, target: Target, terms: Terms, 
     new = [value for value in (*walk.real_inputs(graph), *graph.output) if users_name(value.name) not in own]
     if not new:
         return False
-    return fails_alike(_passing_through(repro, new), target, terms, runner)
+    return fails_alike(_passing_through(repro, new), target, policy, runner)
 
 
 def _passing_through(case: Case, values: list[walk.ValueInfoProto]) -> Case:

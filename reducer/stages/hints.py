@@ -9,7 +9,7 @@ from oracles.request import Request
 from reducer.graph.case import Case
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
-from reducer.stages.terms import Terms
+from reducer.stages.policy import BuildPolicy
 
 MANY = 200  # nodes, below which bisection is as quick
 CHEAP = 5  # seconds of the original's build, above which building it again costs more than the hint saves
@@ -18,15 +18,15 @@ TOKEN = re.compile(r"[^\s,;()\[\]{}\"'=]+")
 
 
 def hints_from_log(
-    request: Request, case: Case, failure: Signature, seen: Observation, terms: Terms, runner: Runner
+    request: Request, case: Case, failure: Signature, seen: Observation, policy: BuildPolicy, runner: Runner
 ) -> tuple[str, ...]:
     """The last names that are logged. Myelin takes the graph whole, so nothing before its errors tells."""
-    in_graph_passes = bool(terms.shortcuts.stop_at) and seen.stage != "parse"
-    has_suspects = bool(failure.nodes) or len(case.index.sites) > len(case.index.top)  # such as a node with a body
+    in_graph_passes = bool(policy.shortcuts.stop_at) and seen.stage != "parse"
+    has_suspects = bool(failure.nodes) or case.index.has_bodies  # such as a node with a body
     if has_suspects or runner.traits.opaque or case.nodes < MANY or seen.seconds > CHEAP or not in_graph_passes:
         return ()
     try:
-        verbose = runner.recorded("verbose", replace(request, verbose=True), terms.deadline)
+        verbose = runner.recorded("verbose", replace(request, verbose=True), policy.deadline)
     except OutOfTime:
         return ()
     return names_before_the_error(verbose.output, case.names)

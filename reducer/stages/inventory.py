@@ -15,10 +15,10 @@ from reducer.runner.trial import OutOfTime
 from reducer.stages.culprits import Culprits, cut_out, find_culprits, is_made_by_a_cut
 from reducer.stages.load import Loaded
 from reducer.stages.minimize import minimize
+from reducer.stages.policy import BuildPolicy
 from reducer.stages.recorder import Shown
 from reducer.stages.reproduce import Failing
 from reducer.stages.shortcuts import with_shortcuts
-from reducer.stages.terms import Terms
 
 MOST_ROUNDS = 64
 TITLE = "looking for further failures"
@@ -65,20 +65,20 @@ def take_inventory(run: Loaded, first: Failing, repro: Case) -> tuple[Inventory,
 def _explore(run: Loaded, failing: Failing, repro: Case, found: list[Found]) -> tuple[bool | None, str]:
     """Adds to `found`. Returns whether the rest builds, and that in words."""
     runner, original = run.runner, failing.case
-    terms = replace(failing.terms, reserve=0)
+    policy = replace(failing.policy, reserve=0)
     whole, unexamined = tidied(original), 0
     for _ in range(MOST_ROUNDS):
         run.show(TITLE, whole)
-        culprits = find_culprits(whole, repro, failing.target, failing.terms, runner)
-        if found and is_made_by_a_cut(repro, original, failing.target, failing.terms, runner):
+        culprits = find_culprits(whole, repro, failing.target, failing.policy, runner)
+        if found and is_made_by_a_cut(repro, original, failing.target, failing.policy, runner):
             unexamined += len(culprits.positions)
         else:
             _note(found, failing, repro, culprits)
-        rest = cut_out(whole, culprits, terms.keep_io, runner)
+        rest = cut_out(whole, culprits, policy.keep_io, runner)
         if rest.case is None:
             return (True, "nothing else is in the model") if not rest.lost else (None, "no valid model is left")
         whole, unexamined = rest.case, unexamined + rest.lost
-        seen = runner.observe(terms.whole_trial(whole, runner))
+        seen = runner.observe(policy.whole_trial(whole, runner))
         assert seen is not None
         verdict, failure = failing.target.builds.judge(seen)
         if verdict is Verdict.BUILDS:
@@ -89,9 +89,9 @@ def _explore(run: Loaded, failing: Failing, repro: Case, found: list[Found]) -> 
         target = SameFailure.select(Wanted(), seen, whole.names, runner.traits.opaque)
         if target is None or (verdict is Verdict.UNRESOLVED and not is_hang):
             return None, f"the machine could not build the rest ({failure and failure.message[:200]})"
-        fresh = Terms(terms.keep_io, terms.repeats, deadline=terms.deadline, reserve=failing.terms.reserve)
+        fresh = BuildPolicy(policy.keep_io, policy.repeats, deadline=policy.deadline, reserve=failing.policy.reserve)
         failing = Failing(whole, target, seen, with_shortcuts(fresh, whole, target, seen, runner))
-        repro = minimize(whole, target, LOCATING, runner, failing.terms, Shown(run, TITLE)).case
+        repro = minimize(whole, target, LOCATING, runner, failing.policy, Shown(run, TITLE)).case
     return None, f"stopped looking after {MOST_ROUNDS} rounds"
 
 

@@ -6,7 +6,7 @@ from oracles.errors import ReduceError
 from oracles.logs.signature import Signature
 from reducer.graph.case import Case
 from reducer.report.data import Moment, Report
-from reducer.report.display import Tried
+from reducer.report.display import Judged
 from reducer.stages.load import Loaded
 from reducer.stages.minimize.watcher import Watcher
 
@@ -20,7 +20,7 @@ class Shown(Watcher):
     def working(self, title: str, best: Case) -> None:
         self.run.show(f"{self.purpose}: {title}" if self.purpose else title, best)
 
-    def tried(self, tried: Tried) -> None:
+    def tried(self, tried: Judged) -> None:
         self.run.display.tried(tried)
 
     def tripped(self, title: str, error: Exception) -> None:

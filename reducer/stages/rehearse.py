@@ -31,7 +31,7 @@ def rehearse(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: 
 def _log(request: Request, minimized: Minimized, runner: Runner) -> str:
     if minimized.target.signature.kind == "hang":  # what is printed before a hang comes early
         request = replace(request, timeout=runner.limits.taken_for_a_hang(minimized.case.nodes))
-    for _ in range(minimized.terms.repeats):
+    for _ in range(minimized.policy.repeats):
         seen = runner.build(replace(request, verbose=True))
         if seen.status != 0:
             break
@@ -39,7 +39,7 @@ def _log(request: Request, minimized: Minimized, runner: Runner) -> str:
 
 
 def _run_script(recipe: Recipe, request: Request, minimized: Minimized, runner: Runner) -> str:
-    for _ in range(2 * minimized.terms.repeats - 1):
+    for _ in range(2 * minimized.policy.repeats - 1):
         seen = runner.rehearse(recipe, request)
         verdict, failure = minimized.target.judge(seen, minimized.case.names)
         if verdict is Verdict.WANTED:

@@ -14,8 +14,8 @@ from reducer.runner.trial import OutOfTime
 from reducer.stages.control import check_command, check_machine, start_control
 from reducer.stages.hints import hints_from_log
 from reducer.stages.load import Loaded
+from reducer.stages.policy import BuildPolicy
 from reducer.stages.shortcuts import with_shortcuts
-from reducer.stages.terms import Terms
 
 TRIES = 8  # in case the failure is intermittent
 TRY_SECONDS = 5  # ... for as long as that is cheap
@@ -31,7 +31,7 @@ class Failing:
     case: Case
     target: SameFailure
     seen: Observation
-    terms: Terms
+    policy: BuildPolicy
 
 
 def reproduce(run: Loaded) -> Failing:
@@ -51,12 +51,12 @@ def reproduce(run: Loaded) -> Failing:
         raise NotReproduced(_explanation(run, seen, tries))
     if seen.stage == "build" and walk.plugin_nodes(case.model):
         case = with_parsed_types(case, runner.recorded("describe", replace(request, describe=True)).tensors)
-    terms = with_shortcuts(first_terms(run, seen, tries), case, target, seen, runner)
-    if check_command(case, target, terms, runner):
+    policy = with_shortcuts(first_policy(run, seen, tries), case, target, seen, runner)
+    if check_command(case, target, policy, runner):
         run.display.note("the program needs the model's own inputs and outputs, so they are kept")
-        terms = replace(terms, keep_io=True)
-    terms = replace(terms, hints=hints_from_log(request, case, target.signature, seen, terms, runner))
-    return Failing(case, target, seen, terms)
+        policy = replace(policy, keep_io=True)
+    policy = replace(policy, hints=hints_from_log(request, case, target.signature, seen, policy, runner))
+    return Failing(case, target, seen, policy)
 
 
 def _build_until_it_fails(run: Loaded, request: Request) -> tuple[Observation, SameFailure | None, int]:
@@ -79,14 +79,14 @@ def _build_until_it_fails(run: Loaded, request: Request) -> tuple[Observation, S
             return seen, target, tries
 
 
-def first_terms(run: Loaded, seen: Observation, tries: int) -> Terms:
+def first_policy(run: Loaded, seen: Observation, tries: int) -> BuildPolicy:
     budget = run.clock.budget or 0
     reserve = min(budget / 2, max(budget / 10, RESERVED_BUILDS * seen.seconds + 1))
-    return Terms(
+    return BuildPolicy(
         keep_io=run.settings.keep_io,
         repeats=run.settings.repeat or 1,
         intermittent=tries > 1,
-        samples=SAMPLES.get(seen.stage, Terms.samples) if (seen.status or 0) > 0 else Terms.samples,
+        samples=SAMPLES.get(seen.stage, BuildPolicy.samples) if (seen.status or 0) > 0 else BuildPolicy.samples,
         deadline=run.clock.deadline,
         reserve=budget / 2 if run.settings.fix else reserve,  # the search for a fix gets the other half
     )

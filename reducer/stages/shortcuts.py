@@ -10,32 +10,34 @@ from oracles.targets.verdict import Target
 from reducer.graph.case import Case
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
-from reducer.stages.terms import Terms, fails_alike
+from reducer.stages.policy import BuildPolicy, fails_alike
 
 ENGINE_RAN = re.compile(r"Starting inference|Setting up inference|Created engine with size|Loaded engine size")
 WORTH_HASTENING = 5  # seconds of the original's build, below which trying a shortcut on it costs more than it saves
 
 
-def with_shortcuts(terms: Terms, case: Case, target: Target, seen: Observation, runner: Runner) -> Terms:
-    terms = replace(terms, build_only=not ENGINE_RAN.search(seen.output))
+def with_shortcuts(policy: BuildPolicy, case: Case, target: Target, seen: Observation, runner: Runner) -> BuildPolicy:
+    policy = replace(policy, build_only=not ENGINE_RAN.search(seen.output))
     reached = () if seen.stage == "parse" else seen.reached
     if reached is None:
-        return terms
-    terms = replace(terms, shortcuts=Shortcuts(stop_at=beyond(reached)))
+        return policy
+    policy = replace(policy, shortcuts=Shortcuts(stop_at=beyond(reached)))
     fails_in_timing = Landmark.OPTIMIZED in reached and Landmark.TIMED not in reached
-    if not fails_in_timing or seen.seconds < WORTH_HASTENING or seen.timed_out or terms.intermittent:
-        return terms
+    if not fails_in_timing or seen.seconds < WORTH_HASTENING or seen.timed_out or policy.intermittent:
+        return policy
     if runner.traits.has_levels:
-        terms = _if_it_fails_alike(terms, replace(terms.shortcuts, lowest_level=True), case, target, runner)
-    if runner.traits.has_timing_cache and not terms.shortcuts.lowest_level:  # which ignores the cache
-        terms = _if_it_fails_alike(terms, replace(terms.shortcuts, timing_cache=True), case, target, runner)
-    return terms
+        policy = _if_it_fails_alike(policy, replace(policy.shortcuts, lowest_level=True), case, target, runner)
+    if runner.traits.has_timing_cache and not policy.shortcuts.lowest_level:  # which ignores the cache
+        policy = _if_it_fails_alike(policy, replace(policy.shortcuts, timing_cache=True), case, target, runner)
+    return policy
 
 
-def _if_it_fails_alike(terms: Terms, shortcuts: Shortcuts, case: Case, target: Target, runner: Runner) -> Terms:
-    hasty = replace(terms, shortcuts=shortcuts)
+def _if_it_fails_alike(
+    policy: BuildPolicy, shortcuts: Shortcuts, case: Case, target: Target, runner: Runner
+) -> BuildPolicy:
+    hasty = replace(policy, shortcuts=shortcuts)
     attempts = range(2 if shortcuts.timing_cache else 1)  # the first build fills the cache
     try:
-        return hasty if all(fails_alike(case, target, hasty, runner, attempt) for attempt in attempts) else terms
+        return hasty if all(fails_alike(case, target, hasty, runner, attempt) for attempt in attempts) else policy
     except OutOfTime:
-        return terms
+        return policy

@@ -2,8 +2,8 @@ import pytest
 
 from oracles.binding import bind, for_candidate, read_calibration
 from oracles.errors import UsageError
-from oracles.flags import known_flags
-from oracles.request import Flag, Port, Request
+from oracles.flags import Flag, known_flags
+from oracles.request import Port, Request
 
 CACHE = "TRT-8601-EntropyCalibration2\ninput:0: 3c010a14\n(Unnamed Layer* 1) [Größe]_output: 0\n"
 

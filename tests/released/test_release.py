@@ -14,7 +14,7 @@ from oracles.observation import Observation
 from reducer.runner.journal import read_records
 from tests.support import PROFILE, cli, report
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).parent / "plain"
 OPTIONS = """--match --regex --exit-status --signal --log -o --output --builder --provider --python --as --with --keep-io
     --keep-names --keep-weights --all --also-on --timeout --budget --max-memory --repeat -j --jobs --devices --scheduler
     --version -h --help"""

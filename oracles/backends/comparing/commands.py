@@ -13,14 +13,15 @@ import numpy as np
 
 from oracles.backends.backend import Recipe
 from oracles.backends.comparing.engine import builder_switches
-from oracles.backends.comparing.subject import Ran, Subject, Switch, run_fetching
+from oracles.backends.comparing.subject import Produced, Subject, Switch, run_fetching
 from oracles.backends.polygraphy import PolygraphyBackend
 from oracles.backends.program import ProgramBackend
 from oracles.backends.scripts import render_script
 from oracles.backends.trtexec import BUILD_ONLY, TrtexecBackend
 from oracles.comparison import Tolerance
 from oracles.errors import UsageError
-from oracles.request import Flag, Request
+from oracles.flags import Flag
+from oracles.request import Request
 from oracles.sample import Arrays, Sample
 from oracles.shapes import shapes_text
 
@@ -50,8 +51,8 @@ class ProgramSubject(Subject[ProgramBackend]):
                 "an .npz file, and let it exit with a status other than 0 when the result is wrong"
             )
 
-    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
-        return Ran(self.backend.observe(request, cancel, fresh))
+    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
+        return Produced(self.backend.observe(request, cancel, fresh))
 
 
 class PolygraphySubject(Subject[PolygraphyBackend]):
@@ -67,12 +68,12 @@ class PolygraphySubject(Subject[PolygraphyBackend]):
         if {"--onnxrt", "--validate"}.isdisjoint(self.backend.words):
             raise UsageError("this Polygraphy command compares nothing; add --onnxrt to it")
 
-    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
+    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
         job = self.backend.job(_loading_inputs(request, sample))
         files = {**job.files, INPUTS_JSON: _as_polygraphy(sample.values).encode()}
         job = replace(job, argv=(*job.argv, "--save-outputs", OUTPUTS_JSON), files=files)
         seen, data = run_fetching(self.backend.pool, job, request, OUTPUTS_JSON, cancel, fresh)
-        return Ran(seen, _from_polygraphy(data) if data and seen.status in (0, 1) else None)
+        return Produced(seen, _from_polygraphy(data) if data and seen.status in (0, 1) else None)
 
     def recipe(self, request: Request, sample: Sample) -> Recipe:
         recipe = self.backend.recipe(_loading_inputs(request, sample))
@@ -135,7 +136,7 @@ def _from_polygraphy(data: bytes) -> Arrays | None:
 class TrtexecSubject(Subject[TrtexecBackend]):
     runs_engines = takes_trtexec_flags = True
 
-    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
+    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
         job = self.backend.job(_running(request, sample))
         raw = {f"input-{at}.bin": self._as_bound(array).tobytes() for at, array in enumerate(sample.values.values())}
         job = replace(job, argv=(*job.argv, *_value_flags(request, sample)), files={**job.files, **raw})
@@ -143,7 +144,7 @@ class TrtexecSubject(Subject[TrtexecBackend]):
         outputs = _from_trtexec(data) if data and seen.status == 0 else None
         if seen.status == 0 and outputs is None:  # which must not pass for a right result
             seen = replace(seen, status=1, output=f"{seen.output}\n[E] trtexec exported no outputs that can be read")
-        return Ran(seen, outputs)
+        return Produced(seen, outputs)
 
     def recipe(self, request: Request, sample: Sample) -> Recipe:
         recipe = self.backend.recipe(_running(request, sample))

@@ -6,10 +6,11 @@ from importlib import resources
 from threading import Event
 
 from oracles.backends.backend import Recipe
-from oracles.backends.comparing.subject import Ran, Subject, Switch, run_task
+from oracles.backends.comparing.subject import Produced, Subject, Switch, run_task
 from oracles.backends.scripts import render_script
 from oracles.backends.tensorrt.backend import TensorRTBackend
-from oracles.request import Flag, Request
+from oracles.flags import Flag
+from oracles.request import Request
 from oracles.sample import Sample
 
 LOWER_PRECISIONS = ("--fp16", "--bf16", "--int8", "--fp8", "--int4", "--best")
@@ -42,7 +43,7 @@ def holding_profile(request: Request, sample: Sample) -> int:
 class EngineSubject(Subject[TensorRTBackend]):
     runs_engines = takes_trtexec_flags = True
 
-    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
+    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
         build = self.backend.job(request)
         arguments = {**build.arguments, "profile": holding_profile(request, sample)}
         job = replace(build, task=".compare:engine", arguments=arguments)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto
 
-from oracles.backends.comparing.subject import Ran, Subject
+from oracles.backends.comparing.subject import Produced, Subject
 from oracles.backends.function import FunctionBackend
 from oracles.errors import UsageError
 from oracles.request import Request
@@ -23,7 +23,7 @@ class FunctionSubject(Subject[FunctionBackend]):
         except TypeError:
             raise UsageError("with compare, the oracle is called as oracle(model, inputs); give it both") from None
 
-    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
+    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
         oracle: Any = self.backend.check
         outputs: list[dict[str, Any]] = []
 
@@ -39,4 +39,4 @@ class FunctionSubject(Subject[FunctionBackend]):
             return None
 
         seen = FunctionBackend(check, 1).observe(request, cancel)
-        return Ran(replace(seen, stage="run"), outputs[0]) if outputs else Ran(seen)
+        return Produced(replace(seen, stage="run"), outputs[0]) if outputs else Produced(seen)

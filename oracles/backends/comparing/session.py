@@ -5,12 +5,13 @@ from dataclasses import replace
 from threading import Event
 
 from oracles.backends.backend import Recipe
-from oracles.backends.comparing.subject import Ran, Subject, Switch, run_task
+from oracles.backends.comparing.subject import Produced, Subject, Switch, run_task
 from oracles.backends.onnxruntime import RuntimeBackend
 from oracles.backends.provider_options import with_files_beside
 from oracles.backends.scripts import render_script
+from oracles.flags import Flag
 from oracles.hosting.job import Job
-from oracles.request import Flag, Request
+from oracles.request import Request
 from oracles.sample import Sample
 
 DISABLED = "disabled_optimizers"
@@ -64,7 +65,7 @@ def _provider_options(flags: Iterable[Flag]) -> tuple[Flag, ...]:
 
 
 class SessionSubject(Subject[RuntimeBackend]):
-    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
+    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
         disabled = [name for flag in request.flags if flag.name == DISABLED for name in flag.values]
         options = self.backend.options(replace(request, flags=_provider_options(request.flags)))
         arguments = {

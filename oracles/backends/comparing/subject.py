@@ -11,16 +11,17 @@ import numpy as np
 
 from oracles.backends.backend import Backend, Recipe
 from oracles.comparison import Tolerance
+from oracles.flags import Flag
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
 from oracles.observation import Observation
-from oracles.request import Flag, Request
+from oracles.request import Request
 from oracles.sample import Arrays, Sample
 
 B = TypeVar("B", bound=Backend)
 
 
-class Ran(NamedTuple):
+class Produced(NamedTuple):
     seen: Observation
     outputs: Arrays | None = None  # None if it failed, or if it makes its own comparison
 
@@ -44,7 +45,7 @@ class Subject(Generic[B]):
     def check_usable(self) -> None:
         """Raises UsageError if it cannot be given input values."""
 
-    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Ran:
+    def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
         raise NotImplementedError
 
     def recipe(self, request: Request, sample: Sample) -> Recipe:
@@ -75,11 +76,11 @@ def run_fetching(
     return Observation.from_record(vars(outcome)), base64.b64decode(fetched) if fetched else None
 
 
-def run_task(pool: Pool, job: Job, request: Request, sample: Sample, cancel: Event, fresh: bool = False) -> Ran:
+def run_task(pool: Pool, job: Job, request: Request, sample: Sample, cancel: Event, fresh: bool = False) -> Produced:
     """For one of the tasks in worker/compare.py."""
     job = replace(job, files={**job.files, "inputs.npz": sample.npz})
     seen, data = run_fetching(pool, job, request, "outputs.npz", cancel, fresh)
     if seen.status != 0 or data is None:
-        return Ran(seen)
+        return Produced(seen)
     names, *arrays = np.load(io.BytesIO(data), allow_pickle=False).values()
-    return Ran(seen, dict(zip(map(str, names), arrays)))
+    return Produced(seen, dict(zip(map(str, names), arrays)))

@@ -12,10 +12,10 @@ from oracles.backends.tensorrt.release import Release
 from oracles.backends.tensorrt.statements import statements
 from oracles.backends.tensorrt.use import Build
 from oracles.binding import CALIBRATION_FILE, calibration_files, for_candidate
-from oracles.flags import IO_FORMATS, value_of
+from oracles.flags import IO_FORMATS, Flag, value_of
 from oracles.hosting.job import Job
 from oracles.landmarks import IN_LOGS, IN_PHASES, Landmark
-from oracles.request import Flag, Request, builder_profiles
+from oracles.request import Request, builder_profiles
 from oracles.shapes import profile_flags
 from oracles.worker.tensorrt_api import BUILD_FAILED, HELPERS, PARSE_FAILED
 

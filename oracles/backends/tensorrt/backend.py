@@ -16,12 +16,12 @@ from oracles.backends.tensorrt.use import Build
 from oracles.binding import calibration_files, for_candidate
 from oracles.control import control_model
 from oracles.errors import MachineError, UsageError
-from oracles.flags import IO_FORMATS, value_of
+from oracles.flags import IO_FORMATS, Flag, value_of
 from oracles.hosting.gpus import survey_gpus
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
 from oracles.observation import Observation
-from oracles.request import Flag, Request
+from oracles.request import Request
 from oracles.targets.failures import failures_of
 
 

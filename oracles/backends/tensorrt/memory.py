@@ -5,8 +5,7 @@ import re
 from oracles.backends.tensorrt.release import Release
 from oracles.backends.tensorrt.use import Build, choice
 from oracles.errors import UsageError
-from oracles.flags import named_items, value_of
-from oracles.request import Flag
+from oracles.flags import Flag, named_items, value_of
 
 MIB = 1 << 20
 UNITS = {"B": 1, "K": 1 << 10, "M": MIB, "G": 1 << 30}

@@ -6,8 +6,7 @@ from oracles.backends.tensorrt.release import Refused
 from oracles.backends.tensorrt.use import Build, choice, whole_number
 from oracles.binding import CALIBRATION_FILE, FORMAT_TYPES, calibration_files
 from oracles.errors import UsageError
-from oracles.flags import IO_FORMATS, named_items, value_of
-from oracles.request import Flag
+from oracles.flags import IO_FORMATS, Flag, named_items, value_of
 from oracles.shapes import parse_shapes
 
 PRECISIONS = {"--fp16": "FP16", "--bf16": "BF16", "--int8": "INT8", "--fp8": "FP8", "--int4": "INT4"}

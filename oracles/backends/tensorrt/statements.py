@@ -12,8 +12,7 @@ from oracles.backends.tensorrt.opening import CLEARED_PARSER_FLAGS, PARSER_FLAGS
 from oracles.backends.tensorrt.release import Refused
 from oracles.backends.tensorrt.use import Build, choice, switches, whole_number
 from oracles.errors import UsageError
-from oracles.flags import IO_FORMATS, value_of
-from oracles.request import Flag
+from oracles.flags import IO_FORMATS, Flag, value_of
 
 BUILDER_FLAGS = {
     "--allowGPUFallback": "GPU_FALLBACK",

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from oracles.backends.tensorrt.release import Release
 from oracles.errors import UsageError
-from oracles.flags import value_of
-from oracles.request import Flag, Request
+from oracles.flags import Flag, value_of
+from oracles.request import Request
 
 
 @dataclass(frozen=True)

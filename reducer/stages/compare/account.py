@@ -21,7 +21,7 @@ def with_comparison(report: Report, found: Diagnosed, run: Loaded) -> Report:
     sample, is_last = sample_of(report.case), report.case is found.case
     seen = found.wrong.seen
     if report.case is not found.wrong.case:  # as the journal has it
-        seen = Causes(run, replace(found.terms, deadline=None)).observe(report.case)
+        seen = Causes(run, replace(found.policy, deadline=None)).observe(report.case)
     before = found.wrong.seen.comparison
     compared = Compared(
         sample.tolerance,
@@ -46,7 +46,7 @@ def _kept(report: Report, found: Diagnosed, run: Loaded) -> tuple[str, ...]:
     if report.no_zip == NOT_ANONYMOUS:
         return ()
     case, scalars = report.case, round_scalars(report.case)
-    choices = run.settings.keep_names, run.settings.keep_weights, found.terms.keep_io
+    choices = run.settings.keep_names, run.settings.keep_weights, found.policy.keep_io
     ones = {name: values.filled(one.data_type, one.dims, (1,)) for name, one in scalars.items()}
     lines = privacy.kept(with_tensors(case, ones), *choices)
     lines += [line for line in report.kept if line not in privacy.kept(case, *choices)]

@@ -13,24 +13,24 @@ from reducer.graph.samples import sample_of
 from reducer.search import orders
 from reducer.stages.compare.inputs import comparing_of
 from reducer.stages.load import Loaded
-from reducer.stages.terms import Terms
+from reducer.stages.policy import BuildPolicy
 
 T = TypeVar("T")
 MOST_SUCCESSORS = 4  # optimizers that take over a pattern once another has left it alone
 
 
 class Causes:
-    def __init__(self, run: Loaded, terms: Terms) -> None:
-        self.run, self.terms, self.subject = run, terms, comparing_of(run).subject
+    def __init__(self, run: Loaded, policy: BuildPolicy) -> None:
+        self.run, self.policy, self.subject = run, policy, comparing_of(run).subject
 
     def observe(self, case: Case, attempt: int = 0) -> Observation:
-        seen = self.run.runner.observe(self.terms.trial(case, self.run.runner, attempt))
+        seen = self.run.runner.observe(self.policy.trial(case, self.run.runner, attempt))
         assert seen is not None
         return seen
 
     def cures(self, switch: Switch, case: Case) -> bool:
         switched = _switched(case, self._for(switch, case))
-        return all(self.observe(switched, attempt).is_right for attempt in range(self.terms.repeats))
+        return all(self.observe(switched, attempt).is_right for attempt in range(self.policy.repeats))
 
     def find(self, case: Case) -> Switch | None:
         if isinstance(self.subject, SessionSubject):

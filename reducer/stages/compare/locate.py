@@ -23,7 +23,7 @@ from reducer.graph.together import part_of, side_by_side
 from reducer.report.comparison import Mark
 from reducer.stages.compare.inputs import recording_of
 from reducer.stages.load import Loaded
-from reducer.stages.terms import Terms
+from reducer.stages.policy import BuildPolicy
 
 LOOKS = (32, 13)  # how many tensors are looked at, in the first try and if that hid the error
 FEWEST_BETWEEN = 4  # nodes between two of them
@@ -42,8 +42,8 @@ class Located:
 
 
 class Locator:
-    def __init__(self, run: Loaded, case: Case, target: WrongResult, terms: Terms) -> None:
-        self.run, self.case, self.terms, self.index = run, case, terms, case.index
+    def __init__(self, run: Loaded, case: Case, target: WrongResult, policy: BuildPolicy) -> None:
+        self.run, self.case, self.policy, self.index = run, case, policy, case.index
         self.target = replace(target, overflows=sample_of(case).half)
         self.facts, self.recording = facts_of(case, run.runner.prober), recording_of(run)
         self.positions = [at for at in self.index.operations if at not in self.index.computations]
@@ -99,7 +99,7 @@ class Locator:
 
     def _differences(self, case: Case, title: str) -> tuple[Difference, ...]:
         self.run.show(title, self.case)
-        seen = self.run.runner.observe(self.terms.trial(case, self.run.runner))
+        seen = self.run.runner.observe(self.policy.trial(case, self.run.runner))
         return seen.comparison.differences if seen and seen.comparison else ()
 
     def _with_region(self, found: Located, suspects: set[int]) -> Located:

@@ -77,7 +77,7 @@ def _is_loose(case: Case) -> bool:
 
 
 def _has_bodies(case: Case) -> bool:
-    return len(case.index.sites) > len(case.index.top)
+    return case.index.has_bodies
 
 
 def _only(applies: Callable[[Case], bool], one: Pass) -> Pass:

@@ -12,7 +12,8 @@ from onnx import TensorProto
 from oracles.backends.comparing.engine import LOWER_PRECISIONS, WITH_THEM
 from oracles.backends.comparing.reference import NoReference
 from oracles.binding import for_candidate
-from oracles.request import Flag, Request
+from oracles.flags import Flag
+from oracles.request import Request
 from oracles.sample import LARGEST_HALF
 from reducer.graph import walk
 from reducer.graph.case import Case

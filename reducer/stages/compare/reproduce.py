@@ -21,8 +21,8 @@ from reducer.graph.samples import sample_of
 from reducer.runner.trial import OutOfTime, Trial
 from reducer.stages.compare.inputs import comparing_of, why_not_comparable, with_inputs
 from reducer.stages.load import Loaded
-from reducer.stages.reproduce import Failing, first_terms, reproduce
-from reducer.stages.terms import Terms
+from reducer.stages.policy import BuildPolicy
+from reducer.stages.reproduce import Failing, first_policy, reproduce
 
 BEFORE_RUNNING = ("setup", "parse", "build")
 
@@ -34,7 +34,7 @@ class Wrong:
     case: Case
     target: WrongResult | FailsOnValues
     seen: Observation
-    terms: Terms
+    policy: BuildPolicy
 
 
 def reproduce_wrong_result(run: Loaded) -> Wrong | Failing:
@@ -86,8 +86,8 @@ def _first_wrong(run: Loaded) -> Wrong | Failing:
                 run.display.note("the model does not build, so that failure is reduced, and nothing is compared")
                 return reproduce(run)
             if target := _select(run, case, seen):
-                terms = replace(first_terms(run, seen, attempt + 1), samples=1)
-                return Wrong(case, target, seen, replace(terms, keep_io=_check_control(run, case, target, terms)))
+                policy = replace(first_policy(run, seen, attempt + 1), samples=1)
+                return Wrong(case, target, seen, replace(policy, keep_io=_check_control(run, case, target, policy)))
             right.append((case, seen))
     raise NotReproduced(_explanation(run, right))
 
@@ -111,14 +111,14 @@ def _control(case: Case) -> Case:
     return replace(control, flags=tuple(flag for flag in case.flags if not flag.binds), sample=sample)
 
 
-def _check_control(run: Loaded, case: Case, target: WrongResult | FailsOnValues, terms: Terms) -> bool:
+def _check_control(run: Loaded, case: Case, target: WrongResult | FailsOnValues, policy: BuildPolicy) -> bool:
     """Raises if a healthy model goes wrong in the same way. Returns whether the inputs and outputs must be kept."""
     runner = run.runner
     if runner.traits.in_process:
-        return terms.keep_io
+        return policy.keep_io
 
     def verdict(control: Case) -> Verdict:
-        seen = runner.observe(terms.trial(control, runner))
+        seen = runner.observe(policy.trial(control, runner))
         assert seen is not None
         return target.judge(seen, control.names).verdict
 
@@ -136,7 +136,7 @@ def _check_control(run: Loaded, case: Case, target: WrongResult | FailsOnValues,
             f"the model is not the cause: {runner.traits.name} goes wrong in the same way on a trivial, healthy "
             f"model, so look at the tolerance, the command and the installation. With yours: {target.signature}"
         )
-    return terms.keep_io
+    return policy.keep_io
 
 
 def _explanation(run: Loaded, right: list[tuple[Case, Observation]]) -> str:

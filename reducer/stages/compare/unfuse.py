@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 
 from reducer.graph.case import Case
-from reducer.rewrites.barriers import BEFORE_NODE, barrier
-from reducer.rewrites.builder import Builder
+from reducer.rewrites.analysis import key_of
+from reducer.rewrites.rules.barriers import BEFORE_NODE, barrier
 from reducer.rewrites.site import Site, Value
-from reducer.rewrites.survey import key_of
+from reducer.rewrites.writer import Writer
 from reducer.stages.compare.cause import fewest
 from reducer.stages.compare.whole import Remedy, Whole
-from reducer.stages.fix.surroundings import survey_of
+from reducer.stages.fix.surroundings import analysis_of
 from reducer.stages.fix.variant import Step, Variant
 
 MOST_EDGES = 12
@@ -20,7 +20,7 @@ MOST_EDGES = 12
 def with_barrier(whole: Whole) -> Remedy | None:
     """At the one place first. Models repeat their blocks, so then at every place that looks like it."""
     index, runner = whole.case.index, whole.run.runner
-    start = Variant(whole.case.model, partial(survey_of, whole.case, runner.store, runner.prober))
+    start = Variant(whole.case.model, partial(analysis_of, whole.case, runner.store, runner.prober))
 
     def make(operand: int, positions: list[int]) -> Case | None:
         rule = replace(BEFORE_NODE, rewrite=partial(_behind_barrier, operand))
@@ -44,7 +44,7 @@ def with_barrier(whole: Whole) -> Remedy | None:
     return None
 
 
-def _behind_barrier(operand: int, op: Builder, site: Site) -> list[Value]:
+def _behind_barrier(operand: int, op: Writer, site: Site) -> list[Value]:
     inputs = site.inputs
     inputs[operand] = barrier(op, site.input(operand))
     return op.copy(site, inputs)

@@ -23,7 +23,7 @@ class Remedy:
 
 class Whole:
     def __init__(self, run: Loaded, wrong: Wrong, repro: Case) -> None:
-        self.run, self.terms, self.target = run, wrong.terms, wrong.target
+        self.run, self.policy, self.target = run, wrong.policy, wrong.target
         case = tidied(wrong.case)
         self.case = replace(case, sample=replace(sample_of(case), expected=recording_of(run).outputs(wrong.case)))
         guilty = {repro.provenance.origin(node) for node in repro.index.top} - {None}
@@ -35,7 +35,7 @@ class Whole:
         self.run.show(f"looking for a fix: {rule}", self.case)
         outcome = "the model was less valid, and was not run"
         if self._validator.as_valid(case, self.case):
-            trials = (self.terms.trial(case, self.run.runner, attempt) for attempt in range(self.terms.repeats))
+            trials = (self.policy.trial(case, self.run.runner, attempt) for attempt in range(self.policy.repeats))
             runs = (self.run.runner.observe(trial) for trial in trials)
             outcome = next(("it is still wrong" for seen in runs if not (seen and self.passes(seen, case))), "")
         self.tried.append(Tried((rule,), sites, outcome or "it is right"))

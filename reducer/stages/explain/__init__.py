@@ -15,10 +15,10 @@ from reducer.runner.runner import Runner
 from reducer.stages.confirm import Confirmed
 from reducer.stages.explain.blame import blame
 from reducer.stages.explain.checks import checks
+from reducer.stages.explain.edited import Edited
 from reducer.stages.explain.experiments import Experiments, can_experiment
 from reducer.stages.explain.needs import in_users_names, nearest_passing, needs
 from reducer.stages.explain.releases import outcomes
-from reducer.stages.explain.variants import Variant
 from reducer.stages.minimize import Minimized
 
 
@@ -39,13 +39,17 @@ def explain(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: S
     )
 
 
-def _cures(confirmed: Confirmed, minimized: Minimized, validator: Validator, runner: Runner) -> list[Variant]:
+def _cures(confirmed: Confirmed, minimized: Minimized, validator: Validator, runner: Runner) -> list[Edited]:
     """Single edits of the result after which a whole build succeeded."""
     case = confirmed.case
-    steps = [
-        step for step in minimized.cures if step.parent.digest == case.digest and validator.accepts(step.case, case)
+    proposals = [
+        proposal
+        for proposal in minimized.cures
+        if proposal.parent.digest == case.digest and validator.accepts(proposal.case, case)
     ]
-    known = [Variant(step.label, step.case, step.kind.title, step.kind.insight) for step in steps]
+    known = [
+        Edited(proposal.label, proposal.case, proposal.kind.title, proposal.kind.insight) for proposal in proposals
+    ]
     if not can_experiment(minimized):
         return known
     return Experiments(minimized, validator, runner).cures(confirmed.failure, known)
@@ -59,7 +63,7 @@ def _self_contained(request: Request) -> bytes:
     return b"" if request.weights.files else request.model
 
 
-def _passing(cure: Variant | None, runner: Runner, scrub: Scrubber) -> Passing | None:
+def _passing(cure: Edited | None, runner: Runner, scrub: Scrubber) -> Passing | None:
     if cure is None:
         return None
     request = cure.case.request(runner.store, SHAREABLE_BYTES)

@@ -15,7 +15,7 @@ from reducer.passes.context import Context
 from reducer.passes.sizes import Shrink, shrink_equal_sizes
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime, Trial
-from reducer.stages.explain.variants import SIZE_INSIGHT, Variant, in_type, other_types, with_constant_inputs
+from reducer.stages.explain.edited import SIZE_INSIGHT, Edited, in_type, other_types, with_constant_inputs
 from reducer.stages.minimize import Minimized
 
 MOST_BUILDS = 5
@@ -26,13 +26,13 @@ SIZES = "the size at which it starts"
 
 def can_experiment(minimized: Minimized) -> bool:
     """Not where one build proves nothing, nor where the inputs must stay, nor for an operator that is missing."""
-    terms = minimized.terms
-    fixed_inputs = terms.keep_io or minimized.case.sample is not None
-    return minimized.anonymous and terms.repeats == 1 and not fixed_inputs and not minimized.failure.plugin
+    policy = minimized.policy
+    fixed_inputs = policy.keep_io or minimized.case.sample is not None
+    return minimized.anonymous and policy.repeats == 1 and not fixed_inputs and not minimized.failure.plugin
 
 
 def screening(case: Case, minimized: Minimized, runner: Runner) -> Trial:
-    trial = minimized.terms.trial(case, runner)
+    trial = minimized.policy.trial(case, runner)
     if minimized.target.signature.kind == "hang":
         return replace(trial, limit=runner.limits.taken_for_a_hang(case.nodes))
     return trial
@@ -42,7 +42,7 @@ def _numbers(text: str) -> list[int]:
     return list(map(int, re.findall(r"\b\d{1,9}\b", text)))
 
 
-def _is_about_sizes(cure: Variant) -> bool:
+def _is_about_sizes(cure: Edited) -> bool:
     return cure.kind.startswith("shrinking")
 
 
@@ -52,17 +52,17 @@ class Experiments:
         self.case = minimized.case
         self._seconds: dict[tuple[str, bool], float] = {}  # of each build, by its case and whether it ran to the end
 
-    def cures(self, failure: Signature, known: Sequence[Variant]) -> list[Variant]:
+    def cures(self, failure: Signature, known: Sequence[Edited]) -> list[Edited]:
         """Variants that were built wholly, and those `known` from the search that still add something."""
-        found: list[Variant] = []
+        found: list[Edited] = []
         with suppress(OutOfTime):
-            for variant in self._screened(failure, known):
-                if self._verdict(variant.case, whole=True) is Verdict.BUILDS:
-                    found.append(variant)
+            for edited in self._screened(failure, known):
+                if self._verdict(edited.case, whole=True) is Verdict.BUILDS:
+                    found.append(edited)
         has_size = any(cure.kind == SIZES for cure in found)
         return found + [cure for cure in known if not (has_size and _is_about_sizes(cure))]
 
-    def _screened(self, failure: Signature, known: Sequence[Variant]) -> Iterator[Variant]:
+    def _screened(self, failure: Signature, known: Sequence[Edited]) -> Iterator[Edited]:
         types = [in_type(self.case, *pair, self.runner.store) for pair in other_types(self.case)]
         constants = islice(with_constant_inputs(self.case, failure), MOST_CONSTANTS)
         yield from filter(self._passes, types[:1])
@@ -70,10 +70,10 @@ class Experiments:
         yield from islice(filter(self._passes, constants), 1)
         yield from filter(self._passes, types[1:])
 
-    def _passes(self, variant: Variant) -> bool:
-        return self._verdict(variant.case) in PASSING
+    def _passes(self, edited: Edited) -> bool:
+        return self._verdict(edited.case) in PASSING
 
-    def _where_it_starts(self, failure: Signature, known: Sequence[Variant]) -> Iterator[Variant]:
+    def _where_it_starts(self, failure: Signature, known: Sequence[Edited]) -> Iterator[Edited]:
         """The search only halves sizes. A number in the message that lies between is likely to be the limit."""
         edits = shrink_equal_sizes(self.case, Context(self.runner.prober, self.runner.store, failure))
         halves = {one.old: one.new for one in sorted(edits.targets, key=lambda one: one.new) if one.old - one.new > 1}
@@ -97,7 +97,7 @@ class Experiments:
                 else:
                     break
             label = f"with size {low} in place of {size}" + (f", and fails with {high}" if high < size else "")
-            yield Variant(label, best or shrink([Shrink(size, low)]), SIZES, SIZE_INSIGHT)
+            yield Edited(label, best or shrink([Shrink(size, low)]), SIZES, SIZE_INSIGHT)
 
     def _verdict(self, case: Case, whole: bool = False) -> Verdict | None:
         """None for a case that is unsound, or when enough has been spent."""
@@ -105,7 +105,7 @@ class Experiments:
         spent = len(self._seconds) >= MOST_BUILDS or sum(self._seconds.values()) > MOST_SECONDS
         if (spent and (case.digest, True) not in self._seconds) or not self.validator.accepts(case, self.case):
             return None
-        trial = minimized.terms.whole_trial(case, runner) if whole else screening(case, minimized, runner)
+        trial = minimized.policy.whole_trial(case, runner) if whole else screening(case, minimized, runner)
         seen = runner.observe(trial)
         assert seen is not None
         hasty = seen.stopped_early or trial.shortcuts.lowest_level or trial.shortcuts.timing_cache

@@ -8,14 +8,14 @@ from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.passes.context import OBVIOUS
 from reducer.report.privacy import reveals_no_more
-from reducer.stages.explain.variants import Variant
+from reducer.stages.explain.edited import Edited
 
 LINES = 6
 OF_ONE_KIND = 2
 ENOUGH = 2  # lines, after which an obvious one is not worth its place
 
 
-def _telling(cures: Sequence[Variant]) -> list[Variant]:
+def _telling(cures: Sequence[Edited]) -> list[Edited]:
     return sorted((cure for cure in cures if cure.insight), key=lambda cure: -cure.insight)
 
 
@@ -25,9 +25,9 @@ def _subject(label: str) -> str:
     return "".join(part if at % 2 else "".join(filter(str.isalpha, part)) for at, part in enumerate(parts))
 
 
-def needs(cures: Sequence[Variant]) -> list[str]:
+def needs(cures: Sequence[Edited]) -> list[str]:
     """The most telling first. Of several tries at one number, the closest, which comes last."""
-    chosen: dict[str, Variant] = {}
+    chosen: dict[str, Edited] = {}
     kinds: Counter[str] = Counter()
     models: set[str] = set()
     for cure in _telling(cures):
@@ -54,7 +54,7 @@ def in_users_names(line: str, case: Case) -> str:
     return re.sub("`([^`]*)`", lambda found: users.get(found[1], found[0]), line)
 
 
-def nearest_passing(cures: Sequence[Variant], case: Case) -> Variant | None:
+def nearest_passing(cures: Sequence[Edited], case: Case) -> Edited | None:
     """The cure that changes least, among those that hold nothing more of the user's."""
     safe = [cure for cure in _telling(cures) if reveals_no_more(cure.case, case)]
     return min(safe, key=lambda cure: (cure.case.model is case.model, abs(case.nodes - cure.case.nodes)), default=None)

@@ -7,13 +7,13 @@ from oracles.flags import ROLES
 from oracles.logs.signature import Signature
 from oracles.request import Request
 from oracles.targets.failures import failures_of
-from reducer.report.data import Release
+from reducer.report.data import OnRelease
 from reducer.runner.runner import Runner
 
 
-def outcomes(request: Request, failure: Signature, runner: Runner, scrub: Callable[[str], str]) -> Iterator[Release]:
+def outcomes(request: Request, failure: Signature, runner: Runner, scrub: Callable[[str], str]) -> Iterator[OnRelease]:
     if runner.releases:
-        yield Release(runner.traits.name, "this failure")
+        yield OnRelease(runner.traits.name, "this failure")
     foreign_flags = any(flag.name not in ROLES for flag in request.flags)
     for number, traits in enumerate(runner.releases):
         try:
@@ -22,7 +22,7 @@ def outcomes(request: Request, failure: Signature, runner: Runner, scrub: Callab
                 outcome += " (built without the command's flags)"
         except ReduceError as error:
             outcome = f"not built: {error}"
-        yield Release(traits.name, scrub(outcome))
+        yield OnRelease(traits.name, scrub(outcome))
 
 
 def _in_words(found: list[Signature], failure: Signature) -> str:

@@ -15,7 +15,7 @@ MOST_NAMED = 3
 USUAL_SIZES = (64, 224)  # tried for dynamic dimensions when no point of the profile runs
 
 
-class Axis(NamedTuple):
+class InputAxis(NamedTuple):
     input: str
     at: int
     symbol: str
@@ -58,9 +58,9 @@ def _feeding(case: Case, whole: Case) -> list[str]:
     return [name for name in upstream if name in profiled] or list(profiled)
 
 
-def _axes(case: Case) -> list[Axis]:
+def _axes(case: Case) -> list[InputAxis]:
     return [
-        Axis(value.name, at, dim.dim_param, sizes)
+        InputAxis(value.name, at, dim.dim_param, sizes)
         for value in walk.real_inputs(case.model.graph)
         for at, (dim, sizes) in enumerate(
             zip(walk.tensor_type(value.type).shape.dim, zip(*case.shapes.get(value.name, ())))
@@ -69,12 +69,12 @@ def _axes(case: Case) -> list[Axis]:
     ]
 
 
-def _odd_one_out(whole: Case, feeding: list[str], point: str) -> tuple[Axis, Axis] | None:
+def _odd_one_out(whole: Case, feeding: list[str], point: str) -> tuple[InputAxis, InputAxis] | None:
     """A dimension that leaves its like at this point, and one of the more numerous others."""
     axes, at = _axes(whole), POINTS.index(point)
     votes = Counter(axis.sizes for axis in axes)
 
-    def alike(one: Axis, other: Axis) -> bool:
+    def alike(one: InputAxis, other: InputAxis) -> bool:
         same_elsewhere = all(one.sizes[index] == other.sizes[index] for index in range(len(POINTS)) if index != at)
         return one.input != other.input and (same_elsewhere or (bool(one.symbol) and one.symbol == other.symbol))
 
@@ -97,7 +97,7 @@ def _with_sizes(whole: Case, sizes: dict[tuple[str, int], tuple[int, ...]]) -> C
     return replace(whole, profiles=(Profile(shapes, whole.values),))
 
 
-def _repaired(whole: Case, axis: Axis, peer: Axis) -> Case:
+def _repaired(whole: Case, axis: InputAxis, peer: InputAxis) -> Case:
     return _with_sizes(whole, {(axis.input, axis.at): peer.sizes})
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 
 from reducer.graph import walk
 from reducer.report.fix import Blocker, Change, Tried
+from reducer.rewrites.analysis import operator_of
 from reducer.rewrites.rule import Rule
-from reducer.rewrites.survey import operator_of
 from reducer.stages.fix.search import Attempt, State
 from reducer.stages.fix.variant import Variant
 
@@ -29,7 +29,7 @@ def _change(rule: Rule, results: list[Variant], name: Namer) -> Change:
     nodes, operators, added = [], [], 0
     for after in results:
         assert after.parent and after.step
-        before = after.parent.survey
+        before = after.parent.analysis
         nodes += _names(after.parent, after.step.keys, name)
         operators += [operator_of(before.nodes[key]) for key in after.step.keys]
         added += walk.count_nodes(after.model) - walk.count_nodes(before.model)
@@ -38,7 +38,7 @@ def _change(rule: Rule, results: list[Variant], name: Namer) -> Change:
 
 
 def blocker(state: State, name: Namer) -> Blocker:
-    nodes = state.variant.survey.nodes
+    nodes = state.variant.analysis.nodes
     keys = [key for key, node in nodes.items() if key in state.suspects and node.op_type != "Constant"]
     operators = tuple(dict.fromkeys(operator_of(nodes[key]) for key in keys))
     return Blocker(state.failure, tuple(_names(state.variant, keys, name)), operators, changes(state.variant, name))

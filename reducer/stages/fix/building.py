@@ -16,7 +16,7 @@ from reducer.graph.feeds import as_npz
 from reducer.graph.provenance import NodeId, Provenance
 from reducer.graph.validate import Validator
 from reducer.passes import LOCATING
-from reducer.report.display import Tried
+from reducer.report.display import Judged
 from reducer.report.fix import Equivalence
 from reducer.runner.trial import Trial
 from reducer.stages.fix.comparing import compare_with
@@ -24,10 +24,10 @@ from reducer.stages.fix.judge import Outcome
 from reducer.stages.fix.variant import Variant
 from reducer.stages.load import Loaded
 from reducer.stages.minimize import minimize
+from reducer.stages.policy import BuildPolicy
 from reducer.stages.recorder import Shown
 from reducer.stages.reproduce import Failing
 from reducer.stages.shortcuts import with_shortcuts
-from reducer.stages.terms import Terms
 
 TITLE = "looking for a fix"
 SHORTEST_LIMIT = 1024.0  # seconds for the whole model, when the user gave no --timeout
@@ -39,9 +39,9 @@ def origins_of(repro: Case) -> set[NodeId]:
 
 
 class Building:
-    def __init__(self, run: Loaded, failing: Failing, whole: Case, terms: Terms) -> None:
+    def __init__(self, run: Loaded, failing: Failing, whole: Case, policy: BuildPolicy) -> None:
         """`whole` is the user's model, tidied."""
-        self.run, self.failing, self.whole, self.terms = run, failing, whole, terms
+        self.run, self.failing, self.whole, self.policy = run, failing, whole, policy
         self._validator = Validator(run.runner.prober, whole)
         self.first = self.judged(failing.seen, whole)[1] or failing.target.signature  # of the user's model
         self._seen = {self.first: failing.seen}
@@ -68,12 +68,12 @@ class Building:
         outcome = self.outcome_of(case)
         verdict = "builds" if outcome.cured else outcome.why or "fails"
         edit, seconds = f"{step.rule.name} at {len(step.keys)}", self.run.clock.seconds - started
-        self.run.display.tried(Tried(TITLE, edit, case.nodes, verdict, outcome.cured, seconds))
+        self.run.display.tried(Judged(TITLE, edit, case.nodes, verdict, outcome.cured, seconds))
         return outcome
 
     def outcome_of(self, case: Case) -> Outcome:
         """A failure that comes and goes is cured only if it stays away."""
-        for attempt in range(self.terms.repeats):
+        for attempt in range(self.policy.repeats):
             seen = self.run.runner.observe(self._trial(case, attempt))
             if seen is None:
                 return Outcome(False, why="the model was less valid, and was not built")
@@ -92,19 +92,19 @@ class Building:
         return target.judge(seen, case.names) if first.verdict is Verdict.BUILDS else first
 
     def _trial(self, case: Case, attempt: int = 0) -> Trial:
-        trial = self.terms.whole_trial(case, self.run.runner, attempt)
+        trial = self.policy.whole_trial(case, self.run.runner, attempt)
         return replace(trial, limit=self.limit(case), admitted=lambda: self._validator.as_valid(case, self.whole))
 
     def locate(self, variant: Variant, failure: Signature) -> frozenset[str]:
-        runner, model, seen = self.run.runner, variant.survey.model, self._seen.get(failure)
+        runner, model, seen = self.run.runner, variant.analysis.model, self._seen.get(failure)
         runner.abandon()
         case = replace(self.whole, model=model, provenance=Provenance.of_users(model))
         target = seen and SameFailure.select(Wanted(), seen, case.names, runner.traits.opaque)
         if not seen or not target:
             return frozenset()
-        plain = Terms(self.terms.keep_io, self.terms.repeats, deadline=self.terms.deadline)
-        terms = with_shortcuts(plain, case, target, seen, runner)
-        repro = minimize(case, target, LOCATING, runner, terms, Shown(self.run, "locating the next failure")).case
+        plain = BuildPolicy(self.policy.keep_io, self.policy.repeats, deadline=self.policy.deadline)
+        policy = with_shortcuts(plain, case, target, seen, runner)
+        repro = minimize(case, target, LOCATING, runner, policy, Shown(self.run, "locating the next failure")).case
         return frozenset(origin.output for origin in origins_of(repro))
 
     def equivalence(self, variant: Variant) -> Equivalence:

@@ -15,9 +15,9 @@ from reducer.graph.case import Case
 from reducer.graph.feeds import Feed
 from reducer.graph.weights import Store, byte_size
 from reducer.report.fix import Equivalence
-from reducer.rewrites.barriers import CAPPED, CAPS
-from reducer.rewrites.branches import ONLY_BRANCH
 from reducer.rewrites.rule import Guarantee, Rule
+from reducer.rewrites.rules.barriers import CAPPED, CAPS
+from reducer.rewrites.rules.branches import ONLY_BRANCH
 from reducer.stages.fix.equivalence import samples
 from reducer.stages.fix.equivalence.check import Question, compare
 from reducer.stages.fix.variant import Variant
@@ -48,7 +48,7 @@ def compare_with(original: Case, variant: Variant, store: Store, feeds: tuple[Fe
 def _rewritten(variant: Variant, rules: Collection[Rule]) -> Iterator[tuple[Rule, NodeProto]]:
     for after in variant.lineage:
         if after.parent and after.step and after.step.rule in rules:
-            yield from ((after.step.rule, after.parent.survey.nodes[key]) for key in after.step.keys)
+            yield from ((after.step.rule, after.parent.analysis.nodes[key]) for key in after.step.keys)
 
 
 def _stretched(case: Case) -> Profile:

@@ -10,8 +10,8 @@ import networkx
 
 from oracles.logs.signature import Signature
 from reducer.graph import walk
+from reducer.rewrites.analysis import Analysis, key_of, operator_of
 from reducer.rewrites.rule import ANY_OPERATOR, Rule
-from reducer.rewrites.survey import Survey, key_of, operator_of
 from reducer.stages.fix.variant import Step, Variant
 
 # How much doubt a move adds, by where its sites are.
@@ -40,27 +40,27 @@ class Move:
         return [Move(step, self.doubt, is_narrowed=True) for step in steps]
 
 
-def named_nodes(survey: Survey, failure: Signature) -> frozenset[str]:
+def named_nodes(analysis: Analysis, failure: Signature) -> frozenset[str]:
     """The nodes that the error names. TensorRT calls an unnamed node after its first output."""
     names = set(failure.nodes)
-    found = [key for key, node in survey.nodes.items() if not names.isdisjoint((node.name, key, f"node_of_{key}"))]
+    found = [key for key, node in analysis.nodes.items() if not names.isdisjoint((node.name, key, f"node_of_{key}"))]
     return frozenset(found)
 
 
-def with_holders(survey: Survey, keys: Collection[str]) -> frozenset[str]:
+def with_holders(analysis: Analysis, keys: Collection[str]) -> frozenset[str]:
     """These nodes, and each If, Loop or Scan that holds one."""
     found = set(keys)
-    for key, node in reversed(survey.nodes.items()):
+    for key, node in reversed(analysis.nodes.items()):
         if any(key_of(inner) in found for body in walk.bodies(node) for inner in body.node):
             found.add(key)
     return frozenset(found)
 
 
-def neighbours(survey: Survey, keys: Collection[str]) -> frozenset[str]:
+def neighbours(analysis: Analysis, keys: Collection[str]) -> frozenset[str]:
     graph = networkx.Graph()
     graph.add_nodes_from(keys)
-    for key, node in survey.nodes.items():
-        makers = (survey.makers[name] for name in walk.reads(node) if name in survey.makers)
+    for key, node in analysis.nodes.items():
+        makers = (analysis.makers[name] for name in walk.reads(node) if name in analysis.makers)
         graph.add_edges_from((key_of(maker), key) for maker in makers if maker.op_type != "Constant")
         graph.add_edges_from((key_of(inner), key) for body in walk.bodies(node) for inner in body.node if key in keys)
     return frozenset(networkx.multi_source_dijkstra_path_length(graph, set(keys), cutoff=REACH) if keys else ())
@@ -75,7 +75,7 @@ def moves_at(
     variant: Variant, rules: Sequence[Rule], failure: Signature, keys: Collection[str], doubt: int
 ) -> Iterator[Move]:
     """For each rule that fits one of these nodes: all its sites of that operator, as models repeat their blocks."""
-    nodes = variant.survey.nodes
+    nodes = variant.analysis.nodes
     ordered = [key for key in nodes if key in keys]
     for rule in sorted(rules, key=lambda rule: not _is_hinted(rule, failure)):
         if rule.last_resort and doubt > AT_FAULT:

@@ -5,8 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from oracles.errors import ReduceError, UsageError
-from oracles.flags import ROLES, Role
-from oracles.request import Flag
+from oracles.flags import ROLES, Flag, Role
 from oracles.targets.failures import failures_of
 from reducer.report.fix import WayOut
 from reducer.stages.fix.building import Building

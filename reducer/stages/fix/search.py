@@ -43,7 +43,7 @@ class State:
 
     @cached_property
     def named(self) -> frozenset[str]:
-        return moves.named_nodes(self.variant.survey, self.failure)
+        return moves.named_nodes(self.variant.analysis, self.failure)
 
 
 @dataclass(frozen=True)
@@ -160,15 +160,15 @@ class Search:
         self._around(state, state.suspects | state.named)
 
     def _around(self, state: State, suspects: frozenset[str]) -> None:
-        survey = state.variant.survey
-        guilty = moves.with_holders(survey, suspects)
+        analysis = state.variant.analysis
+        guilty = moves.with_holders(analysis, suspects)
         self._at(state, guilty, AT_FAULT)
 
         def nearby() -> None:
-            self._at(state, moves.neighbours(survey, guilty), NEARBY)
+            self._at(state, moves.neighbours(analysis, guilty), NEARBY)
 
         self._later(state, state.doubt + NEARBY, state.depth, nearby)
-        self._later(state, state.doubt + ELSEWHERE, state.depth, partial(self._at, state, survey.nodes, ELSEWHERE))
+        self._later(state, state.doubt + ELSEWHERE, state.depth, partial(self._at, state, analysis.nodes, ELSEWHERE))
 
     def _at(self, state: State, keys: Iterable[str], doubt: int) -> None:
         self._offer(state, moves.moves_at(state.variant, list(self.rules), state.failure, frozenset(keys), doubt))
@@ -189,7 +189,7 @@ class Search:
 
 
 def _same_failure(a: State, b: State) -> bool:
-    names = a.variant.survey.names | b.variant.survey.names | {*a.failure.nodes, *b.failure.nodes}
+    names = a.variant.analysis.names | b.variant.analysis.names | {*a.failure.nodes, *b.failure.nodes}
     return replace(a.failure, stage=b.failure.stage).same_as(b.failure, names)
 
 

@@ -15,9 +15,9 @@ from reducer.graph.case import Case
 from reducer.graph.tidy import tidied
 from reducer.report.data import Report
 from reducer.report.fix import Change, Fix, WayOut
-from reducer.rewrites.catalogue import RULES
+from reducer.rewrites.analysis import key_of
 from reducer.rewrites.rule import Guarantee
-from reducer.rewrites.survey import key_of
+from reducer.rewrites.rules import RULES
 from reducer.runner.trial import OutOfTime
 from reducer.stages.fix import account, other_ways
 from reducer.stages.fix.building import Building, origins_of
@@ -25,12 +25,12 @@ from reducer.stages.fix.cure import Cure, find_cure
 from reducer.stages.fix.narrowing import narrowest_needed
 from reducer.stages.fix.saving import FIXED, UNCHECKED, save_if_it_builds
 from reducer.stages.fix.search import Search, State
-from reducer.stages.fix.surroundings import survey_of
+from reducer.stages.fix.surroundings import analysis_of
 from reducer.stages.fix.variant import Variant
 from reducer.stages.load import Loaded
+from reducer.stages.policy import BuildPolicy
 from reducer.stages.reproduce import Failing
 from reducer.stages.shortcuts import ENGINE_RAN
-from reducer.stages.terms import Terms
 
 CONCESSION = 1  # the doubt that a rule adds if it gives something up
 KEPT_FOR_CHECKING = 0.25  # of what is left of the budget
@@ -58,8 +58,8 @@ class Fixer:
     def __init__(self, run: Loaded, failing: Failing, reduced: Report) -> None:
         self.run, self.fix = run, Fix()
         self.whole = tidied(failing.case)
-        self.judge = Building(run, failing, self.whole, _terms(failing.terms, reduced))
-        self.start = Variant(self.whole.model, partial(survey_of, self.whole, run.runner.store, run.runner.prober))
+        self.judge = Building(run, failing, self.whole, _policy(failing.policy, reduced))
+        self.start = Variant(self.whole.model, partial(analysis_of, self.whole, run.runner.store, run.runner.prober))
         self.suspects = _suspects(self.start, self.whole, reduced.case) if failing.target.is_root else frozenset()
         self.search = self._search(run.settings.allow)
 
@@ -131,7 +131,7 @@ class Fixer:
         def passed(seen: Observation) -> bool:
             return judge.judged(seen, case)[0] is Verdict.BUILDS
 
-        seen = save_if_it_builds(self.run, case, name, judge.limit(case), judge.terms.build_only, passed)
+        seen = save_if_it_builds(self.run, case, name, judge.limit(case), judge.policy.build_only, passed)
         if not passed(seen):
             failure = judge.judged(seen, case)[1]
             self.fix = replace(self.fix, stopped=f"a model built once, but not in a fresh process: {failure}")
@@ -173,24 +173,26 @@ def _shape_flags(case: Case) -> tuple[str, ...]:
     return tuple(profile_flags(builder_profiles(case.profiles, case.inputs, case.shape_inputs)))
 
 
-def _terms(terms: Terms, reduced: Report) -> Terms:
-    if terms.deadline is not None:
-        terms = replace(terms, deadline=terms.deadline - KEPT_FOR_CHECKING * max(0, terms.deadline - time.monotonic()))
+def _policy(policy: BuildPolicy, reduced: Report) -> BuildPolicy:
+    if policy.deadline is not None:
+        policy = replace(
+            policy, deadline=policy.deadline - KEPT_FOR_CHECKING * max(0, policy.deadline - time.monotonic())
+        )
     if reduced.rate:
         failures, builds = reduced.rate
         needed = math.ceil(math.log(MISS_CHANCE) / math.log(1 - max(failures - 2, 1) / builds))
-        terms = replace(terms, repeats=max(terms.repeats, min(MOST_REPEATS, needed)))
-    return terms
+        policy = replace(policy, repeats=max(policy.repeats, min(MOST_REPEATS, needed)))
+    return policy
 
 
 def _suspects(start: Variant, whole: Case, repro: Case) -> frozenset[str]:
     """The repro's nodes in the whole model. For one from a function, each copy of its operator that was inlined."""
     guilty = origins_of(repro)
-    own = {key_of(node): (node.op_type, whole.provenance.origin(node)) for _, node in whole.index.sites}
+    own = {key_of(node): (node.op_type, whole.provenance.origin(node)) for node in whole.index.nodes}
     in_functions = {origin.op_type for origin in guilty.difference(origin for _, origin in own.values())}
     found = set()
-    for key, node in start.survey.nodes.items():
-        operator, origin = own.get(start.survey.caller(key), ("", None))
+    for key, node in start.analysis.nodes.items():
+        operator, origin = own.get(start.analysis.caller(key), ("", None))
         if origin in guilty or (operator != node.op_type and node.op_type in in_functions):
             found.add(key)
     return frozenset(found)

@@ -14,14 +14,14 @@ from reducer.graph.case import Case
 from reducer.graph.flatten import COPY, with_bodies_exposed
 from reducer.graph.probe import Prober
 from reducer.graph.weights import Extent, Store, point_to
-from reducer.rewrites.survey import Observed, Surroundings, Survey
+from reducer.rewrites.analysis import Analysis, Observed, Surroundings
 
 Shapes = dict[str, list[list[int]]]  # for each tensor, its shape at each point
 
 
-def survey_of(original: Case, store: Store, prober: Prober, model: ModelProto) -> Survey:
+def analysis_of(original: Case, store: Store, prober: Prober, model: ModelProto) -> Analysis:
     observe = _Observer(replace(original, model=model), prober).observed if original.has_profile else None
-    return Survey(model, Surroundings(store.read, observe, partial(_keep, store)))
+    return Analysis(model, Surroundings(store.read, observe, partial(_keep, store)))
 
 
 def _keep(store: Store, tensor: TensorProto) -> None:

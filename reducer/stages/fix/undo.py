@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 
 from reducer.graph import walk
-from reducer.rewrites.survey import Survey
+from reducer.rewrites.analysis import Analysis
 from reducer.stages.fix.judge import Judge
 from reducer.stages.fix.variant import Step, Variant
 
@@ -34,7 +34,7 @@ def without_needless(cure: Variant, judge: Judge, on_best: Callable[[Variant], N
     for at, after in reversed(list(enumerate(cure.lineage if by_site else ()))):
         assert after.parent and after.step
         places = [(at, key) for key in after.step.keys if (at, key) in kept]
-        groups = _by_looks(after.parent.survey, places) if len(places) > 1 else []
+        groups = _by_looks(after.parent.analysis, places) if len(places) > 1 else []
         alike = len(groups) <= MOST_GROUPS
         if not alike:
             groups = [[place for group in groups for place in group]]
@@ -62,15 +62,15 @@ def _replayed(cure: Variant, kept: Collection[Place]) -> Variant | None:
     return None if variant is cure.root else variant
 
 
-def _by_looks(survey: Survey, places: Sequence[Place]) -> list[list[Place]]:
+def _by_looks(analysis: Analysis, places: Sequence[Place]) -> list[list[Place]]:
     groups: dict[tuple[object, ...], list[Place]] = {}
     for place in places:
-        node = survey.nodes[place[1]]
-        makers = [survey.makers[name].op_type if name in survey.makers else "" for name in node.input]
+        node = analysis.nodes[place[1]]
+        makers = [analysis.makers[name].op_type if name in analysis.makers else "" for name in node.input]
         settings = [attribute.SerializeToString() for attribute in node.attribute if not attribute.HasField("g")]
         inner = [one.op_type for one in walk.inner_nodes(node)]
-        readers = sorted({reader.op_type for name in node.output for reader in survey.readers.get(name, ())})
-        ranks = [len(survey.initializers[name].dims) for name in node.input if name in survey.initializers]
+        readers = sorted({reader.op_type for name in node.output for reader in analysis.readers.get(name, ())})
+        ranks = [len(analysis.initializers[name].dims) for name in node.input if name in analysis.initializers]
         groups.setdefault((node.op_type, *makers, *settings, *inner, *readers, *ranks), []).append(place)
     return list(groups.values())
 

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from onnx import ModelProto
 
+from reducer.rewrites.analysis import Analysis
 from reducer.rewrites.apply import apply, sites
 from reducer.rewrites.rule import Declined, Rule
-from reducer.rewrites.survey import Survey
 
 # A rule that trips over a strange model costs that rewrite, and not the run.
 MISHAPS = (Declined, ArithmeticError, LookupError, ValueError, TypeError, AttributeError)
@@ -23,14 +23,14 @@ class Step:
 @dataclass(frozen=True, eq=False)
 class Variant:
     model: ModelProto
-    survey_of: Callable[[ModelProto], Survey]
+    analysis_of: Callable[[ModelProto], Analysis]
     parent: "Variant | None" = None
     step: Step | None = None
     made: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by the step, for each of its sites
 
     @cached_property
-    def survey(self) -> Survey:
-        return self.survey_of(self.model)
+    def analysis(self) -> Analysis:
+        return self.analysis_of(self.model)
 
     @property
     def lineage(self) -> tuple["Variant", ...]:
@@ -46,18 +46,18 @@ class Variant:
         return self.parent.root if self.parent else self
 
     def sites(self, rule: Rule, among: Iterable[str] | None = None) -> list[str]:
-        keys = self.survey.nodes if among is None else [key for key in among if key in self.survey.nodes]
+        keys = self.analysis.nodes if among is None else [key for key in among if key in self.analysis.nodes]
         try:
-            return sites(rule, self.survey, keys)
+            return sites(rule, self.analysis, keys)
         except MISHAPS:
             return [key for key in keys if self.sites(rule, [key])] if len(keys) > 1 else []
 
     def after(self, step: Step) -> "Variant | None":
         try:
-            rewritten = apply(step.rule, self.survey, step.keys)
+            rewritten = apply(step.rule, self.analysis, step.keys)
         except MISHAPS:
             return None
-        return Variant(rewritten.model, self.survey_of, self, step, rewritten.made)
+        return Variant(rewritten.model, self.analysis_of, self, step, rewritten.made)
 
     def follow(self, keys: Collection[str]) -> frozenset[str]:
         """Nodes of the parent, as they are here: themselves, or what replaced them."""
@@ -66,7 +66,7 @@ class Variant:
     def owner(self, key: str) -> str:
         """The key, in the first variant's model, of the node that this one is or came from."""
         if self.parent is None:
-            return self.survey.caller(key)
+            return self.analysis.caller(key)
         return self.parent.owner(self._sources.get(key, key))
 
     def is_new(self, key: str) -> bool:

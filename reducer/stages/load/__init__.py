@@ -13,8 +13,8 @@ from typing import Any
 
 from oracles.backends.command import path_in
 from oracles.backends.comparing.backend import Comparing
+from oracles.flags import Flag
 from oracles.profile import Profile
-from oracles.request import Flag
 from oracles.targets.wanted import Wanted
 from reducer.clock import Clock
 from reducer.graph import walk

@@ -18,16 +18,15 @@ from oracles.backends.tensorrt.release import Refused
 from oracles.backends.trtexec import JETSON_PATH, TrtexecBackend, installed_trtexec
 from oracles.binding import bind
 from oracles.errors import MachineError, UsageError
-from oracles.flags import IO_FORMATS, ROLES, Role, build_flags, parse_flag, value_of
+from oracles.flags import IO_FORMATS, ROLES, Flag, Role, build_flags, parse_flag, value_of
 from oracles.hosting.job import HostSetup
 from oracles.hosting.placement import Placement
 from oracles.hosting.pool import Pool
-from oracles.request import Flag
 from oracles.shapes import Typed, read_profiles
 from reducer.settings import Settings, split_words
 from reducer.stages.load.installs import our_install, users_installs
 from reducer.stages.load.invocation import Invocation
-from reducer.stages.load.site import OURS, Site, find_api
+from reducer.stages.load.machine import OURS, Machine, find_api
 
 MODULES = ("tensorrt", "tensorrt_rtx")
 EVERYWHERE = "in the environment of reduce, the active one and the python on PATH"
@@ -56,9 +55,9 @@ def open_builder(call: Invocation, settings: Settings, stack: ExitStack, note: N
     memory = settings.max_memory and settings.max_memory << 20
     setup = HostSetup(split_words(settings.python or ()), env=ENVIRONMENT, memory=memory, wanted=call.wanted.match)
     afar = f"through `{settings.python}`" if settings.python else "on the cluster" if settings.scheduler else ""
-    site = Site(Placement(setup, settings.jobs, settings.devices, settings.scheduler or ""), stack, afar)
+    machine = Machine(Placement(setup, settings.jobs, settings.devices, settings.scheduler or ""), stack, afar)
     if not (call.tool or settings.oracle or settings.builder == "onnxruntime"):
-        return _tensorrt(call, settings.builder, site, note)
+        return _tensorrt(call, settings.builder, machine, note)
 
     profiles = read_profiles(call.flags)
     _note_idle_flags(call, note)
@@ -70,28 +69,32 @@ def open_builder(call: Invocation, settings: Settings, stack: ExitStack, note: N
     if settings.oracle:
         return Builder(FunctionBackend(settings.oracle, settings.jobs or 1), profiles, lambda *_: ())
     if not call.tool:
-        return _onnxruntime(settings, profiles, site)
+        return _onnxruntime(settings, profiles, machine)
     if call.tool == "program":
-        program = ProgramBackend(site.pool(), settings.command, call.path, settings.model_as or "", settings.with_files)
-        return replace(_from_command(program, site), profiles=profiles)
+        program = ProgramBackend(
+            machine.pool(), settings.command, call.path, settings.model_as or "", settings.with_files
+        )
+        return replace(_from_command(program, machine), profiles=profiles)
     if any(profiles):
         raise UsageError("give the shapes inside the command, after --")
     if call.tool == "polygraphy":
-        return _from_command(PolygraphyBackend(site.pool(), settings.command), site)
-    return _trtexec(site.pool(), settings.command, site, note)
+        return _from_command(PolygraphyBackend(machine.pool(), settings.command), machine)
+    return _trtexec(machine.pool(), settings.command, machine, note)
 
 
-def _tensorrt(call: Invocation, asked: str | None, site: Site, note: Note) -> Builder:
+def _tensorrt(call: Invocation, asked: str | None, machine: Machine, note: Note) -> Builder:
     """Classic TensorRT's Python API, else trtexec, else TensorRT-RTX. One that is broken is not passed over."""
     modules = MODULES if asked is None else () if asked == "trtexec" else (asked,)
-    found = find_api(modules, site)
+    found = find_api(modules, machine)
     if asked == "trtexec" or (asked is None and not found.is_classic):
         if program := installed_trtexec(found.pool):
-            if not site.afar:
+            if not machine.afar:
                 found.pool.close()  # TensorRT-RTX is loaded in it
-            return _trtexec(found.pool if site.afar else site.pool(), [program, *map(str, call.flags)], site, note)
+            return _trtexec(
+                found.pool if machine.afar else machine.pool(), [program, *map(str, call.flags)], machine, note
+            )
         if asked:
-            raise MachineError(f"--builder trtexec: there is none on PATH or in {JETSON_PATH} {site.afar}".strip())
+            raise MachineError(f"--builder trtexec: there is none on PATH or in {JETSON_PATH} {machine.afar}".strip())
     try:
         backend = TensorRTBackend(found.pool, modules)
     except MachineError as error:
@@ -117,12 +120,12 @@ def _python_api(call: Invocation, backend: TensorRTBackend, note: Note) -> Build
     return Builder(backend, read_profiles(call.flags), lambda inputs, outputs: bind(flags, inputs, outputs))
 
 
-def _trtexec(pool: Pool, argv: Sequence[str], site: Site, note: Note) -> Builder:
+def _trtexec(pool: Pool, argv: Sequence[str], machine: Machine, note: Note) -> Builder:
     _check_calibration([parse_flag(word) for word in argv], pool, note)
-    return _from_command(TrtexecBackend(pool, argv), site)
+    return _from_command(TrtexecBackend(pool, argv), machine)
 
 
-def _onnxruntime(settings: Settings, profiles: tuple[Typed, ...], site: Site) -> Builder:
+def _onnxruntime(settings: Settings, profiles: tuple[Typed, ...], machine: Machine) -> Builder:
     """For another provider than the CPU's, which ours may lack, the user's own install comes first."""
     options = dict(settings.provider_options)
     if own := option_profiles(options):
@@ -130,13 +133,13 @@ def _onnxruntime(settings: Settings, profiles: tuple[Typed, ...], site: Site) ->
             raise UsageError("give the shapes either as provider options or as --minShapes and the like, not both")
         profiles = own
     installs = [our_install()]
-    if not site.afar and not settings.provider.lower().startswith("cpu"):
+    if not machine.afar and not settings.provider.lower().startswith("cpu"):
         installs = [*(one for one in users_installs() if "onnxruntime" in one.modules and not one.is_ours), *installs]
     refusals = []
     for install in installs:
-        where = site.afar or f"in {install.python}"
+        where = machine.afar or f"in {install.python}"
         try:
-            backend = RuntimeBackend(site.pool("onnxruntime", install=install), settings.provider, any(profiles))
+            backend = RuntimeBackend(machine.pool("onnxruntime", install=install), settings.provider, any(profiles))
         except MachineError as error:
             refusals.append(f"{error} ({where})")
             continue
@@ -144,8 +147,8 @@ def _onnxruntime(settings: Settings, profiles: tuple[Typed, ...], site: Site) ->
     raise MachineError("\n".join(refusals))
 
 
-def _from_command(backend: CommandBackend, site: Site) -> Builder:
-    return Builder(backend, backend.profiles(), backend.flags, f"at {backend.program} {site.afar}".strip())
+def _from_command(backend: CommandBackend, machine: Machine) -> Builder:
+    return Builder(backend, backend.profiles(), backend.flags, f"at {backend.program} {machine.afar}".strip())
 
 
 def _note_idle_flags(call: Invocation, note: Note) -> None:

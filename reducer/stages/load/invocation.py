@@ -8,11 +8,10 @@ from typing import Any
 
 from oracles.backends import polygraphy, trtexec
 from oracles.errors import UsageError
-from oracles.flags import ROLES, Role, known_flags, value_of
+from oracles.flags import ROLES, Flag, Role, known_flags, value_of
 from oracles.logs.failures import find_failures
 from oracles.logs.pasted import find_command, release_of
 from oracles.logs.text import plain
-from oracles.request import Flag
 from oracles.targets.wanted import Wanted
 from reducer.logs import log_lines
 from reducer.settings import Settings

@@ -8,13 +8,13 @@ from reducer.graph.case import Case
 from reducer.passes import Passes
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
+from reducer.stages.minimize.assumptions import AssumptionChecks
 from reducer.stages.minimize.descent import Descent
-from reducer.stages.minimize.doubts import Doubts
-from reducer.stages.minimize.space import Step
+from reducer.stages.minimize.space import Proposal
 from reducer.stages.minimize.watcher import Watcher
-from reducer.stages.terms import Terms
+from reducer.stages.policy import BuildPolicy
 
-WORTH_DOUBTING = 16  # nodes left after locating
+WORTH_CHECKING = 16  # nodes left after locating
 OUT_OF_TIME = "the budget ran out"
 
 
@@ -23,11 +23,11 @@ class Minimized:
     history: tuple[Case, ...]  # the start, and each accepted case
     target: Target
     failure: Signature  # as the last case showed it
-    terms: Terms  # as they ended, since the search may have had to be more careful
+    policy: BuildPolicy  # as they ended, since the search may have had to be more careful
     reason: str  # why the last case is not minimal; empty if it is
     anonymous: bool  # every pass that hides something has had its turn on it
     rate: tuple[int, int] | None  # (failures, builds), for an intermittent failure
-    cures: tuple[Step, ...]  # single edits of it after which a whole build succeeded
+    cures: tuple[Proposal, ...]  # single edits of it after which a whole build succeeded
     others: tuple[tuple[Signature, Case], ...]  # other failures met on the way, each with its smallest example
 
     @property
@@ -36,66 +36,71 @@ class Minimized:
 
 
 def minimize(
-    case: Case, target: Target, passes: Passes, runner: Runner, terms: Terms = Terms(), watcher: Watcher = Watcher()
+    case: Case,
+    target: Target,
+    passes: Passes,
+    runner: Runner,
+    policy: BuildPolicy = BuildPolicy(),
+    watcher: Watcher = Watcher(),
 ) -> Minimized:
-    search_deadline = terms.deadline and terms.deadline - terms.reserve
-    descent = Descent(case, target, runner, replace(terms, deadline=search_deadline), watcher)
-    doubts = Doubts(descent)
+    search_deadline = policy.deadline and policy.deadline - policy.reserve
+    descent = Descent(case, target, runner, replace(policy, deadline=search_deadline), watcher)
+    checks = AssumptionChecks(descent)
     try:
-        _descend(descent, doubts, passes)
+        _descend(descent, checks, passes)
         reason, anonymous = _why_not_minimal(descent), bool(passes.polish)
     except OutOfTime:
-        descent.terms = replace(descent.terms, deadline=terms.deadline)
-        reason, anonymous = OUT_OF_TIME, _hide_in_haste(descent, passes)
+        descent.policy = replace(descent.policy, deadline=policy.deadline)
+        reason, anonymous = OUT_OF_TIME, _hide_in_the_time_left(descent, passes)
     return Minimized(
         tuple(descent.history),
         descent.target,
         descent.failure,
-        replace(descent.terms, deadline=terms.deadline),
+        replace(descent.policy, deadline=policy.deadline),
         reason,
         anonymous,
-        doubts.rate,
+        checks.rate,
         tuple(descent.findings.cures),
         tuple(descent.findings.others.values()),
     )
 
 
-def _descend(descent: Descent, doubts: Doubts, passes: Passes) -> None:
+def _descend(descent: Descent, checks: AssumptionChecks, passes: Passes) -> None:
     """Starts over from the best case whenever a doubt proves right."""
-    if descent.terms.intermittent:
-        doubts.measure_rate()
+    if descent.policy.intermittent:
+        checks.measure_rate()
     if descent.target.signature.cut:
         descent.search(passes.short_names, repeat=False)
     while True:
-        descent.search(passes.locate, repeat=False, in_haste=True)
+        descent.search(passes.locate, repeat=False, skip_unlikely=True)
         if _learns_to_keep_io(descent):
             continue
-        if descent.best.nodes > WORTH_DOUBTING and not (doubts.still_hangs() and doubts.fails_reliably()):
+        if descent.best.nodes > WORTH_CHECKING and not (checks.still_hangs() and checks.fails_reliably()):
             continue
-        descent.search([one for one in passes.structure if not one.last_resort], repeat=True, in_haste=True)
+        descent.search([one for one in passes.structure if not one.last_resort], repeat=True, skip_unlikely=True)
         # Before any polish: once sizes are shrunk, a failure can come to need nodes that it did not.
-        descent.search(passes.structure, repeat=True, in_haste=True)
+        descent.search(passes.structure, repeat=True, skip_unlikely=True)
         if not passes.polish:
-            if doubts.still_hangs():
+            if checks.still_hangs():
                 return
             continue
         if not descent.hang:  # or a batch would wait out the strict limit for edits that need not
             descent.search(passes.batches, repeat=False)
         # Names go last, so that they are numbered for the nodes that stay.
         everything = sorted([*passes.polish, *passes.structure], key=lambda one: one.hides == "names")
-        descent.search(everything, repeat=True, in_haste=True)
+        descent.search(everything, repeat=True, skip_unlikely=True)
         descent.search(everything, repeat=True)
         if _learns_to_keep_io(descent):
             continue
-        if doubts.still_hangs() and doubts.fails_reliably() and doubts.shortcuts_hold():
+        if checks.still_hangs() and checks.fails_reliably() and checks.shortcuts_hold():
             return
 
 
 def _learns_to_keep_io(descent: Descent) -> bool:
     """Whether the user's code has just been found to hard-code the model's inputs or outputs."""
-    if descent.terms.keep_io or not descent.runner.traits.opaque or not descent.findings.needs_its_interface():
+    if descent.policy.keep_io or not descent.runner.traits.opaque or not descent.findings.needs_its_interface():
         return False
-    descent.terms = replace(descent.terms, keep_io=True)
+    descent.policy = replace(descent.policy, keep_io=True)
     return True
 
 
@@ -107,7 +112,7 @@ def _why_not_minimal(descent: Descent) -> str:
     return ""
 
 
-def _hide_in_haste(descent: Descent, passes: Passes) -> bool:
+def _hide_in_the_time_left(descent: Descent, passes: Passes) -> bool:
     """Whether the time left was enough to replace names and weights."""
     hiding = sorted((one for one in passes.polish if one.hides), key=lambda one: one.hides == "weights")
     try:

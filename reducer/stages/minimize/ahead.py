@@ -9,9 +9,9 @@ from oracles.observation import Observation
 from reducer.passes.context import Pass
 from reducer.runner.runner import Runner
 from reducer.runner.trial import Trial
-from reducer.stages.minimize.space import Schedule, Step
+from reducer.stages.minimize.space import Proposal, Schedule
 
-LOOK_AHEAD = 8  # steps examined for each builder, counting those whose verdict is known
+LOOK_AHEAD = 8  # proposals examined for each builder, counting those whose verdict is known
 RECENT = 6  # verdicts of a pass that predict its next one
 GUESS_WEIGHT = 2  # verdicts that a pass's own odds are worth
 
@@ -20,32 +20,32 @@ class Forecast:
     def __init__(
         self,
         runner: Runner,
-        trial_of: Callable[[Step], Trial],
-        is_wanted: Callable[[Step, Observation], bool],
-        foregone: Callable[[Step], object],
+        trial_of: Callable[[Proposal], Trial],
+        is_wanted: Callable[[Proposal, Observation], bool],
+        foregone: Callable[[Proposal], object],
     ) -> None:
         self.runner, self.trial_of, self.is_wanted = runner, trial_of, is_wanted
         self.foregone = foregone
         self.answers: defaultdict[Pass, list[bool]] = defaultdict(list)
 
-    def odds(self, step: Step) -> float:
+    def odds(self, proposal: Proposal) -> float:
         """That it is accepted: the pass's own guess, corrected by how the pass has fared of late."""
-        recent = self.answers[step.kind][-RECENT:]
-        return (step.odds * GUESS_WEIGHT + sum(recent)) / (GUESS_WEIGHT + len(recent))
+        recent = self.answers[proposal.kind][-RECENT:]
+        return (proposal.odds * GUESS_WEIGHT + sum(recent)) / (GUESS_WEIGHT + len(recent))
 
-    def build_ahead(self, step: Step, awaited: Trial, schedule: Schedule) -> None:
+    def build_ahead(self, proposal: Proposal, awaited: Trial, schedule: Schedule) -> None:
         runner, jobs, order = self.runner, self.runner.traits.jobs, itertools.count()
         wanted = {awaited.key: awaited}
-        futures: list[tuple[float, int, Step, bool]] = []  # a heap, by the chance that an answer comes to pass
+        futures: list[tuple[float, int, Proposal, bool]] = []  # a heap, by the chance that an answer comes to pass
 
-        def foresee(chance: float, at: Step, accepted: bool) -> None:
+        def foresee(chance: float, at: Proposal, accepted: bool) -> None:
             heapq.heappush(futures, (-chance, next(order), at, accepted))
 
-        def foresee_both(chance: float, at: Step) -> None:
+        def foresee_both(chance: float, at: Proposal) -> None:
             foresee(chance * self.odds(at), at, True)
             foresee(chance * (1 - self.odds(at)), at, False)
 
-        foresee_both(1, step)
+        foresee_both(1, proposal)
         for _ in range(LOOK_AHEAD * jobs):
             if len(wanted) == jobs or not futures:
                 break

@@ -13,24 +13,24 @@ from reducer.graph.case import Case
 from reducer.graph.probe import SMALL_GRAPH
 from reducer.graph.validate import Validator
 from reducer.passes.context import Context, Pass
-from reducer.report.display import Tried
+from reducer.report.display import Judged
 from reducer.runner.runner import Runner
 from reducer.runner.trial import Trial
 from reducer.search.orders import send
 from reducer.search.schedule import Round
 from reducer.stages.minimize.ahead import Forecast
 from reducer.stages.minimize.findings import Findings
-from reducer.stages.minimize.hunches import Hunches
-from reducer.stages.minimize.space import CaseSpace, Schedule, Step
+from reducer.stages.minimize.skip_cache import SkipCache
+from reducer.stages.minimize.space import CaseSpace, Proposal, Schedule
 from reducer.stages.minimize.watcher import Watcher
-from reducer.stages.terms import Terms, shows_in_script
+from reducer.stages.policy import BuildPolicy, shows_in_script
 
 
 class Descent:
     """Accepts a candidate only if it is smaller, as sound as its parent, and wanted by the target."""
 
-    def __init__(self, start: Case, target: Target, runner: Runner, terms: Terms, watcher: Watcher) -> None:
-        self.target, self.runner, self.terms, self.watcher = target, runner, terms, watcher
+    def __init__(self, start: Case, target: Target, runner: Runner, policy: BuildPolicy, watcher: Watcher) -> None:
+        self.target, self.runner, self.policy, self.watcher = target, runner, policy, watcher
         self.history = [start]
         self.failure = target.signature  # as the best case showed it
         self.findings = Findings()
@@ -38,34 +38,34 @@ class Descent:
         self.hang = target.signature.kind == "hang"
         self.shortest_hang = 1.0  # seconds that a candidate must last to be taken for a hang
         self.trusts_renaming = True  # to leave a refusal as it was
-        self._hunches = Hunches()
-        self._in_haste = False
+        self._skips = SkipCache()
+        self._skip_unlikely = False
         self._forecast = Forecast(runner, self._trial, self._is_wanted, self._foregone)
 
     @property
     def best(self) -> Case:
         return self.history[-1]
 
-    def search(self, passes: Sequence[Pass], repeat: bool, in_haste: bool = False) -> None:
+    def search(self, passes: Sequence[Pass], repeat: bool, skip_unlikely: bool = False) -> None:
         """Run these passes once, or until none changes anything. In haste, skip what will very likely be refused."""
-        self._in_haste = in_haste
+        self._skip_unlikely = skip_unlikely
         runner, jobs = self.runner, self.runner.traits.jobs
         space = CaseSpace(
-            Context(runner.prober, runner.store, self.failure, self.terms.keep_io, self.terms.hints), self.watcher
+            Context(runner.prober, runner.store, self.failure, self.policy.keep_io, self.policy.hints), self.watcher
         )
         schedule = Schedule(space, passes, repeat, remember=2 if jobs == 1 else 64 * jobs)
         self.findings.forget_edits()
-        steps = schedule.steps(Round(self.best))
+        proposals = schedule.proposals(Round(self.best))
         try:
-            started, step = time.monotonic(), next(steps, None)
-            while step is not None:
-                self.watcher.working(step.kind.title, self.best)
-                accepted, verdict = self._decide(step, schedule)
-                edit = step.label or f"{step.edits} at once"
+            started, proposal = time.monotonic(), next(proposals, None)
+            while proposal is not None:
+                self.watcher.working(proposal.kind.title, self.best)
+                accepted, verdict = self._decide(proposal, schedule)
+                edit = proposal.label or f"{proposal.edits} at once"
                 seconds = time.monotonic() - started
-                self.watcher.tried(Tried(step.kind.title, edit, step.case.nodes, verdict, accepted, seconds))
-                self._forecast.answers[step.kind].append(accepted)
-                started, step = time.monotonic(), send(steps, accepted)
+                self.watcher.tried(Judged(proposal.kind.title, edit, proposal.case.nodes, verdict, accepted, seconds))
+                self._forecast.answers[proposal.kind].append(accepted)
+                started, proposal = time.monotonic(), send(proposals, accepted)
         finally:
             runner.abandon()
             self.findings.pass_errors = space.errors
@@ -84,73 +84,80 @@ class Descent:
         del self.history[steps_kept:]
         self.watcher.improved(self.best, self.failure)
 
-    def _decide(self, step: Step, schedule: Schedule) -> tuple[bool, str]:
-        """Whether the step is accepted, and the verdict in words."""
-        if foregone := self._foregone(step):
-            if not self._in_haste:
-                self.findings.record(step, foregone, whole=False)
+    def _decide(self, proposal: Proposal, schedule: Schedule) -> tuple[bool, str]:
+        """Whether the proposal is accepted, and the verdict in words."""
+        if foregone := self._foregone(proposal):
+            if not self._skip_unlikely:
+                self.findings.record(proposal, foregone, whole=False)
             return False, "foregone, not built"
-        for attempt in range(self.terms.repeats):
-            trial = self._trial(step, attempt)
-            seen = self.runner.observe(trial, lambda trial=trial: self._forecast.build_ahead(step, trial, schedule))  # type: ignore[misc]
+        for attempt in range(self.policy.repeats):
+            trial = self._trial(proposal, attempt)
+            seen = self.runner.observe(trial, lambda trial=trial: self._forecast.build_ahead(proposal, trial, schedule))  # type: ignore[misc]
             if self._checked(seen) is None or seen is None:
                 return False, "unsound, not built"
-            verdict, failure = judgement = self.judge(seen, step.case)
+            verdict, failure = judgement = self.judge(seen, proposal.case)
             if verdict in (Verdict.WANTED, Verdict.UNRESOLVED):
                 break
-        if verdict is Verdict.WANTED and not step.kind.cosmetic and not self.validator.accepts(step.case, step.parent):
+        if (
+            verdict is Verdict.WANTED
+            and not proposal.kind.cosmetic
+            and not self.validator.accepts(proposal.case, proposal.parent)
+        ):
             return False, "same failure, but unsound"
-        requires = None if step.kind.cosmetic else self.terms.requires
-        if verdict is Verdict.WANTED and requires and not requires(step.case):
-            self._hunches.learn(step.case, step.parent, Judgement(Verdict.OTHER))
+        requires = None if proposal.kind.cosmetic else self.policy.requires
+        if verdict is Verdict.WANTED and requires and not requires(proposal.case):
+            self._skips.learn(proposal.case, proposal.parent, Judgement(Verdict.OTHER))
             return False, "same failure, but with a second cause"
-        if verdict is Verdict.WANTED and self.terms.rehearsing and not self._shows_in_script(step.case):
+        if verdict is Verdict.WANTED and self.policy.rehearsing and not self._shows_in_script(proposal.case):
             return False, "same failure, but not in repro.py"
-        self._hunches.learn(step.case, step.parent, judgement)
-        self.findings.record(step, judgement, whole=not (trial.shortcuts.lowest_level or trial.shortcuts.timing_cache))
+        self._skips.learn(proposal.case, proposal.parent, judgement)
+        self.findings.record(
+            proposal, judgement, whole=not (trial.shortcuts.lowest_level or trial.shortcuts.timing_cache)
+        )
         if verdict is not Verdict.WANTED or failure is None:
             return False, verdict.value
-        self.target, self.failure = self.target.pinned(failure, step.case.names), failure
-        self.history.append(step.case)
-        self.watcher.improved(step.case, failure)
+        self.target, self.failure = self.target.pinned(failure, proposal.case.names), failure
+        self.history.append(proposal.case)
+        self.watcher.improved(proposal.case, failure)
         for earlier in self.history[1:-2]:
-            if earlier is not step.round.base:  # which the current pass still edits
+            if earlier is not proposal.round.base:  # which the current pass still edits
                 earlier.forget()
         return True, verdict.value
 
-    def _foregone(self, step: Step) -> Judgement | None:
+    def _foregone(self, proposal: Proposal) -> Judgement | None:
         """The refusal that a build would bring, if earlier builds tell."""
-        case, hunches = step.case, self._hunches
-        on_a_hunch = self._in_haste and case.nodes < step.parent.nodes
-        if on_a_hunch and (hunches.is_part_of_a_passing_case(case) or hunches.was_refused_before(case, step.parent)):
+        case, skips = proposal.case, self._skips
+        may_guess = self._skip_unlikely and case.nodes < proposal.parent.nodes
+        if may_guess and (skips.is_part_of_a_passing_case(case) or skips.was_refused_before(case, proposal.parent)):
             return Judgement(Verdict.PAST)
-        if not self.trusts_renaming or step.parent.nodes > SMALL_GRAPH:
+        if not self.trusts_renaming or proposal.parent.nodes > SMALL_GRAPH:
             return None
-        names_may_matter = self.runner.traits.opaque and step.parent.remember(_has_names)
-        return None if names_may_matter else hunches.refusal_under_other_names(case)
+        names_may_matter = self.runner.traits.opaque and proposal.parent.remember(_has_names)
+        return None if names_may_matter else skips.refusal_under_other_names(case)
 
-    def forget_hunches(self) -> None:
+    def forget_skips(self) -> None:
         """For when earlier verdicts can no longer be trusted."""
-        self._hunches = Hunches()
+        self._skips = SkipCache()
 
     def _shows_in_script(self, case: Case) -> bool:
-        return shows_in_script(case, self.target, self.terms, self.runner)
+        return shows_in_script(case, self.target, self.policy, self.runner)
 
-    def _is_wanted(self, step: Step, seen: Observation) -> bool:
-        return self.judge(seen, step.case).verdict is Verdict.WANTED
+    def _is_wanted(self, proposal: Proposal, seen: Observation) -> bool:
+        return self.judge(seen, proposal.case).verdict is Verdict.WANTED
 
-    def _trial(self, step: Step, attempt: int = 0) -> Trial:
-        test = self.validator.as_valid if step.kind.cosmetic else self.validator.worth_building
-        if step.kind.changes_inputs:  # which often unsettles only the larger points
-            test = self.validator.accepts if step.case.nodes <= SMALL_GRAPH else test
+    def _trial(self, proposal: Proposal, attempt: int = 0) -> Trial:
+        test = self.validator.as_valid if proposal.kind.cosmetic else self.validator.worth_building
+        if proposal.kind.changes_inputs:  # which often unsettles only the larger points
+            test = self.validator.accepts if proposal.case.nodes <= SMALL_GRAPH else test
         trial = replace(
-            self.terms.trial(step.case, self.runner, attempt), admitted=lambda: test(step.case, step.parent)
+            self.policy.trial(proposal.case, self.runner, attempt),
+            admitted=lambda: test(proposal.case, proposal.parent),
         )
         if not self.hang:
             return trial
-        if step.kind.lessens_work:
-            return replace(trial, limit=self.runner.limits.strict(step.case.nodes, hang=True))
-        return replace(trial, limit=max(self.shortest_hang, self.runner.limits.taken_for_a_hang(step.case.nodes)))
+        if proposal.kind.lessens_work:
+            return replace(trial, limit=self.runner.limits.strict(proposal.case.nodes, hang=True))
+        return replace(trial, limit=max(self.shortest_hang, self.runner.limits.taken_for_a_hang(proposal.case.nodes)))
 
     def _checked(self, seen: Observation | None) -> Observation | None:
         """The best case is known not to trouble a working machine, so it tells whose fault a fault was."""

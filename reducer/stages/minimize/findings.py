@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from oracles.logs.signature import Signature, words
 from oracles.targets.verdict import Judgement, Verdict
 from reducer.graph.case import Case
-from reducer.stages.minimize.space import Step
+from reducer.stages.minimize.space import Proposal
 
 ENOUGH = 5
 NEARLY_ALL = 0.9
@@ -15,28 +15,28 @@ MOST_OTHERS = 20
 
 @dataclass
 class Findings:
-    cures: list[Step] = field(default_factory=list)  # single edits of the best case after which it built wholly
-    likely_cures: list[Step] = field(default_factory=list)  # those that passed with a shortcut
-    unresolved: list[Step] = field(default_factory=list)  # edits of the best case with no verdict
+    cures: list[Proposal] = field(default_factory=list)  # single edits of the best case after which it built wholly
+    likely_cures: list[Proposal] = field(default_factory=list)  # those that passed with a shortcut
+    unresolved: list[Proposal] = field(default_factory=list)  # edits of the best case with no verdict
     others: dict[str, tuple[Signature, Case]] = field(default_factory=dict)  # by id, each with its smallest example
     pass_errors: list[str] = field(default_factory=list)  # in the last search
     _after_new_interface: Counter[str] = field(default_factory=Counter)
 
-    def record(self, step: Step, judgement: Judgement, whole: bool) -> None:
+    def record(self, proposal: Proposal, judgement: Judgement, whole: bool) -> None:
         verdict, failure = judgement
         if verdict is Verdict.WANTED:
             self.forget_edits()
         elif verdict is Verdict.UNRESOLVED:
-            self.unresolved.append(step)
-        elif verdict is not Verdict.OTHER and step.label and step.parent is step.round.base:
-            (self.cures if whole and verdict is Verdict.BUILDS else self.likely_cures).append(step)
+            self.unresolved.append(proposal)
+        elif verdict is not Verdict.OTHER and proposal.label and proposal.parent is proposal.round.base:
+            (self.cures if whole and verdict is Verdict.BUILDS else self.likely_cures).append(proposal)
         outcome = ""
         if verdict is Verdict.OTHER and failure:
             outcome = f"{failure.id} {words(failure.message)[:4]}"
             known = self.others.get(failure.id)
-            if step.case.nodes <= known[1].nodes if known else len(self.others) < MOST_OTHERS:
-                self.others[failure.id] = failure, step.case
-        if _port_names(step.case) != _port_names(step.parent):
+            if proposal.case.nodes <= known[1].nodes if known else len(self.others) < MOST_OTHERS:
+                self.others[failure.id] = failure, proposal.case
+        if _port_names(proposal.case) != _port_names(proposal.parent):
             self._after_new_interface[outcome] += 1
 
     def forget_edits(self) -> None:

@@ -13,7 +13,7 @@ from reducer.search import schedule
 from reducer.search.edits import NO_EDITS, Edits
 from reducer.stages.minimize.watcher import Watcher
 
-Step = schedule.Step[Case, Pass]
+Proposal = schedule.Proposal[Case, Pass]
 Schedule = schedule.Schedule[Case, Pass]
 
 

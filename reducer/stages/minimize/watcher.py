@@ -2,7 +2,7 @@
 
 from oracles.logs.signature import Signature
 from reducer.graph.case import Case
-from reducer.report.display import Tried
+from reducer.report.display import Judged
 
 
 class Watcher:
@@ -11,7 +11,7 @@ class Watcher:
     def working(self, title: str, best: Case) -> None:
         """Called before every build."""
 
-    def tried(self, tried: Tried) -> None:
+    def tried(self, tried: Judged) -> None:
         """A candidate has its verdict."""
 
     def improved(self, best: Case, failure: Signature) -> None:

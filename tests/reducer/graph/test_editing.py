@@ -3,8 +3,8 @@
 import onnx
 import pytest
 
+from oracles.flags import Flag
 from oracles.profile import Range
-from oracles.request import Flag
 from reducer.graph import order, prune, walk
 from reducer.graph.cut import extract, with_computations
 from reducer.graph.draft import Draft, Unrepairable
@@ -25,7 +25,7 @@ BRANCHES = """g (float[2] x, bool c) => (float[2] y) { a = Neg (x)
 def test_walks_reach_into_bodies():
     model = parse(BRANCHES)
     assert walk.reads(model.graph.node[1]) == ["c", "a", "x"] and walk.count_nodes(model) == 4
-    assert [node.op_type for _, node in walk.sites(model.graph)] == ["Neg", "If", "Abs", "Exp"]
+    assert [node.op_type for node in walk.nodes_in(model.graph)] == ["Neg", "If", "Abs", "Exp"]
 
 
 def test_the_index():

@@ -28,7 +28,7 @@ def weight(model, name):
 def inside(outer, inner):
     def oracle(model):
         holders = (one for one in walk.all_nodes(model) if one.op_type == outer)
-        return any(n.op_type == inner for one in holders for body in walk.bodies(one) for _, n in walk.sites(body))
+        return any(n.op_type == inner for one in holders for body in walk.bodies(one) for n in walk.nodes_in(body))
 
     return oracle
 

@@ -8,9 +8,9 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from reducer.graph import order, walk
+from reducer.rewrites.analysis import Analysis, operator_of
 from reducer.rewrites.apply import apply, replacement, sites
 from reducer.rewrites.rule import Guarantee
-from reducer.rewrites.survey import Survey, operator_of
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
@@ -63,14 +63,14 @@ def run(model, feed, reference=False):
 def rewritten(rule, model, surroundings=None):
     """The model with the rule applied at all its sites, of which there must be some."""
     before = model.SerializeToString()
-    survey = Survey(model, surroundings)
-    keys = sites(rule, survey)
+    analysis = Analysis(model, surroundings)
+    keys = sites(rule, analysis)
     if not keys:  # show why
-        for key, node in survey.nodes.items():
+        for key, node in analysis.nodes.items():
             if operator_of(node) in rule.operators:
-                replacement(rule, survey, key)
+                replacement(rule, analysis, key)
     assert keys
-    result = apply(rule, survey, keys).model
+    result = apply(rule, analysis, keys).model
     assert model.SerializeToString() == before
     assert order.is_tidy(result)
     onnx.shape_inference.infer_shapes(result, check_type=True, strict_mode=True)
@@ -78,7 +78,7 @@ def rewritten(rule, model, surroundings=None):
 
 
 def declines(rule, model, surroundings=None):
-    return not sites(rule, Survey(model, surroundings))
+    return not sites(rule, Analysis(model, surroundings))
 
 
 def assert_same(rule, model, *feeds, reference=False, tolerance=1e-5, surroundings=None):

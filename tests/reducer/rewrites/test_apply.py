@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from reducer.graph import walk, weights
+from reducer.rewrites.analysis import Analysis, Surroundings
 from reducer.rewrites.apply import apply, sites
-from reducer.rewrites.quantization import FOLD_CONSTANT
 from reducer.rewrites.rule import Declined
-from reducer.rewrites.selection import HARDMAX
-from reducer.rewrites.survey import Surroundings, Survey
+from reducer.rewrites.rules.quantization import FOLD_CONSTANT
+from reducer.rewrites.rules.selection import HARDMAX
 from tests.reducer.rewrites.support import assert_same, declines, parse, rewritten, run, single
 
 X = np.array([[1, 3, 3], [2, 0, -np.inf]], np.float32)
@@ -22,8 +22,8 @@ pick (p) => (r) { q = Hardmax(p)  r = Neg(q) }
 
 
 def test_sites_are_found_in_bodies_and_functions():
-    survey = Survey(parse(NESTED))
-    assert [survey.caller(key) for key in sites(HARDMAX, survey)] == ["a", "b", "d"]
+    analysis = Analysis(parse(NESTED))
+    assert [analysis.caller(key) for key in sites(HARDMAX, analysis)] == ["a", "b", "d"]
     feeds = [{"x": X, "c": np.array(c), "unread": X[0, :1]} for c in (True, False)]
     result = assert_same(HARDMAX, parse(NESTED), *feeds)
     assert "Hardmax" not in {node.op_type for node in walk.all_nodes(result)}
@@ -31,13 +31,13 @@ def test_sites_are_found_in_bodies_and_functions():
 
 
 def test_a_subset_is_applied_and_its_nodes_are_told():
-    result = apply(HARDMAX, Survey(parse(NESTED)), ["b"])
+    result = apply(HARDMAX, Analysis(parse(NESTED)), ["b"])
     then_branch = result.model.graph.node[1].attribute[0].g
     assert result.model.graph.node[0].op_type == "Hardmax"
     assert result.made == {"b": tuple(node.output[0] for node in then_branch.node)}
-    assert result.model == apply(HARDMAX, Survey(parse(NESTED)), ["b"]).model
+    assert result.model == apply(HARDMAX, Analysis(parse(NESTED)), ["b"]).model
     with pytest.raises(Declined):
-        apply(HARDMAX, Survey(parse(NESTED)), ["y"])
+        apply(HARDMAX, Analysis(parse(NESTED)), ["y"])
 
 
 @pytest.mark.parametrize(("opset", "after"), [(8, 11), (11, 11), (13, 13), (21, 21)])

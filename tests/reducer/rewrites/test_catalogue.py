@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from reducer.rewrites.catalogue import RULES
+from reducer.rewrites.rules import RULES
 from tests.reducer.rewrites.support import parse, rewritten, single
 from tests.support import ROOT
 

@@ -16,9 +16,9 @@ from reducer.passes import LOCATING, passes_for
 from reducer.stages.confirm import confirm
 from reducer.stages.hints import names_before_the_error
 from reducer.stages.minimize import minimize
-from reducer.stages.minimize.hunches import Hunches
+from reducer.stages.minimize.skip_cache import SkipCache
+from reducer.stages.policy import BuildPolicy
 from reducer.stages.shortcuts import with_shortcuts
-from reducer.stages.terms import Terms
 from tests.standins.scripted import Scripted, failed
 from tests.support import case_of, chain, holds, operators
 
@@ -39,7 +39,7 @@ def builder(fails, fails_late=lambda model: False, **traits):
 
 
 def early(runner):
-    return with_shortcuts(Terms(), CASE, TARGET, failed(reached=(PARSED,)), runner)
+    return with_shortcuts(BuildPolicy(), CASE, TARGET, failed(reached=(PARSED,)), runner)
 
 
 def test_it_finds_the_minimum_and_touches_no_file(runner_of, tmp_path):
@@ -65,7 +65,7 @@ def test_a_stopped_build_settles_an_edit_but_only_a_whole_one_is_a_cure(runner_o
 def test_a_shortcut_that_misleads_is_dropped(runner_of):
     runner = runner_of(builder(holds("Tanh", "Sin"), fails_late=lambda model: operators(model) in (["Tanh"], ["Sin"])))
     minimized = minimize(CASE, TARGET, passes_for(), runner, early(runner))
-    assert minimized.case.nodes == 1 and not minimized.terms.shortcuts
+    assert minimized.case.nodes == 1 and not minimized.policy.shortcuts
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_a_shortcut_that_misleads_is_dropped(runner_of):
     ],
 )
 def test_builds_stop_only_where_the_original_never_came(runner_of, seen, stop_at):
-    assert with_shortcuts(Terms(), CASE, TARGET, seen, runner_of(builder(bool))).shortcuts.stop_at == stop_at
+    assert with_shortcuts(BuildPolicy(), CASE, TARGET, seen, runner_of(builder(bool))).shortcuts.stop_at == stop_at
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_lower_level_or_a_cache_is_used_only_if_the_original_still_fails(runne
         return Observation(0) if any(getattr(request.shortcuts, name) for name in hidden_by) else failed()
 
     runner = runner_of(Scripted(answer, has_levels=True, has_timing_cache=True))
-    shortcuts = with_shortcuts(Terms(), CASE, TARGET, failed(reached=(OPTIMIZED,), seconds=60), runner).shortcuts
+    shortcuts = with_shortcuts(BuildPolicy(), CASE, TARGET, failed(reached=(OPTIMIZED,), seconds=60), runner).shortcuts
     assert (shortcuts.lowest_level, shortcuts.timing_cache) == taken
 
 
@@ -101,14 +101,14 @@ def test_a_result_that_fails_only_at_the_lowest_level_is_given_up(runner_of):
         return failed() if fails else Observation(0)
 
     runner = runner_of(Scripted(answer, has_levels=True))
-    terms = with_shortcuts(Terms(), CASE, TARGET, failed(reached=(OPTIMIZED,), seconds=60), runner)
-    assert operators(minimize(CASE, TARGET, passes_for(), runner, terms).case.model) == ["Sin", "Tanh"]
+    policy = with_shortcuts(BuildPolicy(), CASE, TARGET, failed(reached=(OPTIMIZED,), seconds=60), runner)
+    assert operators(minimize(CASE, TARGET, passes_for(), runner, policy).case.model) == ["Sin", "Tanh"]
 
 
 def test_when_rehearsing_a_candidate_must_fail_in_repro_py_too(runner_of):
     backend = builder(holds("Tanh"))
     backend.in_script = builder(holds("Tanh", "Sin")).answer
-    minimized = minimize(CASE, TARGET, passes_for(), runner_of(backend), Terms(rehearsing=True))
+    minimized = minimize(CASE, TARGET, passes_for(), runner_of(backend), BuildPolicy(rehearsing=True))
     assert operators(minimized.case.model) == ["Sin", "Tanh"]
 
 
@@ -121,18 +121,18 @@ def test_confirmation_goes_back_to_a_case_that_fails(runner_of):
         confirm(minimized, runner_of(builder(holds("Cos"))))
 
 
-def test_hunches(prober):
+def test_skips(prober):
     def part(positions):
         return extract(CASE, positions, facts_of(CASE, prober))
 
-    hunches, builds = Hunches(), Judgement(Verdict.BUILDS)
-    hunches.learn(part(range(8)), CASE, builds)
-    assert hunches.is_part_of_a_passing_case(part(range(2, 5)))
-    assert not hunches.is_part_of_a_passing_case(part(range(6, 10)))
-    assert hunches.refusal_under_other_names(part(range(20, 28))) == builds
-    assert hunches.refusal_under_other_names(part(range(10, 18))) is None
-    hunches.learn(replace(CASE, flags=()), CASE, builds)  # an edit that removes no node says nothing of the parts
-    assert not hunches.is_part_of_a_passing_case(part(range(6, 10)))
+    skips, builds = SkipCache(), Judgement(Verdict.BUILDS)
+    skips.learn(part(range(8)), CASE, builds)
+    assert skips.is_part_of_a_passing_case(part(range(2, 5)))
+    assert not skips.is_part_of_a_passing_case(part(range(6, 10)))
+    assert skips.refusal_under_other_names(part(range(20, 28))) == builds
+    assert skips.refusal_under_other_names(part(range(10, 18))) is None
+    skips.learn(replace(CASE, flags=()), CASE, builds)  # an edit that removes no node says nothing of the parts
+    assert not skips.is_part_of_a_passing_case(part(range(6, 10)))
 
 
 def test_the_verbose_log_names_the_last_node():

@@ -8,7 +8,7 @@ from typing import Any
 
 from onnx import ModelProto, TensorProto
 
-from oracles.hosting.job import Job, Outcome
+from oracles.hosting.job import Job, JobResult
 from reducer.graph import infer
 from reducer.graph.case import Case
 from reducer.graph.feeds import Feed, as_npz
@@ -35,7 +35,7 @@ class Question:
     decided: frozenset[str] = frozenset()  # conditions that the profile fixes, which are not to be forced
 
 
-def compare(question: Question, run: Callable[[Job], Outcome]) -> Equivalence:
+def compare(question: Question, run: Callable[[Job], JobResult]) -> Equivalence:
     """First every shared tensor at the smallest point, and then the outputs and rewritten tensors everywhere."""
     original, fixed = question.original.model, question.fixed.model
     outputs = [value.name for value in original.graph.output]
@@ -110,7 +110,7 @@ def _trials(question: Question, conditions: Sequence[str]) -> Iterator[dict[str,
 
 
 def _run_all(
-    trials: list[dict[str, Any]], plan: dict[str, Any], files: dict[str, bytes], run: Callable[[Job], Outcome]
+    trials: list[dict[str, Any]], plan: dict[str, Any], files: dict[str, bytes], run: Callable[[Job], JobResult]
 ) -> dict[int, dict[str, Any]]:
     """The outcome of each trial that was run. After a death, a new process goes on with the next."""
     outcomes: dict[int, dict[str, Any]] = {}

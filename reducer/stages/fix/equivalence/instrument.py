@@ -26,13 +26,13 @@ def shared_tensors(original: ModelProto, fixed: ModelProto) -> tuple[list[str], 
 
 def steerable_conditions(original: ModelProto, fixed: ModelProto, decided: Collection[str]) -> list[str]:
     """The conditions of the Ifs that a rewrite changed, where both models compute them."""
-    same = {node.SerializeToString() for _, node in walk.sites(fixed.graph) if node.op_type == "If"}
+    same = {node.SerializeToString() for node in walk.nodes_in(fixed.graph) if node.op_type == "If"}
     changed = [
         node.input[0]
-        for _, node in walk.sites(original.graph)
+        for node in walk.nodes_in(original.graph)
         if node.op_type == "If" and node.SerializeToString() not in same and node.input[0] not in decided
     ]
-    made = [{name for _, node in walk.sites(one.graph) for name in node.output} for one in (original, fixed)]
+    made = [{name for node in walk.nodes_in(one.graph) for name in node.output} for one in (original, fixed)]
     return [name for name in dict.fromkeys(changed) if name in made[0] and name in made[1]][:MOST_STEERED]
 
 

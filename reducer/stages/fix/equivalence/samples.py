@@ -119,7 +119,7 @@ def _table_sizes(case: Case) -> dict[str, int]:
     types = infer.types_of(infer.inferred(case.model))
     source = {port.name: port.name for port in case.inputs}
     rows: dict[str, int] = {}
-    for _, node in case.index.sites:
+    for node in case.index.nodes:
         if node.op_type in CARRIERS and node.input[0] in source:
             source[node.output[0]] = source[node.input[0]]
         if node.op_type == "Gather" and node.input[1] in source and node.input[0] in types:

@@ -4,8 +4,8 @@ import pytest
 
 from oracles.logs.signature import Signature
 from reducer.report.fix import Equivalence
+from reducer.rewrites.analysis import Analysis
 from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.survey import Survey
 from reducer.stages.fix import account
 from reducer.stages.fix.cure import find_cure
 from reducer.stages.fix.judge import Outcome
@@ -29,10 +29,10 @@ class Picky:
 
     def outcome(self, variant, ahead=()):
         self.builds += 1
-        keys = self.faults(variant.survey)
+        keys = self.faults(variant.analysis)
         if not keys:
             return Outcome(True)
-        node = variant.survey.nodes[keys[0]]
+        node = variant.analysis.nodes[keys[0]]
         message = f"cannot build {node.op_type}"
         return Outcome(
             False, Signature("builder-error", message, (node.name,) if self.names_nodes else (), detail=message)
@@ -40,7 +40,7 @@ class Picky:
 
     def locate(self, variant, failure):
         self.searches += 1
-        return frozenset(self.faults(variant.survey)[:1])
+        return frozenset(self.faults(variant.analysis)[:1])
 
     def equivalence(self, variant):
         differs = any(kind in operators(variant.model) for kind in self.wrong)
@@ -48,11 +48,11 @@ class Picky:
 
 
 def refusing(*kinds):
-    return lambda survey: [key for key, node in survey.nodes.items() if node.op_type in kinds]
+    return lambda analysis: [key for key, node in analysis.nodes.items() if node.op_type in kinds]
 
 
 def cured(model, judge, *rules):
-    start = Variant(model, Survey)
+    start = Variant(model, Analysis)
     failure = judge.outcome(start).failure
     search = Search(judge, dict.fromkeys(rules, 0), State(start, failure, suspects=judge.locate(start, failure)))
     judge.builds = judge.searches = 0
@@ -83,9 +83,9 @@ def test_a_rewrite_of_a_rewrite_keeps_the_users_name():
     assert changes == [("Sin-Cos", "link2"), ("Cos-Neg", "link2")]
 
 
-def after_exp(survey):
-    sines = refusing("Sin")(survey)
-    return [key for key in sines if survey.makers[survey.nodes[key].input[0]].op_type == "Exp"]
+def after_exp(analysis):
+    sines = refusing("Sin")(analysis)
+    return [key for key in sines if analysis.makers[analysis.nodes[key].input[0]].op_type == "Exp"]
 
 
 @pytest.mark.parametrize("at", [1, 9, 21, 37])

@@ -1,0 +1,70 @@
+"""Operations on the bits of signed integers, as arithmetic."""
+
+from reducer.rewrites.rule import Guarantee, Rule
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.writer import Writer
+
+
+def is_wide_and_signed(site: Site) -> bool:
+    """TensorRT computes on no other integers."""
+    return site.input(0).dtype.name in ("int32", "int64")
+
+
+def shift(op: Writer, site: Site) -> Value:
+    x, amount = site.input(0), site.input(1)
+    width = 8 * x.dtype.itemsize
+    is_valid = op.And(op.Greater(amount, -1), op.Less(amount, width))
+    powers = [1 << bit for bit in range(width - 1)]
+    if site.attribute("direction") == "LEFT":
+        factors = op.constant([*powers, -(1 << (width - 1)), 0], x.type)
+        return x * op.Gather(factors, op.Where(is_valid, amount, width))
+    is_negative, keeps_bits = op.Less(x, 0), op.And(is_valid, op.Less(amount, width - 1))
+    divisor = op.Gather(op.constant(powers, x.type), op.Where(keeps_bits, amount, 0))
+    shifted = op.Where(keeps_bits, op.Where(is_negative, -1 - x, x) / divisor, 0)
+    return op.Where(is_negative, -1 - shifted, shifted)
+
+
+def bitwise(op: Writer, site: Site) -> Value:
+    """Or and Xor follow from And, since a + b counts the shared bits twice."""
+    a = site.input(0)
+    if site.operator == "BitwiseNot":
+        return -1 - a
+    b = site.input(1)
+    shared = _shared_bits(op, a, b)
+    if site.operator == "BitwiseAnd":
+        return shared
+    return (a - shared) + (b if site.operator == "BitwiseOr" else b - shared)
+
+
+def _shared_bits(op: Writer, a: Value, b: Value) -> Value:
+    """Four bits at a time, from a table."""
+    width = 8 * a.dtype.itemsize
+    sign = op.constant(-(1 << (width - 1)), a.type)
+    table = op.constant([left & right for left in range(16) for right in range(16)], a.type)
+    total = op.Where(op.And(op.Less(a, 0), op.Less(b, 0)), sign, 0)
+    rests = [x - op.Where(op.Less(x, 0), sign, 0) for x in (a, b)]
+    for bit in range(0, width, 4):
+        higher = [rest / 16 for rest in rests]
+        left, right = (rest - high * 16 for rest, high in zip(rests, higher))
+        total, rests = total + op.Gather(table, left * 16 + right) * (1 << bit), higher
+    return total
+
+
+SHIFT = Rule(
+    "bit-shift",
+    "writes BitShift as multiplying or dividing by a power of two",
+    Guarantee.EXACT,
+    ("BitShift",),
+    shift,
+    is_wide_and_signed,
+)
+BITWISE = Rule(
+    "bitwise",
+    "writes a bitwise operator as integer arithmetic",
+    Guarantee.EXACT,
+    ("BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot"),
+    bitwise,
+    is_wide_and_signed,
+    advice="If the operands are masks, make them `bool`.",
+    cost="about a dozen elementwise nodes for every four bits",
+)

@@ -1,0 +1,122 @@
+"""If: keep the one branch that the profile reaches, run both, or move nodes across its border."""
+
+from onnx import GraphProto
+
+from reducer.graph import walk
+from reducer.rewrites.flow import RANDOM, flow_of
+from reducer.rewrites.intervals import Intervals
+from reducer.rewrites.rule import ANY_OPERATOR, Guarantee, Rule, require
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.speculation import Body, choose, differing_axes, scalar
+from reducer.rewrites.writer import Writer
+
+# They take only some sizes, and a condition on sizes is likely there to keep the others away.
+PARTICULAR = ("Squeeze", "Reshape", "Split", "TopK", "DepthToSpace", "SpaceToDepth")
+TESTS_OF_FIT = ("Equal", "Mod")
+
+
+def _branches(site: Site) -> list[GraphProto]:
+    return [site.attribute("then_branch"), site.attribute("else_branch")]
+
+
+def only_branch(op: Writer, site: Site) -> list[Value]:
+    condition = Intervals().of(site.input(0))
+    require(condition.least == condition.most, "either branch can be taken")
+    return op.inline(_branches(site)[0 if condition.least else 1])
+
+
+def _run_both(op: Writer, site: Site) -> list[list[Value]]:
+    if _tests_fit(site.input(0)):
+        kinds = {node.op_type for branch in _branches(site) for node in walk.nodes_in(branch)}
+        require(kinds.isdisjoint(PARTICULAR), "a branch may fit only the sizes that lead to it")
+    return [Body(op, branch).run(wanted=False) for branch in _branches(site)]
+
+
+def _tests_fit(condition: Value) -> bool:
+    """Whether it asks if a size equals, or is a multiple of, another."""
+    sizes = flow_of(condition.op.analysis).sizes
+    site = condition.maker
+    if site is None:
+        return False
+    if site.operator in TESTS_OF_FIT:
+        return condition.name in sizes
+    return site.operator in ("Cast", "Not", "And", "Or", "Identity", "Squeeze", "Reshape") and any(
+        _tests_fit(operand) for operand in site.inputs if operand
+    )
+
+
+def select(op: Writer, site: Site) -> list[Value]:
+    ports = zip(*(branch.output for branch in _branches(site)))
+    axes = [differing_axes(op.value(a.name), op.value(b.name)) for a, b in ports]
+    condition = scalar(op, site.input(0))
+    return [choose(op, condition, a, b, differing) for a, b, differing in zip(*_run_both(op, site), axes)]
+
+
+def hoist(op: Writer, site: Site) -> list[Value]:
+    kinds = {node.op_type for branch in _branches(site) for node in branch.node}
+    require(kinds - {"Identity", "Constant"}, "the branches compute nothing")
+    taken, other = _run_both(op, site)
+    then_branch, else_branch = op.body(lambda: taken), op.body(lambda: other)
+    return op.If(site.input(0), then_branch=then_branch, else_branch=else_branch, outputs=len(taken))
+
+
+def _source(site: Site) -> Site | None:
+    """The If, in the same graph, whose result this node reads."""
+    makers = (site.op.value(name).maker for name in walk.reads(site.node))
+    return next((one for one in makers if one and one.operator == "If" and one.graph is site.graph), None)
+
+
+def sink(op: Writer, site: Site) -> list[Value | None]:
+    source = _source(site)
+    assert source is not None
+    kinds = {node.op_type for branch in _branches(source) for node in walk.nodes_in(branch)}
+    require(kinds.isdisjoint(RANDOM), "a second copy of the branches would draw other numbers")
+    outputs = [name for name in site.node.output if name]
+
+    def extended(branch: GraphProto) -> GraphProto:
+        def write() -> list[Value]:
+            made = op.paste([site.node], dict(zip(source.node.output, op.inline(branch))))
+            return [made[name] for name in outputs]
+
+        return op.body(write)
+
+    then_branch, else_branch = map(extended, _branches(source))
+    results = op.If(source.input(0), then_branch=then_branch, else_branch=else_branch, outputs=len(outputs))
+    named = dict(zip(outputs, results))
+    return [named.get(name) for name in site.node.output]
+
+
+ONLY_BRANCH = Rule(
+    "if-decided",
+    "replaces an If with the only branch that the profile can reach",
+    Guarantee.EXACT,
+    ("If",),
+    only_branch,
+    advice="Take the test out of the exported code. In PyTorch, `x.squeeze(dim)` exports an If; `x[..., 0]` does not.",
+)
+SELECT = Rule(
+    "if-select",
+    "computes both branches of an If, and selects one result",
+    Guarantee.EXACT,
+    ("If",),
+    select,
+    advice="Compute both sides and pick with `torch.where`, in place of an `if` on a tensor.",
+    cost="both branches run every time",
+    hints=("scope", "conditional", "block"),
+)
+HOIST = Rule(
+    "if-hoist",
+    "moves the nodes of an If's branches out in front of it",
+    Guarantee.EXACT,
+    ("If",),
+    hoist,
+    cost="both branches run every time",
+)
+SINK = Rule(
+    "if-sink",
+    "moves a node into both branches of the If before it",
+    Guarantee.EXACT,
+    (ANY_OPERATOR,),
+    sink,
+    check=lambda site: _source(site) is not None,
+)

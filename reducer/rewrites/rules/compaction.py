@@ -1,0 +1,99 @@
+"""Operators whose result has a size that depends on data: fill a buffer of the largest size, then cut it."""
+
+import math
+
+from onnx import TensorProto
+
+from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.rules.barriers import barrier
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.writer import Writer
+
+INT32, INT64 = TensorProto.INT32, TensorProto.INT64
+MOST_PAIRS = 1 << 28
+
+
+def gather_places(op: Writer, places: Value) -> Value:
+    """Given each element's place in the result, from 1, or 0 for none: the elements' positions, in that order."""
+    places = op.cast(places, INT64)
+    buffer = op.Expand(op.constant(0), op.size(places, 0) + 1)
+    count = op.ReduceSum(op.cast(op.Greater(places, 0), INT32), [0])
+    count = op.cast(barrier(op, count), INT64)  # or the builder takes all that led to it for shape arithmetic
+    return op.Slice(op.ScatterElements(buffer, places, op.positions(places, 0)), [1], count + 1, [0])
+
+
+def true_positions(op: Writer, mask: Value) -> Value:
+    flags = op.cast(op.Reshape(mask, [-1]), INT32)
+    return gather_places(op, op.CumSum(flags, 0) * flags)
+
+
+def coordinates(op: Writer, flat: Value, tensor: Value) -> list[Value]:
+    """Positions in the flattened tensor, as one vector for each of its axes."""
+    found = []
+    for axis in reversed(range(1, tensor.rank)):
+        size = op.Max(op.size(tensor, axis), 1)
+        outer = flat / size
+        found.append(flat - outer * size)
+        flat = outer
+    return [flat, *reversed(found)]
+
+
+def non_zero(op: Writer, site: Site) -> Value:
+    x = site.input(0)
+    require(x.rank and x.type != TensorProto.STRING, "runtimes disagree on a scalar")
+    mask = x if x.type == TensorProto.BOOL else op.Not(op.Equal(x, 0))
+    return op.Concat(*(op.Unsqueeze(one, [0]) for one in coordinates(op, true_positions(op, mask), x)), axis=0)
+
+
+def compress(op: Writer, site: Site) -> Value:
+    x, axis = site.input(0), site.attribute("axis")
+    x, axis = (op.Reshape(x, [-1]), 0) if axis is None else (x, axis)
+    condition = site.input(1)
+    if condition.constant is not None:
+        return op.Gather(x, condition.array[: x.dims and x.dims[axis]].nonzero()[0], axis=axis)
+    return op.Gather(x, true_positions(op, op.Slice(condition, [0], op.size(x, axis), [0])), axis=axis)
+
+
+def unique(op: Writer, site: Site) -> list[Value | None]:
+    """Compares every pair of items."""
+    x, axis = site.input(0), site.attribute("axis")
+    require(x.type not in (TensorProto.STRING, TensorProto.BOOL), "the items have no order")
+    x, axis = (op.Reshape(x, [-1]), 0) if axis is None else (x, axis % x.rank)
+    sizes = [size or 1 for size in x.dims or ()]
+    require(sizes[axis] * math.prod(sizes) <= MOST_PAIRS, "too many pairs")
+    rows = op.Flatten(op.Transpose(x, perm=[axis, *(other for other in range(x.rank) if other != axis)]), axis=1)
+    mine, theirs = op.Unsqueeze(rows, [1]), op.Unsqueeze(rows, [0])
+    differences = op.cast(op.Not(op.Equal(mine, theirs)), INT32)
+    same = op.cast(op.Equal(op.ReduceSum(differences, [2], keepdims=0), 0), INT32)
+    positions = op.positions(x, axis) if x.rank == 1 else op.Reshape(op.positions(x, axis), [-1])
+    earlier = op.cast(op.Less(positions, op.Unsqueeze(positions, [1])), INT32)
+    is_first = op.cast(op.Equal(op.ReduceSum(same * earlier, [1], keepdims=0), 0), INT32)
+    if site.attribute("sorted"):
+        deciding = differences * op.cast(op.Equal(op.CumSum(differences, 2), 1), INT32)
+        before = op.ReduceSum(deciding * op.cast(op.Less(theirs, mine), INT32), [2], keepdims=0)
+    else:
+        before = op.cast(op.Equal(op.CumSum(same, 1), 0), INT32)
+    inverse = op.ReduceSum(before * is_first, [1], keepdims=0)
+    firsts = gather_places(op, (inverse + 1) * is_first)
+    counts = op.cast(op.ReduceSum(same, [1], keepdims=0), INT64)
+    return [op.Gather(x, firsts, axis=axis), firsts, op.cast(inverse, INT64), op.Gather(counts, firsts)]
+
+
+NON_ZERO = Rule(
+    "non-zero",
+    "writes NonZero as a running count, a scatter and a slice",
+    Guarantee.EXACT,
+    ("NonZero",),
+    non_zero,
+    advice="Indexing with a mask exports as NonZero. `torch.where(mask, a, b)` keeps sizes independent of data.",
+    hints=("nonzero",),
+)
+COMPRESS = Rule("compress", "writes Compress as a Gather", Guarantee.EXACT, ("Compress",), compress)
+UNIQUE = Rule(
+    "unique",
+    "writes Unique as a comparison of every pair of items",
+    Guarantee.EXACT,
+    ("Unique",),
+    unique,
+    cost="time and memory grow with the square of the number of items",
+)

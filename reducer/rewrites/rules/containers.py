@@ -1,0 +1,89 @@
+"""Sequences and optionals, which TensorRT lacks, where the graph shows what they hold."""
+
+import numpy as np
+from onnx import TensorProto
+
+from reducer.rewrites.rule import Declined, Guarantee, Rule, require
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.writer import Writer
+
+EDITS = ("SequenceInsert", "SequenceErase", "Identity")
+MOST_ITEMS = 1024
+
+
+def _items(op: Writer, sequence: Value) -> list[Value]:
+    edits, maker = [], sequence.maker
+    while maker and maker.operator in EDITS:
+        edits.append(maker)
+        maker = maker.input(0).maker
+    if maker is None or maker.operator not in ("SequenceEmpty", "SequenceConstruct", "SplitToSequence"):
+        raise Declined("the sequence comes from an input or a body")
+    items = _pieces(op, maker) if maker.operator == "SplitToSequence" else list(filter(None, maker.inputs))
+    for edit in reversed(edits):
+        if edit.operator == "SequenceInsert":
+            items.insert(edit.input(2).array.item() if edit.optional(2) else len(items), edit.input(1))
+        elif edit.operator == "SequenceErase":
+            del items[_position(edit.input(1).array.item() if edit.optional(1) else -1, items)]
+    return items
+
+
+def _position(at: int, items: list[Value]) -> int:
+    require(-len(items) <= at < len(items), "the position is outside the sequence")
+    return at
+
+
+def _pieces(op: Writer, split: Site) -> list[Value]:
+    x, axis, sizes = split.input(0), split.attribute("axis"), split.optional(1)
+    if sizes and sizes.rank == 1:
+        return op.Split(x, op.cast(sizes, TensorProto.INT64), axis=axis, outputs=sizes.size(0))
+    step = sizes.array.item() if sizes else 1
+    require(step > 0 and x.size(axis) <= MOST_ITEMS * step, "the sequence is too long")
+    if sizes or split.attribute("keepdims"):
+        return [op.Slice(x, [start], [start + step], [axis]) for start in range(0, x.size(axis), step)]
+    return [op.Gather(x, at, axis=axis) for at in range(x.size(axis))]
+
+
+def read_sequence(op: Writer, site: Site) -> Value:
+    maker = site.input(0).maker
+    if site.operator == "SequenceAt" and maker and maker.operator == "SplitToSequence" and not maker.optional(1):
+        at = op.Reshape(site.input(1), [1] if maker.attribute("keepdims") else np.zeros(0, np.int64))
+        return op.Gather(maker.input(0), op.folded(at), axis=maker.attribute("axis"))
+    items = _items(op, site.input(0))
+    if site.operator == "SequenceLength":
+        return op.constant(len(items))
+    if site.operator == "SequenceAt":
+        return items[_position(site.input(1).array.item(), items)]
+    require(items, "the sequence is empty")
+    axis = site.attribute("axis")
+    return op.Concat(*(op.Unsqueeze(item, [axis]) if site.attribute("new_axis") else item for item in items), axis=axis)
+
+
+def read_optional(op: Writer, site: Site) -> Value:
+    content = site.optional(0)
+    if content and content.maker and content.maker.operator == "Optional":
+        content = content.maker.optional(0)
+    require(content is None or content.type, "only the run tells whether it holds a tensor")
+    if site.operator == "OptionalHasElement":
+        return op.constant(content is not None)
+    if content is None:
+        raise Declined("the optional is empty")
+    return content
+
+
+SEQUENCE = Rule(
+    "sequence",
+    "reads the tensors of a sequence directly, without the sequence",
+    Guarantee.EXACT,
+    ("SequenceAt", "ConcatFromSequence", "SequenceLength"),
+    read_sequence,
+    advice="Lists of tensors export as sequences. Index the tensor in place of `unbind` or `split`.",
+    hints=("sequence",),
+)
+OPTIONAL = Rule(
+    "optional",
+    "reads the tensor of an optional directly",
+    Guarantee.EXACT,
+    ("OptionalGetElement", "OptionalHasElement"),
+    read_optional,
+    hints=("optional",),
+)

@@ -1,0 +1,65 @@
+"""Modes of convolution that the builder lacks, and Col2Im."""
+
+import math
+
+import numpy as np
+
+from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.writer import Writer
+
+LARGEST_TABLE = 1 << 26
+
+
+def undilate(op: Writer, site: Site) -> list[Value]:
+    kernel, dilations = site.input(1), site.attribute("dilations")
+    sizes = [kernel.size(2 + at) for at in range(len(dilations))]
+    spans = [(size - 1) * step + 1 for size, step in zip(sizes, dilations)]
+    if kernel.constant is not None:
+        spread = np.zeros((*kernel.array.shape[:2], *spans), kernel.dtype)
+        spread[tuple(slice(None, None, step) for step in (1, 1, *dilations))] = kernel.array
+        kernel = op.constant(spread)
+    else:
+        kernel = op.Pad(kernel, [0] * (kernel.rank + 2) + [1] * len(sizes))
+        for at, (size, step, span) in enumerate(zip(sizes, dilations, spans)):
+            kernel = op.Gather(kernel, [size if tap % step else tap // step for tap in range(span)], axis=2 + at)
+    return op.copy(site, [site.input(0), kernel, *site.inputs[2:]], dilations=None, kernel_shape=spans)
+
+
+def col2im(op: Writer, site: Site) -> Value:
+    """Each pixel sums, for every tap of the block, the one column that puts that tap on it, or a zero."""
+    x, image, block = site.input(0), site.input(1).array.tolist(), site.input(2).array.tolist()
+    count, taps = len(image), math.prod(block)
+    strides, dilations = site.attribute("strides", [1] * count), site.attribute("dilations", [1] * count)
+    pads = site.attribute("pads", [0] * 2 * count)
+    require(math.prod(image) * taps <= LARGEST_TABLE, "the table of sources is too large")
+    grids = np.indices((*image, *block), sparse=True)
+    column, tap, is_hit, columns = np.array(0), np.array(0), np.array(True), 1
+    for at in range(count):
+        length = (image[at] + pads[at] + pads[count + at] - dilations[at] * (block[at] - 1) - 1) // strides[at] + 1
+        step, rest = np.divmod(grids[at] + pads[at] - grids[count + at] * dilations[at], strides[at])
+        is_hit = is_hit & (rest == 0) & (step >= 0) & (step < length)
+        column, tap, columns = column * length + step, tap * block[at] + grids[count + at], columns * length
+    sources = np.where(is_hit, tap * columns + column, taps * columns).reshape(*image, taps)
+    flat = op.Pad(op.Reshape(x, [0, -1, taps * columns]), [0, 0, 0, 0, 0, 1])
+    return op.ReduceSum(op.Gather(flat, sources.astype(np.int32), axis=2), [2 + count], keepdims=0)
+
+
+UNDILATE = Rule(
+    "undilate",
+    "replaces dilation with a larger kernel that has zeros between its taps",
+    Guarantee.ROUNDING,
+    ("Conv", "ConvTranspose"),
+    undilate,
+    lambda site: max(site.attribute("dilations", [1])) > 1,
+    cost="the kernel is larger; an infinite input meets its zeros, and gives NaN",
+    hints=("dilat",),
+)
+COL2IM = Rule(
+    "col2im",
+    "writes Col2Im as a Gather and a sum",
+    Guarantee.ROUNDING,
+    ("Col2Im",),
+    col2im,
+    cost="a table with an index for each pixel and each tap of the block",
+)

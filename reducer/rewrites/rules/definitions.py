@@ -1,0 +1,111 @@
+"""An operator as the function body in its own ONNX schema."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, TypeProto, helper
+
+from reducer.graph import infer, walk
+from reducer.rewrites.rule import ANY_OPERATOR, Declined, Guarantee, Rule, require
+from reducer.rewrites.rules.arithmetic import log_softmax
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.writer import Writer
+
+Scope = dict[str, Value | None]
+# Their bodies overflow, or cancel, where a kernel does not.
+UNSTABLE = ("LayerNormalization", "ReduceLogSumExp", "Softplus")
+NESTED = ("NegativeLogLikelihoodLoss",)  # other definitions call these, and no builder has them
+
+
+def has_definition(site: Site) -> bool:
+    if site.operator in UNSTABLE:
+        return False
+    schema = walk.schema(site.node, site.op.analysis.model)
+    return schema is not None and (schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
+
+
+def define(op: Writer, site: Site) -> list[Value | None]:
+    """What follows from constants and fixed sizes is worked out here: the bodies are too general to build as is."""
+    schema = walk.schema(site.node, op.analysis.model)
+    assert schema is not None
+    function, is_newer = _body(schema, site)
+    attributes = {name: one.default_value for name, one in schema.attributes.items() if one.default_value.type}
+    attributes |= {attribute.name: attribute for attribute in site.node.attribute}
+    body = GraphProto(node=function.node)
+    for node in walk.nodes_in(body):
+        require(not node.op_type.startswith(("Sequence", "Random")), f"the definition uses {node.op_type}")
+        require(node.domain in ("", site.node.domain), f"the definition uses the domain {node.domain}")
+        _resolve(node, attributes)
+    scope: Scope = {name: site.optional(at) for at, name in enumerate(function.input)}
+    _write(op, body.node, scope, is_newer)
+    return [scope.get(name) for name in function.output]
+
+
+def _body(schema: Any, site: Site) -> tuple[FunctionProto, bool]:
+    """The body that best fits the model's opset, and whether it is written in a later one."""
+    opset = walk.opset(site.op.analysis.model, site.node.domain)
+    versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
+    version = max((one for one in versions if one <= opset), default=min(versions))
+    if version in schema.function_opset_versions:
+        return FunctionProto.FromString(schema.get_function_with_opset_version(version)), version > opset
+    require(all(value is None or value.type for value in site.inputs), "an input's type is not known")
+    types = [(value.kind if value and value.kind else TypeProto()).SerializeToString() for value in site.inputs]
+    try:
+        text = schema.get_context_dependent_function_with_opset_version(version, site.node.SerializeToString(), types)
+    except infer.REJECTIONS as error:
+        raise Declined(str(error)) from error
+    require(text, "ONNX has no definition for these inputs")
+    return FunctionProto.FromString(text), version > opset
+
+
+def _resolve(node: NodeProto, attributes: dict[str, AttributeProto]) -> None:
+    walk.retain(node.attribute, [not one.ref_attr_name or one.ref_attr_name in attributes for one in node.attribute])
+    for attribute in node.attribute:
+        if attribute.ref_attr_name:
+            name = attribute.name
+            attribute.CopyFrom(attributes[attribute.ref_attr_name])
+            attribute.name = name
+
+
+def _write(op: Writer, nodes: Iterable[NodeProto], scope: Scope, is_newer: bool) -> None:
+    for node in nodes:
+        inputs = [scope.get(name) for name in node.input]
+        first = inputs[0] if inputs else None
+        if node.op_type == "Identity":
+            scope[node.output[0]] = first
+        elif node.op_type == "CastLike" and first and inputs[1]:
+            scope[node.output[0]] = op.folded(op.cast(first, inputs[1].type))
+        elif node.op_type == "If" and first and first.constant is not None:
+            branch = helper.get_node_attr_value(node, "then_branch" if first.constant.item() else "else_branch")
+            inner = scope | {tensor.name: op.constant(op.analysis.array(tensor)) for tensor in branch.initializer}
+            _write(op, branch.node, inner, is_newer)
+            scope.update(zip(node.output, [inner[port.name] for port in branch.output]))
+        elif node.op_type == "LogSoftmax" and first and first.dims and first.type != TensorProto.DOUBLE:
+            scope[node.output[0]] = log_softmax(op, first, Site(node, op).attribute("axis"))
+        elif node.op_type == "Range":  # some bodies give it vectors, which only lenient runtimes take
+            scope[node.output[0]] = op.Range(
+                *(op.folded(op.Reshape(one, [])) if one and one.dims else one for one in inputs)
+            )
+        elif node.op_type == "Constant" and (array := op.analysis.literal(node)) is not None:
+            scope[node.output[0]] = op.constant(array)
+        elif is_newer:
+            require(not walk.bodies(node), "the definition has bodies, and needs a later opset")
+            settings = Site(node, op).attributes
+            scope.update(zip(node.output, op.call(node.op_type, *inputs, outputs=len(node.output), **settings)))
+        else:
+            made = op.paste([node], {name: scope[name] for name in walk.reads(node) if name in scope})
+            if node.op_type in NESTED:
+                scope.update(zip(node.output, define(op, Site(op.nodes[-1], op))))
+                continue
+            scope.update({name: op.folded(made[name]) for name in node.output if name})
+
+
+DEFINITION = Rule(
+    "definition",
+    "replaces the operator with its definition in simpler ONNX operators",
+    Guarantee.ROUNDING,
+    (ANY_OPERATOR,),
+    define,
+    has_definition,
+    advice="Export at an earlier opset, or decompose this operator when exporting.",
+)

@@ -1,0 +1,31 @@
+"""A quantized table that is dequantized after the lookup, as onnxruntime's quantizer writes embeddings."""
+
+import numpy as np
+
+from reducer.rewrites.rule import Declined, Guarantee, Rule, require
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.writer import Writer
+
+
+def float_table(op: Writer, site: Site) -> Value:
+    lookup, scale, zero = site.input(0).maker, site.input(1), site.optional(2)
+    if lookup is None or lookup.operator != "Gather":
+        raise Declined("no Gather comes before it")
+    require(scale.array.size == 1, "the scale is not one number")
+    centred = lookup.input(0).array.astype(np.float32) - (zero.array.astype(np.float32).reshape(()) if zero else 0)
+    table = op.constant(
+        centred * scale.array.astype(np.float32).reshape(()), site.attribute("output_dtype") or scale.type
+    )
+    return op.copy(lookup, [table, lookup.input(1)])[0]
+
+
+FLOAT_TABLE = Rule(
+    "dequantize-table",
+    "dequantizes an embedding table in advance, and not after the lookup",
+    Guarantee.EXACT,
+    ("DequantizeLinear",),
+    float_table,
+    advice="Leave Gather out of the operators that are quantized.",
+    cost="the table takes more room",
+    hints=("quantiz", "zero point", "uint8"),
+)

@@ -1,0 +1,71 @@
+"""The feature extractors that scikit-learn's converter writes."""
+
+import numpy as np
+from onnx import TensorProto
+
+from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.writer import Writer
+
+FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
+
+
+def columns(op: Writer, site: Site) -> Value:
+    x = site.input(0)
+    if site.node.op_type == "Binarizer":
+        require(x.is_float, "the threshold is not of the input's type")
+        return op.cast(op.Greater(x, site.attribute("threshold")), x.type)
+    picked = op.Gather(x, op.Reshape(site.input(1), [-1]), axis=x.rank - 1)
+    return op.Unsqueeze(picked, [0]) if x.rank == 1 else picked
+
+
+def count_n_grams(op: Writer, site: Site) -> Value:
+    x, pool, slots = site.input(0), site.attribute("pool_int64s"), site.attribute("ngram_indexes")
+    require(pool and len(set(slots)) == len(slots), "the tokens are strings, or n-grams share a result")
+    rows = op.cast(op.Unsqueeze(x, [0]) if x.rank == 1 else x, INT64)
+    edges, counts = [*site.attribute("ngram_counts"), len(pool)], []
+    for length in range(1, len(edges)):
+        grams = np.array(pool[edges[length - 1] : edges[length]], np.int64).reshape(-1, length)
+        require(len(np.unique(grams, axis=0)) == len(grams), "an n-gram is listed twice")
+        total = op.Expand(op.constant(0.0), op.sizes(op.size(rows, 0), len(grams)))
+        if site.attribute("min_gram_length") <= length <= site.attribute("max_gram_length"):
+            for gap in range(1, 2 + (site.attribute("max_skip_count") if length > 1 else 0)):
+                total = total + _matches(op, rows, grams, gap)
+        counts += [total] if len(grams) else []
+    sources = np.full(max(slots) + 1, len(slots))
+    sources[slots] = range(len(slots))
+    found = op.Gather(op.Pad(op.Concat(*counts, axis=1), [0, 0, 0, 1]), sources, axis=1)
+    if site.attribute("mode") == "IDF":
+        found = op.Min(found, 1)
+    if site.attribute("mode") != "TF" and (weights := site.attribute("weights")):
+        require(slots == list(range(len(weights))), "runtimes disagree on the order of the weights")
+        found = found * weights
+    return op.Squeeze(found, [0]) if x.rank == 1 else found
+
+
+def _matches(op: Writer, rows: Value, grams: np.ndarray, gap: int) -> Value:
+    """How often each n-gram occurs in each row, with its tokens `gap` apart."""
+    length = grams.shape[1]
+    starts = op.Max(op.size(rows, 1) - (length - 1) * gap, 0)
+    hits = op.constant(True)
+    for at in range(length):
+        tokens = op.Slice(rows, [at * gap], op.folded(starts + at * gap), [1])
+        hits = op.And(hits, op.Equal(op.Unsqueeze(tokens, [2]), grams[:, at]))
+    return op.ReduceSum(op.cast(hits, FLOAT), [1], keepdims=0)
+
+
+COLUMNS = Rule(
+    "feature-columns",
+    "writes ArrayFeatureExtractor as Gather, and Binarizer as Greater",
+    Guarantee.EXACT,
+    ("ai.onnx.ml.ArrayFeatureExtractor", "ai.onnx.ml.Binarizer"),
+    columns,
+)
+N_GRAMS = Rule(
+    "n-grams",
+    "writes TfIdfVectorizer as comparisons with its n-grams",
+    Guarantee.ROUNDING,
+    ("TfIdfVectorizer",),
+    count_n_grams,
+    cost="every token is compared with every n-gram",
+)

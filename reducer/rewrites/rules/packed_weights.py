@@ -1,0 +1,69 @@
+"""onnxruntime's MatMulNBits, whose weights are packed several to a byte."""
+
+import numpy as np
+from onnx import TensorProto
+
+from reducer.rewrites.constants import Array
+from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.rules.microsoft import HINTS, microsoft
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.writer import Writer
+
+
+def _unpack(packed: Array, rows: int, bits: int) -> Array:
+    """Each byte holds several numbers, the first in its lowest bits."""
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    return ((packed.reshape(rows, -1, 1) >> shifts) & ((1 << bits) - 1)).reshape(rows, -1)
+
+
+def matmul_n_bits(op: Writer, site: Site) -> Value:
+    a, zeros = site.input(0), site.optional(3)
+    depth, width, block = (site.attribute(name) for name in ("K", "N", "block_size"))
+    bits = site.attribute("bits", 4)
+    require(bits in (2, 4, 8) and depth and width and block, "the numbers do not fill whole bytes")
+    require(not site.attribute("weight_prepacked"), "the weights have a layout of one device's own")
+    groups = site.input(4).array[:depth] if site.optional(4) else np.arange(depth) // block
+    weights = _unpack(site.input(1).array, width, bits)[:, :depth].astype(np.float32)
+    if zeros is None:
+        weights -= 1 << (bits - 1)
+    else:
+        weights -= (zeros.array.reshape(width, -1) if zeros.is_float else _unpack(zeros.array, width, bits))[:, groups]
+    weights *= site.input(2).array.reshape(width, -1)[:, groups]
+    return _product(op, site, op.constant(weights.T, a.type))
+
+
+def as_dequantize(op: Writer, site: Site) -> Value:
+    """TensorRT's own form for weights of four bits, which must be symmetric."""
+    depth, width, block = (site.attribute(name) for name in ("K", "N", "block_size"))
+    require(site.attribute("bits", 4) == 4 and depth and width and block, "the numbers do not have four bits")
+    require(depth % block == 0, "the last block is not full")
+    require(not (site.optional(3) or site.optional(4) or site.attribute("weight_prepacked")), "the layout is not plain")
+    levels = op.constant(_unpack(site.input(1).array, width, 4).T.astype(np.int8) - 8, TensorProto.INT4)
+    scales = op.constant(site.input(2).array.reshape(width, -1).T)
+    return _product(op, site, op.DequantizeLinear(levels, scales, axis=0, block_size=block))
+
+
+def _product(op: Writer, site: Site, weights: Value) -> Value:
+    product, bias = op.MatMul(site.input(0), weights), site.optional(5)
+    return product + bias if bias else product
+
+
+AS_DEQUANTIZE = Rule(
+    "n-bits-as-dequantize",
+    "writes MatMulNBits as DequantizeLinear of int4 weights and a MatMul",
+    Guarantee.ROUNDING,
+    microsoft("MatMulNBits"),
+    as_dequantize,
+    advice="Export in float16, or quantize the weights to the QDQ format.",
+    hints=(*HINTS, "nbits"),
+)
+UNPACK = Rule(
+    "matmul-n-bits",
+    "unpacks the weights of MatMulNBits for a plain MatMul",
+    Guarantee.ROUNDING,
+    microsoft("MatMulNBits"),
+    matmul_n_bits,
+    advice="Export in float16, or quantize the weights to the QDQ format.",
+    cost="the weights take 16 or 32 bits each",
+    hints=(*HINTS, "nbits"),
+)

@@ -1,0 +1,153 @@
+"""A counted Loop with its last turn moved out, and the windows that it slices as gathers of a fixed size.
+
+A loop over chunks has one size that varies: that of the last chunk. Without that turn, nothing inside varies.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import GraphProto, TensorProto, TypeProto
+
+from reducer.rewrites.intervals import LARGEST_SIZE, Interval, Intervals
+from reducer.rewrites.rule import Declined, Guarantee, Rule, require
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.speculation import Body, scalar, size_name
+from reducer.rewrites.writer import Writer
+
+SAME_NUMBER = ("Identity", "Unsqueeze", "Squeeze", "Reshape", "Cast")
+WIDEST = 4096
+SIZES_TRIED = 256  # at each end of the profile
+
+
+@dataclass(frozen=True)
+class Window:
+    """A Slice from `stride * turn + offset`, of `width` elements unless the tensor ends first."""
+
+    site: Site
+    axis: int
+    stride: int
+    offset: int
+    width: int
+
+
+def _affine(value: Value, turn: str) -> tuple[int, int]:
+    """(a, b) such that the value is a * turn + b."""
+    if value.name == turn:
+        return 1, 0
+    require(value.type in (TensorProto.INT32, TensorProto.INT64), "not an integer")
+    if value.constant is not None and value.constant.size == 1:
+        return 0, int(value.constant.item())
+    site = value.maker
+    if site and site.operator in SAME_NUMBER:
+        return _affine(site.input(0), turn)
+    if site and site.operator in ("Add", "Sub", "Mul"):
+        (a, b), (c, d) = _affine(site.input(0), turn), _affine(site.input(1), turn)
+        if site.operator != "Mul":
+            return (a + c, b + d) if site.operator == "Add" else (a - c, b - d)
+        if a == 0 or c == 0:
+            return a * d + b * c, b * d
+    raise Declined("it does not follow the turn's number")
+
+
+def _constant_list(site: Site, at: int, default: list[int]) -> list[int]:
+    return site.input(at).array.tolist() if site.optional(at) else default
+
+
+def _windows(op: Writer, body: GraphProto) -> list[Window]:
+    found = []
+    for site in (Site(node, op) for node in body.node if node.op_type == "Slice"):
+        try:
+            (stride, start), (end_stride, end) = (_affine(site.input(at), body.input[0].name) for at in (1, 2))
+            axes, steps = _constant_list(site, 3, [0]), _constant_list(site, 4, [1])
+            if stride == end_stride > 0 and 0 <= start < end <= start + WIDEST and steps == [1]:
+                found.append(Window(site, axes[0] % site.input(0).rank, stride, start, end - start))
+        except Declined:
+            continue
+    return found
+
+
+def _origin(value: Value, axis: int) -> Value:
+    """The earliest tensor that plainly has the same size along this axis."""
+    site = value.maker
+    if site is None:
+        return value
+    sliced = site.operator == "Slice" and site.optional(3) and site.input(3).constant is not None
+    untouched = sliced and axis not in site.input(3).array % value.rank
+    return _origin(site.input(0), axis) if untouched or site.operator in ("Identity", "Cast") else value
+
+
+def _is_full(loop: Site, window: Window, spared: int) -> bool:
+    """Whether the window lies inside its tensor in every turn but the last `spared`."""
+    tensor = _origin(window.site.input(0), window.axis)
+    symbol = size_name(tensor, window.axis)
+    least, most = Intervals().size(tensor, window.axis)
+    if most >= LARGEST_SIZE:
+        return False
+    sizes = range(int(least), int(most) + 1)
+    for size in {*sizes[:SIZES_TRIED], *sizes[-SIZES_TRIED:]}:
+
+        def assumed(other: Value, axis: int, size: int = size) -> int | None:
+            same = (other.name, axis) == (tensor.name, window.axis) or size_name(other, axis) == symbol != ""
+            return size if same else None
+
+        last = Intervals(size=assumed).of(loop.input(0)).most - 1 - spared
+        if last >= 0 and window.stride * last + window.offset + window.width > size:
+            return False
+    return True
+
+
+def _loop(op: Writer, site: Site, count: Value, windows: list[Window]) -> list[Value]:
+    """The loop again, with another trip count and with gathers for these windows."""
+    graph = site.attribute("body")
+    by_output = {window.site.key: window for window in windows}
+
+    def write(*inputs: Value) -> list[Value]:
+        def gather(key: str, operands: list[Value]) -> Value | None:
+            if key not in by_output:
+                return None
+            window = by_output[key]
+            positions = inputs[0] * window.stride + np.arange(window.offset, window.offset + window.width)
+            return op.Gather(operands[0], positions, axis=window.axis)
+
+        return Body(op, graph).run(inputs, replace=gather)
+
+    body = op.body(write, [op.value(port.name).kind or TypeProto() for port in graph.input])
+    return op.Loop(count, *site.inputs[1:], body=body, outputs=len(site.node.output))
+
+
+def _peeled(op: Writer, site: Site, windows: list[Window]) -> list[Value]:
+    graph, states = site.attribute("body"), len(site.node.input) - 2
+    goes_on = Intervals({graph.input[1].name: Interval.of(1)}).of(op.value(graph.output[0].name))
+    starts = Intervals().of(site.input(1)) if site.optional(1) else Interval.of(1)
+    require(goes_on.least > 0 and starts.least > 0, "the loop may end early")
+    # A loop of no turns leaves the shape of what it collects undefined.
+    fewest = 1 if len(site.node.output) == states else 2
+    require(Intervals().of(site.input(0)).least >= fewest, "the loop may have too few turns")
+    last = scalar(op, site.input(0)) - 1
+    before = _loop(op, site, last, windows)
+    _, *results = Body(op, graph).run([last, op.constant(True), *before[:states]])
+    collected = zip(before[states:], results[states:])
+    return [*results[:states], *(op.Concat(rows, op.Unsqueeze(row, [0]), axis=0) for rows, row in collected)]
+
+
+def peel(op: Writer, site: Site) -> list[Value]:
+    return _peeled(op, site, [])
+
+
+def fixed_windows(op: Writer, site: Site) -> list[Value]:
+    windows = [window for window in _windows(op, site.attribute("body")) if _is_full(site, window, spared=1)]
+    require(windows, "the body slices no window that is always whole")
+    if all(_is_full(site, window, spared=0) for window in windows):
+        return _loop(op, site, site.input(0), windows)
+    return _peeled(op, site, windows)
+
+
+FIXED_WINDOWS = Rule(
+    "loop-windows",
+    "gathers a Loop's chunks at a fixed size, with a shorter last chunk moved out of the loop",
+    Guarantee.EXACT,
+    ("Loop",),
+    fixed_windows,
+    advice="Loop over whole chunks only, and handle the remainder after the loop.",
+)
+PEEL = Rule("loop-peel", "moves a Loop's last turn out of it", Guarantee.EXACT, ("Loop",), peel)

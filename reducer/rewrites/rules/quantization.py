@@ -1,0 +1,133 @@
+"""QuantizeLinear and DequantizeLinear, folded or as arithmetic on floats."""
+
+import numpy as np
+from onnx import TensorProto
+
+from reducer.rewrites.constants import Array
+from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.writer import Writer
+
+FLOAT = TensorProto.FLOAT
+LIMITS: dict[int, tuple[int, int]] = {
+    TensorProto.INT4: (-8, 7),
+    TensorProto.UINT4: (0, 15),
+    TensorProto.INT8: (-128, 127),
+    TensorProto.UINT8: (0, 255),
+    TensorProto.INT16: (-32768, 32767),
+    TensorProto.UINT16: (0, 65535),
+}
+NO_KERNELS = (TensorProto.UINT4, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16, TensorProto.INT32)
+PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum")
+MOVES = ("Transpose", "Reshape", "Identity", "Cast", "Flatten", "Squeeze", "Unsqueeze")
+
+
+def asks_for_fast_kernel(site: Site) -> bool:
+    """Whether this DequantizeLinear tells TensorRT to run a product in low precision, which must be symmetric."""
+    zero = site.optional(2)
+    if site.input(0).type in NO_KERNELS or (zero and zero.constant is not None and zero.array.astype(float).any()):
+        return False
+    pending = [site.output()]
+    while pending:
+        value = pending.pop()
+        for reader in value.readers:
+            if reader.operator in PRODUCTS and value.name in reader.node.input[:2]:
+                return True
+            if reader.operator in MOVES:
+                pending.append(reader.output())
+    return False
+
+
+def _spread(site: Site, parameter: Array, shape: tuple[int, ...]) -> Array:
+    """A scale or zero point, to broadcast against the data."""
+    parameter = parameter.astype(np.float32)
+    if parameter.size == 1:
+        return parameter.reshape(())
+    axis = site.attribute("axis", 1) % len(shape)
+    if block := site.attribute("block_size"):
+        return parameter.take(np.arange(shape[axis]) // block, axis)
+    return parameter.reshape([-1] + [1] * (len(shape) - axis - 1))
+
+
+def fold(op: Writer, site: Site) -> Value:
+    stored, scale, zero = site.input(0).array, site.input(1), site.optional(2)
+    centred = stored.astype(np.float32) - (_spread(site, zero.array, stored.shape) if zero else 0)
+    return op.constant(centred * _spread(site, scale.array, stored.shape), site.attribute("output_dtype") or scale.type)
+
+
+def _parameter(op: Writer, site: Site, at: int, data: Value) -> Value:
+    value = site.optional(at)
+    if value is None:
+        return op.constant(0.0)
+    if value.constant is not None and value.array.size == 1:
+        return op.constant(value.array.reshape(()), FLOAT)
+    value = op.cast(value, FLOAT) if value.constant is None else op.constant(value.array, FLOAT)
+    if value.rank == 0:
+        return value
+    axis = site.attribute("axis", 1) % data.rank
+    if block := site.attribute("block_size"):
+        return op.Gather(value, np.arange(data.size(axis)) // block, axis=axis)
+    return op.Reshape(value, [-1] + [1] * (data.rank - axis - 1))
+
+
+def quantized(op: Writer, site: Site) -> Value:
+    """The result of a QuantizeLinear node, in float32."""
+    x = site.input(0)
+    require(site.output().type in LIMITS, "the quantized type is not an integer")
+    require(site.attribute("precision", 0) in (0, FLOAT), "the division has a precision of its own")
+    steps = op.Round(op.cast(x, FLOAT) / _parameter(op, site, 1, x))
+    return op.Clip(steps + _parameter(op, site, 2, x), *LIMITS[site.output().type])
+
+
+def as_arithmetic(op: Writer, site: Site) -> Value:
+    maker = site.input(0).maker
+    require(maker and maker.operator == "QuantizeLinear", "no QuantizeLinear comes before it")
+    assert maker is not None
+    levels = quantized(op, maker)
+    result = (levels - _parameter(op, site, 2, levels)) * _parameter(op, site, 1, levels)
+    return op.cast(result, site.attribute("output_dtype") or site.input(1).type)
+
+
+FLOAT_KERNELS = "the products that read it run in floating point"
+FOLD_CONSTANT = Rule(
+    "fold-dequantize",
+    "replaces DequantizeLinear of a constant with its value",
+    Guarantee.EXACT,
+    ("DequantizeLinear",),
+    fold,
+    lambda site: not asks_for_fast_kernel(site),
+    advice="Quantize only the inputs and weights of convolutions and matrix products, symmetrically.",
+    hints=("dq", "quantiz"),
+)
+FOLD_WEIGHTS = Rule(
+    "fold-quantized-weights",
+    "replaces quantized weights with their values in floating point",
+    Guarantee.PRECISION,
+    ("DequantizeLinear",),
+    fold,
+    asks_for_fast_kernel,
+    advice="Leave these layers out when quantizing.",
+    cost=f"the weights take more room, and {FLOAT_KERNELS}",
+    hints=("dq", "quantiz", "int8", "dtype"),
+)
+PAIR_AS_ARITHMETIC = Rule(
+    "quantize-as-arithmetic",
+    "writes a QuantizeLinear and DequantizeLinear pair as rounding and clipping",
+    Guarantee.EXACT,
+    ("DequantizeLinear",),
+    as_arithmetic,
+    lambda site: not asks_for_fast_kernel(site),
+    advice="Quantize only the inputs and weights of convolutions and matrix products, symmetrically.",
+    hints=("dq", "quantiz", "zero point", "uint8"),
+)
+OPERAND_AS_ARITHMETIC = Rule(
+    "quantized-operand-as-arithmetic",
+    "writes the QuantizeLinear and DequantizeLinear before a product as rounding and clipping",
+    Guarantee.PRECISION,
+    ("DequantizeLinear",),
+    as_arithmetic,
+    asks_for_fast_kernel,
+    advice="Leave these layers out when quantizing.",
+    cost=FLOAT_KERNELS,
+    hints=("dq", "quantiz", "int8"),
+)

@@ -1,0 +1,65 @@
+"""RNN, GRU and LSTM."""
+
+import numpy as np
+
+from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.writer import Writer
+
+FRIENDLY = 16
+WEIGHTS, RECURRENCE, BIAS, PEEPHOLES = 1, 2, 3, 7
+STATES = (5, 6)
+SHARED = (0, 4)  # both directions read the same input and lengths
+
+
+def pad_hidden(op: Writer, site: Site) -> list[Value]:
+    """The new units have zero weights, so none of the old ones reads them."""
+    hidden = site.input(RECURRENCE).size(2)
+    extra = -hidden % FRIENDLY
+    require(extra, f"the size is a multiple of {FRIENDLY}")
+    inputs = site.inputs
+    for at, value in enumerate(inputs):
+        if value and at in STATES:
+            inputs[at] = op.Pad(value, [0, 0, 0, 0, 0, extra])
+        elif value and at in (WEIGHTS, RECURRENCE, BIAS, PEEPHOLES):
+            directions, _, *columns = value.array.shape
+            gates = value.array.reshape(directions, -1, hidden, *columns)
+            margins = [(0, 0), (0, 0), (0, extra), (0, extra if at == RECURRENCE else 0)]
+            padded = np.pad(gates, margins[: gates.ndim])
+            inputs[at] = op.constant(padded.reshape(directions, -1, *padded.shape[3:]))
+    outputs = op.copy(site, inputs, hidden_size=hidden + extra)
+    return [op.Slice(output, [0], [hidden], [-1]) if output.name else output for output in outputs]
+
+
+def split_directions(op: Writer, site: Site) -> list[Value | None]:
+    require(not site.attribute("layout"), "the batch comes first")
+    require({"activation_alpha", "activation_beta"}.isdisjoint(site.attributes), "the activations have parameters")
+    activations = site.attributes.get("activations", [])
+    each = len(activations) // 2
+    halves = []
+    for at, direction in enumerate(("forward", "reverse")):
+        inputs = [_half(op, value, at) if value and i not in SHARED else value for i, value in enumerate(site.inputs)]
+        halves.append(op.copy(site, inputs, direction=direction, activations=activations[at * each :][:each] or None))
+    return [op.Concat(*pair, axis=0 if at else 1) if pair[0].name else None for at, pair in enumerate(zip(*halves))]
+
+
+def _half(op: Writer, value: Value, at: int) -> Value:
+    return op.Slice(value, [at], [at + 1], [0]) if value.constant is None else op.constant(value.array[at : at + 1])
+
+
+PAD_HIDDEN = Rule(
+    "pad-hidden-size",
+    f"pads a recurrent layer with idle units to a multiple of {FRIENDLY}",
+    Guarantee.ROUNDING,
+    ("RNN", "GRU", "LSTM"),
+    pad_hidden,
+    advice=f"Choose a hidden size that is a multiple of {FRIENDLY}.",
+)
+SPLIT_DIRECTIONS = Rule(
+    "split-directions",
+    "writes a bidirectional recurrent layer as two of one direction",
+    Guarantee.ROUNDING,
+    ("RNN", "GRU", "LSTM"),
+    split_directions,
+    lambda site: site.attribute("direction") == "bidirectional",
+)

@@ -1,0 +1,139 @@
+"""Resize in any mode, one axis at a time: gather the neighbours of each result, and weigh them."""
+
+from dataclasses import dataclass
+
+from onnx import TensorProto
+
+from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.writer import Writer
+
+FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
+REACH = {"linear": 1, "cubic": 2}
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The values are float32 scalars."""
+
+    number: int
+    old: Value
+    new: Value
+    scale: Value
+    crop: tuple[Value, Value] | None
+
+
+def _axes(op: Writer, site: Site) -> list[Axis]:
+    """Those that change."""
+    x, sizes = site.input(0), site.optional(3)
+    numbers = [axis % x.rank for axis in site.attribute("axes", range(x.rank))]
+    olds = [op.folded(op.cast(op.Squeeze(op.size(x, axis), [0]), FLOAT)) for axis in numbers]
+    given = [op.cast(_element(op, sizes or site.input(2), at), FLOAT) for at in range(len(numbers))]
+    scales = [new / old for new, old in zip(given, olds)] if sizes else given
+    news = given if sizes else [op.Floor(scale * old) for scale, old in zip(scales, olds)]
+    policy = site.attribute("keep_aspect_ratio_policy", "stretch")
+    if sizes and policy != "stretch":
+        scales = [op.call("Min" if policy == "not_larger" else "Max", *scales)] * len(numbers)
+        news = [op.Floor(scale * old + 0.5) for scale, old in zip(scales, olds)]
+    crops = site.attribute("coordinate_transformation_mode") == "tf_crop_and_resize"
+    require(sizes or not crops, "runtimes disagree on the size of a crop that is given by scales")
+    found = []
+    for at, number in enumerate(numbers):
+        scale, crop = op.folded(scales[at]), None
+        if crops:
+            start, end = (op.folded(op.cast(_element(op, site.input(1), i), FLOAT)) for i in (at, len(numbers) + at))
+            crop = None if (start.constant, end.constant) == (0, 1) and scale.constant == 1 else (start, end)
+        if crop or scale.constant != 1:
+            found.append(Axis(number, olds[at], op.folded(news[at]), scale, crop))
+    return found
+
+
+def _element(op: Writer, vector: Value, at: int) -> Value:
+    return op.folded(op.Gather(vector, at))
+
+
+def _sources(op: Writer, axis: Axis, mode: str) -> Value:
+    """Where in the input each result lies."""
+    places = op.cast(op.Range(0, op.folded(op.cast(axis.new, INT64)), 1), FLOAT)
+    is_single, last = op.Equal(axis.new, 1), axis.old - 1
+    centred = (places + 0.5) / axis.scale - 0.5
+    if axis.crop:
+        start, end = axis.crop
+        spread = start * last + places * (end - start) * last / op.Max(axis.new - 1, 1)
+        return op.Where(is_single, (start + end) * 0.5 * last, spread)
+    if mode == "align_corners":
+        return places * last / op.Max(axis.new - 1, 1)
+    if mode == "asymmetric":
+        return places / axis.scale
+    if mode == "pytorch_half_pixel":
+        return op.Where(is_single, 0, centred)
+    if mode == "half_pixel_symmetric":
+        return axis.old / 2 * (1 - axis.new / (axis.scale * axis.old)) + (places + 0.5) / axis.scale - 0.5
+    require(mode == "half_pixel", f"{mode} is not supported")
+    return centred
+
+
+def _nearest(op: Writer, sources: Value, mode: str) -> Value:
+    rounding, shift = {
+        "round_prefer_floor": ("Ceil", -0.5),
+        "round_prefer_ceil": ("Floor", 0.5),
+        "floor": ("Floor", 0),
+        "ceil": ("Ceil", 0),
+    }[mode]
+    return op.call(rounding, sources + shift)
+
+
+def _weights(op: Writer, site: Site, distances: Value) -> Value:
+    if site.attribute("mode") == "linear":
+        return op.Max(1 - distances, 0)
+    a = site.attribute("cubic_coeff_a")
+    near = (distances * (a + 2) - (a + 3)) * distances * distances + 1
+    far = (((distances - 5) * distances + 8) * distances - 4) * a
+    return op.Where(op.Less(distances, 1), near, op.Where(op.Less(distances, 2), far, 0))
+
+
+def _interpolate(op: Writer, site: Site, x: Value, axis: Axis, sources: Value) -> Value:
+    narrowing = op.Min(axis.scale, 1) if site.attribute("antialias") else op.constant(1.0)
+    reach = op.folded(op.cast(op.Ceil(REACH[site.attribute("mode")] / narrowing), INT64))
+    sources = op.Unsqueeze(sources, [1])
+    taps = op.Floor(sources) + op.cast(op.Range(op.folded(1 - reach), op.folded(reach + 1), 1), FLOAT)
+    moved = op.Min(op.Max(taps, 0), axis.old - 1)
+    weights = _weights(op, site, op.Abs(taps - sources) * narrowing)
+    if site.attribute("exclude_outside"):
+        weights = op.Where(op.Equal(taps, moved), weights, 0)
+    weights = op.folded(weights)
+    weights = op.Reshape(weights / op.ReduceSum(weights, [1]), [0, 0] + [1] * (x.rank - axis.number - 1))
+    neighbours = op.Gather(x, op.folded(op.cast(moved, INT64)), axis=axis.number)
+    return op.ReduceSum(neighbours * op.cast(weights, x.type), [axis.number + 1], keepdims=0)
+
+
+def resize(op: Writer, site: Site) -> Value:
+    x, is_nearest = site.input(0), site.attribute("mode") == "nearest"
+    require(site.opset >= 11, "Resize had other inputs before opset 11")
+    require(x.is_float or is_nearest, "runtimes round integers differently")
+    outside = []
+    for axis in _axes(op, site):
+        sources = op.folded(_sources(op, axis, site.attribute("coordinate_transformation_mode")))
+        if is_nearest:
+            picks = op.Min(op.Max(_nearest(op, sources, site.attribute("nearest_mode")), 0), axis.old - 1)
+            x = op.Gather(x, op.folded(op.cast(picks, INT64)), axis=axis.number)
+        else:
+            x = _interpolate(op, site, x, axis, sources)
+        if axis.crop:
+            is_outside = op.Or(op.Less(sources, 0), op.Greater(sources, axis.old - 1))
+            outside.append(op.Reshape(is_outside, [-1] + [1] * (x.rank - axis.number - 1)))
+    for mask in outside:
+        x = op.Where(mask, site.attribute("extrapolation_value"), x)
+    return x
+
+
+RESIZE = Rule(
+    "resize",
+    "writes Resize as Gather and a weighted sum",
+    Guarantee.ROUNDING,
+    ("Resize",),
+    resize,
+    advice="Interpolate with `antialias=False`, to a `size` rather than by a `scale_factor`.",
+    cost="each result gathers its neighbours; an infinite neighbour of weight zero gives NaN",
+    hints=("resize",),
+)

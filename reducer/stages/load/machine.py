@@ -1,0 +1,72 @@
+"""The machine that builds, and which of its interpreters has TensorRT's Python API."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+
+from oracles.errors import MachineError
+from oracles.hosting.placement import Placement
+from oracles.hosting.pool import Pool
+from reducer.stages.load.installs import Install, our_install, users_installs
+
+OURS = "which comes with reduce"
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Where builds run. Its pools are closed with the stack."""
+
+    placement: Placement
+    stack: ExitStack
+    afar: str  # how --python or --scheduler reaches it; empty without them
+
+    def pool(self, *modules: str, install: Install | None = None) -> Pool:
+        placement = self.placement
+        if install and not install.is_ours:
+            placement = replace(placement, setup=replace(placement.setup, python=(install.python,), same_machine=True))
+        opened = placement.open(*modules)
+        self.stack.callback(opened.close)
+        return opened
+
+
+@dataclass(frozen=True)
+class FoundApi:
+    """The best of the Python APIs asked for, in a pool that imports it. It may yet prove absent or broken."""
+
+    pool: Pool
+    is_classic: bool
+    where: str
+
+
+def find_api(modules: Sequence[str], machine: Machine) -> FoundApi:
+    if not machine.afar:
+        return _find_here(modules, machine)
+    pool = machine.pool(*modules)
+    return FoundApi(pool, pool.slots[0].start().module == "tensorrt", machine.afar)
+
+
+def _find_here(modules: Sequence[str], machine: Machine) -> FoundApi:
+    ours = our_install()
+
+    def found(install: Install, module: str) -> FoundApi:
+        return FoundApi(machine.pool(module, install=install), module == "tensorrt", f"in {install.python}")
+
+    if "tensorrt" in modules and "tensorrt" in ours.modules:
+        return found(ours, "tensorrt")
+    our_rtx = machine.pool(*(module for module in modules if module == "tensorrt_rtx"))
+    with ThreadPoolExecutor(1) as meanwhile, suppress(MachineError):
+        looking = meanwhile.submit(users_installs)
+        our_rtx.slots[0].start()  # which takes as long as looking does
+    theirs = looking.result()
+    owners = {
+        "tensorrt": [one for one in theirs if "tensorrt" in one.modules],
+        "tensorrt_rtx": [
+            one for one in theirs[:1] if one.modules.get("tensorrt_rtx") not in (None, ours.modules.get("tensorrt_rtx"))
+        ],
+    }
+    for module in modules:
+        if owners[module]:
+            our_rtx.close()
+            return found(owners[module][0], module)
+    return FoundApi(our_rtx, False, OURS)

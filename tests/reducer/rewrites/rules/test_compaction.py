@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from reducer.rewrites.rules.compaction import COMPRESS, NON_ZERO, UNIQUE
+from tests.reducer.rewrites.support import INFINITIES, assert_same, declines, draw, single
+
+
+@pytest.mark.parametrize("opset", [11, 17])
+@pytest.mark.parametrize("dtype", ["bool", "float32", "int64"])
+@pytest.mark.parametrize("shape", [(7,), (2, 3, 4)])
+def test_non_zero(rng, opset, dtype, shape):
+    x = draw(rng, *shape, dtype=dtype, specials=(np.nan, np.inf, -0.0) if dtype == "float32" else ())
+    feeds = [{"x": one} for one in (x, np.zeros_like(x), np.ones_like(x), x[..., :0])]
+    assert_same(NON_ZERO, single("NonZero", feeds[0], opset=opset, dynamic=True), *feeds)
+
+
+def test_non_zero_of_a_scalar_is_declined():
+    assert declines(NON_ZERO, single("NonZero", {"x": np.array(True)}))
+
+
+@pytest.mark.parametrize("axis", [None, 0, -1])
+@pytest.mark.parametrize("keep", [[1, 0, 1], [0, 0], [0, 1, 1, 1]])
+def test_compress(rng, axis, keep):
+    x, keep = draw(rng, 4, 4, specials=INFINITIES), np.array(keep, bool)
+    assert_same(COMPRESS, single("Compress", {"x": x}, {"c": keep}, axis=axis), {"x": x})
+    feed = {"x": x, "c": keep}
+    assert_same(COMPRESS, single("Compress", feed, dynamic=True, axis=axis), feed)
+
+
+@pytest.mark.parametrize("ordered", [0, 1])
+@pytest.mark.parametrize("axis", [None, 0, -1])
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_unique(rng, ordered, axis, dtype):
+    values = [0, 1, *INFINITIES] if dtype == "float32" else [-1, 2]
+    feeds = [{"x": rng.choice(values, shape).astype(dtype)} for shape in ((9, 2, 1), (1, 2, 9), (1, 1, 1))]
+    assert_same(UNIQUE, single("Unique", feeds[0], outputs=4, dynamic=True, axis=axis, sorted=ordered), *feeds)

@@ -1,0 +1,121 @@
+import numpy as np
+import pytest
+
+from reducer.rewrites.analysis import Observed, Surroundings
+from reducer.rewrites.rules.loops import UNROLL, UNROLL_SCAN
+from reducer.rewrites.rules.peeling import FIXED_WINDOWS, PEEL
+from tests.reducer.rewrites.support import assert_same, declines, parse
+from tests.support import operators
+
+RNG = np.random.default_rng(0)
+NUMBERS = "int64 zero = {0}, int64 one = {1}, int64 three = {3}, int64 four = {4}, int64[1] first = {0}, bool yes = {1}"
+
+
+def rows_between(low, high):
+    return Surroundings(observe=lambda name: Observed((low, 2), (high, 2)) if name == "x" else None)
+
+
+def rows(*counts):
+    return [{"x": RNG.standard_normal((count, 2)).astype(np.float32)} for count in counts]
+
+
+OVER_ROWS = f"""g (float[n, 2] x) => (float[2] y, float[?, 2] all) <{NUMBERS}, float[2] start = {{1, 2}}> {{
+    s = Shape(x)
+    n = Gather(s, zero)
+    m = Sub(n, one)
+    y, all = Loop(m, yes, start) <body = b (int64 i, bool c, float[2] v) => (bool d, float[2] w, float[2] item) {{
+        d = Identity(c)
+        row = Gather(x, i)
+        w = Add(v, row)
+        item = Neg(w)
+    }}>
+}}"""
+
+
+def test_a_count_that_follows_a_size_is_unrolled_to_the_profile():
+    result = assert_same(UNROLL, parse(OVER_ROWS), *rows(1, 2, 4, 6), surroundings=rows_between(1, 6))
+    assert "Loop" not in operators(result) and operators(result).count("Neg") >= 5
+    assert declines(UNROLL, parse(OVER_ROWS))
+    assert declines(UNROLL, parse(OVER_ROWS), rows_between(1, 100_000))
+
+
+def test_an_early_exit_keeps_the_state_of_its_turn():
+    model = parse(
+        f"""g (float[1] x, float[1] limit, bool go) => (float[1] y, float[?] grown, int64 turns)
+            <{NUMBERS}, int64 endless = {{9223372036854775807}}> {{
+            y, grown, turns = Loop(endless, go, x, x, zero) <
+                body = b (int64 i, bool c, float[1] v, float[?] list, int64 k) => (bool d, float[1] w, float[?] more, int64 j) {{
+                w = Add(v, v)
+                more = Concat<axis=0>(list, w)
+                j = Add(k, one)
+                small = Less(w, limit)
+                plain = Squeeze(small)
+                young = Less(j, four)
+                d = And(plain, young)
+            }}>
+        }}"""
+    )
+    x = np.ones(1, np.float32)
+    feeds = [{"x": x, "limit": x * limit, "go": np.array(go)} for limit in (0, 3, 5, np.inf) for go in (True, False)]
+    assert "Loop" not in operators(assert_same(UNROLL, model, *feeds))
+
+
+def test_a_condition_that_comes_back_does_not_revive_the_loop():
+    model = parse(
+        f"""g (int64 stop) => (int64[?] y) <{NUMBERS}> {{
+            y = Loop(four, yes) <body = b (int64 i, bool c) => (bool d, int64 item) {{
+                hit = Equal(i, stop)  d = Not(hit)  item = Mul(i, three)
+            }}>
+        }}"""
+    )
+    assert_same(UNROLL, model, *({"stop": np.array(stop)} for stop in range(5)))
+
+
+@pytest.mark.parametrize("backward", [0, 1])
+@pytest.mark.parametrize("axis", [0, -1])
+def test_a_scan_is_unrolled_in_either_direction(backward, axis):
+    model = parse(
+        f"""g (float[n, 2] x) => (float[2] y, float[?, ?] all) <float[2] start = {{1, 2}}> {{
+            y, all = Scan(start, x, x) <num_scan_inputs = 2, scan_input_directions = [{backward}, 0],
+                scan_output_directions = [{backward}], scan_output_axes = [{axis}],
+                body = b (float[2] v, float[2] p, float[2] q) => (float[2] w, float[2] item) {{
+                m = Mul(v, p)  w = Add(m, q)  item = Neg(w)
+            }}>
+        }}"""
+    )
+    assert "Scan" not in operators(assert_same(UNROLL_SCAN, model, *rows(1, 3, 4), surroundings=rows_between(1, 4)))
+
+
+def test_the_last_turn_is_peeled_only_if_there_is_one():
+    result = assert_same(PEEL, parse(OVER_ROWS), *rows(3, 7), surroundings=rows_between(3, 7))
+    assert operators(result).count("Neg") == 2
+    assert declines(PEEL, parse(OVER_ROWS), rows_between(1, 7))
+
+
+def chunked(extra):
+    return parse(
+        f"""g (float[n, 2] x) => (float[1, 2] y) <{NUMBERS}, int64 extra = {{{extra}}}, float[1, 2] start = {{1, 2}}> {{
+            s = Shape(x)
+            n = Gather(s, zero)
+            padded = Add(n, extra)
+            m = Div(padded, four)
+            y = Loop(m, yes, start) <body = b (int64 i, bool c, float[1, 2] v) => (bool d, float[1, 2] w) {{
+                d = Identity(yes)
+                from = Mul(i, four)  to = Add(from, four)
+                starts = Unsqueeze(from, first)  ends = Unsqueeze(to, first)
+                chunk = Slice(x, starts, ends, first)
+                total = ReduceSum(chunk, first)
+                w = Add(v, total)
+            }}>
+        }}"""
+    )
+
+
+@pytest.mark.parametrize(("extra", "slices"), [(0, 0), (3, 1)])
+def test_whole_chunks_become_gathers(extra, slices):
+    result = assert_same(FIXED_WINDOWS, chunked(extra), *rows(*range(1, 14)), surroundings=rows_between(1, 13))
+    assert operators(result).count("Slice") == slices
+
+
+def test_two_short_chunks_are_one_too_many():
+    assert declines(FIXED_WINDOWS, chunked(4 + 1), rows_between(1, 13))

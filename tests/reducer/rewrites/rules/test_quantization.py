@@ -1,0 +1,50 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+from reducer.rewrites.analysis import Surroundings
+from reducer.rewrites.rules.quantization import FOLD_CONSTANT, FOLD_WEIGHTS, OPERAND_AS_ARITHMETIC, PAIR_AS_ARITHMETIC
+from tests.reducer.rewrites.support import INFINITIES, assert_same, declines, draw, noise, parse, single
+
+GRAINS = [((), {}), ((3,), {"axis": 0}), ((5,), {}), ((3, 3), {"axis": -1, "block_size": 2})]
+PRODUCT = """
+g (float[2, 2] x) => (float[2, 2] y) <{kind}[2, 2] w = {{1, 2, 3, 4}}, float s = {{0.5}}, {kind} z = {{{zero}}}> {{
+    q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)
+    d = DequantizeLinear(w, s, z)  b = Transpose(d)
+    y = MatMul(a, b)
+}}"""
+
+
+@pytest.mark.parametrize(("grain", "settings"), GRAINS)
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, ml_dtypes.int4, np.int16])
+def test_folding(rng, grain, settings, dtype):
+    stored = {"q": draw(rng, 3, 5, dtype=int).astype(dtype), "s": noise(rng, *grain), "z": draw(rng, *grain, dtype=int).astype(dtype)}  # fmt: skip
+    assert_same(FOLD_CONSTANT, single("DequantizeLinear", {}, stored, opset=21, **settings), {})
+
+
+@pytest.mark.parametrize(("grain", "settings"), GRAINS)
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "uint16"])
+def test_a_pair_rounds_halves_to_even_and_saturates(rng, grain, settings, dtype):
+    feeds = [{"x": draw(rng, 3, 5, specials=(1e4, -1e4, 0.3, *INFINITIES))} for _ in range(3)]
+    stored = {"s": np.asarray(rng.choice([2, 0.3], grain), np.float32), "z": rng.integers(0, 9, grain).astype(dtype)}
+    model = single("QuantizeLinear", feeds[0], stored, opset=21, **settings)
+    second = model.graph.node.add()
+    second.CopyFrom(model.graph.node[0])
+    second.op_type, second.input[0], model.graph.node[0].output[0] = "DequantizeLinear", "q", "q"
+    assert_same(PAIR_AS_ARITHMETIC, model, *feeds)
+
+
+@pytest.mark.parametrize(("kind", "zero", "concedes"), [("int8", 0, True), ("int8", 3, False), ("uint8", 0, False)])
+def test_only_giving_up_an_int8_kernel_is_a_concession(rng, kind, zero, concedes):
+    model = parse(PRODUCT.format(kind=kind, zero=zero))
+    free, conceding = (FOLD_CONSTANT, PAIR_AS_ARITHMETIC), (FOLD_WEIGHTS, OPERAND_AS_ARITHMETIC)
+    for rule, other in zip(*((conceding, free) if concedes else (free, conceding))):
+        assert_same(rule, model, {"x": noise(rng, 2, 2)})
+        assert declines(other, model)
+
+
+def test_large_new_weights_are_handed_to_the_store(rng):
+    stored = []
+    model = single("DequantizeLinear", {}, {"q": draw(rng, 999, dtype="int8"), "s": np.float32(2)})
+    assert_same(FOLD_CONSTANT, model, {}, surroundings=Surroundings(store=stored.append))
+    assert [tensor.dims for tensor in stored] == [[999]]

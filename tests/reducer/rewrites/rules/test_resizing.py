@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from reducer.rewrites.rules.resizing import RESIZE
+from tests.reducer.rewrites.support import assert_same, declines, noise, single
+
+METHODS = [
+    *({"nearest_mode": mode} for mode in ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")),
+    {"mode": "linear"},
+    {"mode": "cubic"},
+    {"mode": "cubic", "exclude_outside": 1, "cubic_coeff_a": -0.5},
+    {"mode": "linear", "antialias": 1},
+    {"mode": "cubic", "antialias": 1, "exclude_outside": 1},
+]
+TARGETS = {"scales": np.array([1, 1, 0.5, 1.75], np.float32), "sizes": np.array([1, 2, 3, 16])}
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("coordinates", ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"])  # fmt: skip
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_method_on_sizes_that_vary(rng, method, coordinates, target):
+    feeds = [{"x": noise(rng, 1, 2, *size)} for size in ((8, 4), (7, 5))]
+    inputs = ["x", "", "scales"] if target == "scales" else ["x", "", "", "sizes"]
+    model = single("Resize", feeds[0], {target: TARGETS[target]}, inputs=inputs, opset=19, dynamic=True, coordinate_transformation_mode=coordinates, **method)  # fmt: skip
+    assert_same(RESIZE, model, *feeds)
+
+
+@pytest.mark.parametrize("policy", ["not_larger", "not_smaller"])
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_keeping_the_aspect_ratio(rng, policy, mode):
+    feed = {"x": noise(rng, 1, 2, 4, 6)}
+    model = single("Resize", feed, {"s": [7, 9]}, inputs=["x", "", "", "s"], opset=18, axes=[3, 2], mode=mode, keep_aspect_ratio_policy=policy)  # fmt: skip
+    assert_same(RESIZE, model, feed)
+
+
+@pytest.mark.parametrize("opset", [11, 19])
+def test_a_crop_that_reaches_outside(rng, opset):
+    feed = {"x": noise(rng, 1, 2, 4, 6)}
+    stored = {
+        "roi": np.array([0, 0, -0.3, 0.4, 1, 1, 0.8, 1.3], np.float32),
+        "none": np.zeros(0, np.float32),
+        "s": [1, 2, 5, 3],
+    }
+    model = single("Resize", feed, stored, opset=opset, mode="linear", coordinate_transformation_mode="tf_crop_and_resize", extrapolation_value=9.0)  # fmt: skip
+    assert_same(RESIZE, model, feed)
+
+
+def test_interpolating_integers_is_declined():
+    feed = {"x": np.ones((1, 2, 4, 4), np.uint8)}
+    assert declines(RESIZE, single("Resize", feed, TARGETS, inputs=["x", "", "scales"], mode="linear"))
