@@ -1,10 +1,12 @@
 """How a model's outputs differed from the reference's. Facts only; a target says whether that is the wanted error."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 KINDS = ("shape", "non-finite", "values")  # gravest first
+NOISE = 0.1  # the share by which one error may change from run to run
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,13 @@ class Comparison:
     @property
     def is_right(self) -> bool:
         return not self.no_reference and not any(one.kind for one in self.differences)
+
+    def shows_same_error(self, other: "Comparison") -> bool:
+        """Whether the same outputs are wrong in the same way, and by as much but for rounding."""
+        return all(
+            mine.kind == theirs.kind and (not mine.kind or math.isclose(mine.largest, theirs.largest, rel_tol=NOISE))
+            for mine, theirs in zip(self.differences, other.differences)
+        )
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Comparison":

@@ -34,6 +34,9 @@ class Role(Enum):
 
 
 IO_FORMATS = ("--inputIOFormats", "--outputIOFormats")  # whose items go with the tensors by position
+LOWER_PRECISIONS = ("--fp16", "--bf16", "--int8", "--fp8", "--int4", "--best")
+PER_LAYER = ("--precisionConstraints", "--layerPrecisions", "--layerOutputTypes")
+OF_LOWER_PRECISIONS = ("--calib", *PER_LAYER)  # these mean nothing without one
 
 
 def _roles(**names: str) -> dict[str, Role]:

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from oracles.comparison import Tolerance
 from oracles.flags import Flag
 
-Arrays = Mapping[str, NDArray[Any]]
+Array = NDArray[Any]
+Arrays = Mapping[str, Array]
 INPUTS_FILE = "inputs.npz"
-LARGEST_HALF = 65504.0
 
 
 @dataclass(frozen=True, eq=False)

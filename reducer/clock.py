@@ -16,3 +16,7 @@ class Clock:
     @property
     def deadline(self) -> float | None:
         return self.budget and self.started + self.budget
+
+    @property
+    def ran_out(self) -> str:
+        return f"the budget of {self.budget or 0:g} s ran out"

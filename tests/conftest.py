@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["REDUCE_STRICT"] = "1"  # a fault in a pass or a rule ends the run, here and in every subprocess
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -18,20 +19,15 @@ def model(tmp_path):
     return saved(failing_model(), tmp_path)
 
 
-@pytest.fixture(scope="session")
-def prober(tmp_path_factory):
-    from reducer.graph.weights import Store
-    from reducer.runner.journal import Journal
-    from reducer.runner.probing import RuntimeProber
+@pytest.fixture
+def reference():
+    from tests.support import shared_reference
 
-    folder = tmp_path_factory.mktemp("prober")
-    opened = RuntimeProber(1, Store(folder), Journal(folder / "journal", ""))
-    yield opened
-    opened.close()
+    return shared_reference()
 
 
 @pytest.fixture
-def runner_of(tmp_path, prober):
+def runner_of(tmp_path, reference):
     """Makes a runner for a backend or a predicate, with a journal that is never written."""
     from oracles.backends.function import FunctionBackend
     from reducer.graph.weights import Store
@@ -42,7 +38,7 @@ def runner_of(tmp_path, prober):
 
     def make(backend, **options):
         backend = FunctionBackend(backend, 1) if callable(backend) else backend
-        made.append(Runner(backend, Store(tmp_path / "store"), Journal(tmp_path / "journal", ""), prober, **options))
+        made.append(Runner(backend, Store(tmp_path / "store"), Journal(tmp_path / "journal", ""), reference, **options))
         return made[-1]
 
     yield make

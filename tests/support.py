@@ -1,9 +1,12 @@
 """Models and runners that many tests share."""
 
+import atexit
+import functools
 import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -12,10 +15,15 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+from oracles.backends.backend import Traits
 from oracles.hosting.job import Job
 from oracles.profile import Range
 from reducer.graph import walk
 from reducer.graph.start import first_case, fit_profile
+from reducer.graph.weights import Store
+from reducer.rewrites.analysis import Surroundings
+from reducer.runner.journal import Journal
+from reducer.runner.reference import HostedReference
 
 ROOT = Path(__file__).parents[1]
 STANDINS = ROOT / "tests" / "standins"
@@ -116,6 +124,21 @@ def assert_sound(model, settings):
             )
             feeds[value.name] = [array, array] if value.type.HasField("sequence_type") else array
         session.run(None, feeds)
+
+
+@functools.cache
+def shared_reference():
+    """One for the whole test process, with a journal that is never written."""
+    folder = tempfile.TemporaryDirectory()
+    opened = HostedReference(1, Store(Path(folder.name)), Journal(Path(folder.name, "journal"), ""))
+    atexit.register(folder.cleanup)
+    atexit.register(opened.close)
+    return opened
+
+
+def surroundings(has_profile=False, note=pytest.fail, **traits):
+    reference = shared_reference()
+    return Surroundings(reference.store, reference, Traits("a builder", "", **traits), has_profile, note)
 
 
 def case_of(model, *typed, flags=()):

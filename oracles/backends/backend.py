@@ -24,6 +24,15 @@ class Traits:
     reads_profile: bool = True  # else it is not known to build with the profile that it is given
     has_levels: bool = False  # it can take the shortcut of a lower optimization level
     has_timing_cache: bool = False  # it can take the shortcut of a shared timing cache
+    takes_trtexec_flags: bool = False
+    runs_engines: bool = False  # when it is given input values, which needs a GPU
+    compares_itself: bool = False  # by rules that the user chose, so a model that passes it is right
+    is_onnxruntime: bool = False  # its optimizers can be switched off by name, and the reference is no second opinion
+
+    @property
+    def predates_9(self) -> bool:
+        """Such a TensorRT has neither int64 nor strong typing. Release 7 does not tell its version."""
+        return self.release.split(".")[0] in ("", "7", "8")
 
 
 @dataclass(frozen=True)

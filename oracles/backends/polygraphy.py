@@ -94,7 +94,15 @@ class PolygraphyBackend(CommandBackend):
             module, release = loaded
             shown = f"{PRODUCTS[module]} {release} ({name})"
             self.env = {USE_RTX: "1"} if module == "tensorrt_rtx" else {}
-        self.traits = Traits(shown, self._identity(name), release, len(pool.slots), remote=pool.remote)
+        self.traits = Traits(
+            shown,
+            self._identity(name),
+            release,
+            len(pool.slots),
+            remote=pool.remote,
+            runs_engines=self.tool == "run" and "--trt" in self.words,
+            compares_itself=True,
+        )
 
     def _loaded_builder(self) -> tuple[str, str] | None:
         """The module and release that it builds with, which it names before it finds that the model is empty."""

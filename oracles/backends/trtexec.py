@@ -65,6 +65,8 @@ class TrtexecBackend(CommandBackend):
             needs_whole_file=not release,  # release 7 and earlier print none, and may not read external data
             has_levels=LEVEL in self.offered,
             has_timing_cache=TIMING_CACHE in self.offered,
+            takes_trtexec_flags=True,
+            runs_engines=True,
         )
 
     def profiles(self) -> tuple[Typed, ...]:

@@ -20,6 +20,7 @@ class Job:
     weights: Weights = field(default_factory=Weights)
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: float | None = None
+    memory: int | None = None  # bytes that it may hold, in place of the host's limit
     landmarks: Mapping[str, Landmark] = field(default_factory=dict)  # texts to watch the output for
     stop_at: tuple[Landmark, ...] = ()
     fetch: tuple[str, ...] = ()  # files that it may leave, which come back in base64 as the note `fetched`

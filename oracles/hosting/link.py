@@ -125,7 +125,7 @@ class Link:
                 "stop_at": job.stop_at,
                 "fetch": job.fetch,
                 "timeout": job.timeout,
-                "memory": self.setup.memory,
+                "memory": job.memory or self.setup.memory,
                 "wanted": self.setup.wanted,
                 "store": "" if remote else folder,
                 "has_weights": bool(job.weights.files),

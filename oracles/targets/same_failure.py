@@ -59,6 +59,10 @@ class SameFailure:
         """The judge of whether the same builder builds another model."""
         return Builds(self.opaque, status_tells=self.status != 0)
 
+    def remaining(self, seen: Observation, names: Collection[str]) -> Judgement:
+        first = self.builds.judge(seen)
+        return self.judge(seen, names) if first.verdict is Verdict.BUILDS else first
+
     def judge(self, seen: Observation, names: Collection[str]) -> Judgement:
         otherwise = self.builds.judge(seen)
         if otherwise.verdict is Verdict.PAST or (otherwise.verdict is Verdict.UNRESOLVED and not seen.timed_out):

@@ -29,6 +29,13 @@ class Target(Protocol):
     def signature(self) -> Signature:
         """The failure that is wanted."""
 
+    @property
+    def is_root(self) -> bool:
+        """Else the user chose a failure that follows another."""
+
+    def remaining(self, seen: Observation, names: Collection[str]) -> Judgement:
+        """For a model that should be cured: the first thing that still goes wrong, wanted or not."""
+
     def judge(self, seen: Observation, names: Collection[str]) -> Judgement:
         """`names` are those of the model that was built."""
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from oracles.comparison import Difference, Tolerance
+from oracles.comparison import Comparison, Difference, Tolerance
 from oracles.logs.signature import Signature
 from oracles.observation import Observation
 from oracles.shapes import shape_text
@@ -41,6 +41,11 @@ def signature_of(difference: Difference) -> Signature:
     return Signature("mismatch", describe(difference), expression=what, stage="run")
 
 
+def _any_error(comparison: Comparison) -> Judgement:
+    worst = comparison.worst
+    return Judgement(Verdict.OTHER, signature_of(worst)) if worst and worst.kind else Judgement(Verdict.BUILDS)
+
+
 @dataclass(frozen=True)
 class WrongResult:
     signature: Signature
@@ -49,6 +54,7 @@ class WrongResult:
     least_share: float  # of the output's magnitude, since rounding hits the small values of a large tensor hard
     opaque: bool = False
     overflows: bool = False  # the original's error was seen to begin as an overflow, which then is the same error
+    is_root = True
 
     @classmethod
     def of(cls, original: Difference, tolerance: Tolerance, opaque: bool) -> "WrongResult":
@@ -74,6 +80,9 @@ class WrongResult:
             return NOT_IT
         return Judgement(Verdict.WANTED, signature_of(worst))
 
+    def remaining(self, seen: Observation, names: Collection[str]) -> Judgement:
+        return _any_error(seen.comparison) if seen.comparison else self._judge_by_text(seen)
+
     def pinned(self, signature: Signature, names: Collection[str]) -> "WrongResult":
         return self
 
@@ -90,6 +99,7 @@ class FailsOnValues:
     """A failure of the usual kinds, or a program's own verdict, on a model that the reference runs."""
 
     failure: Target
+    is_root = True
 
     @property
     def signature(self) -> Signature:
@@ -100,6 +110,9 @@ class FailsOnValues:
             return Judgement(Verdict.BUILDS) if seen.is_right else NOT_IT
         judgement = self.failure.judge(seen, names)
         return NOT_IT if seen.uncured and judgement.verdict is Verdict.WANTED else judgement
+
+    def remaining(self, seen: Observation, names: Collection[str]) -> Judgement:
+        return _any_error(seen.comparison) if seen.comparison else self.failure.remaining(seen, names)
 
     def pinned(self, signature: Signature, names: Collection[str]) -> "FailsOnValues":
         return FailsOnValues(self.failure.pinned(signature, names))

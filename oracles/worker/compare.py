@@ -10,6 +10,7 @@ from typing import Any, Dict, Iterator, List
 
 import numpy
 
+from .measure import tensors_among
 from .sessions import open_session
 from .task import Task
 
@@ -24,25 +25,9 @@ def _feed() -> Dict[str, Any]:
 
 
 def _save(outputs: Dict[str, Any]) -> None:
-    """By position, after their names, since numpy.savez does not take every name. Sequences are left out."""
-    arrays = {name: array for name, array in outputs.items() if isinstance(array, numpy.ndarray)}
-    plain = [array.astype(str) if array.dtype == object else array for array in arrays.values()]
-    numpy.savez(OUTPUTS, numpy.array(list(arrays), str), *plain)
-
-
-def _run_session(session: Any) -> None:
-    names = [output.name for output in session.get_outputs()]
-    _save(dict(zip(names, session.run(names, _feed()))))
-
-
-def reference(task: Task) -> None:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 4
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    _run_session(onnxruntime.InferenceSession(task.model, options, providers=["CPUExecutionProvider"]))
+    """By position, after their names, since numpy.savez does not take every name."""
+    arrays = tensors_among(outputs)
+    numpy.savez(OUTPUTS, numpy.array(list(arrays), str), *arrays.values())
 
 
 @contextlib.contextmanager
@@ -73,7 +58,8 @@ def optimized(task: Task, provider: str, provider_options: Dict[str, str], disab
             onnxruntime, task.model, provider, provider_options, options, disabled_optimizers=disabled
         )
     task.note(stage="run")
-    _run_session(session)
+    names = [output.name for output in session.get_outputs()]
+    _save(dict(zip(names, session.run(names, _feed()))))
 
 
 def engine(task: Task, profile: int, **arguments: Any) -> None:

@@ -1,7 +1,10 @@
+"""Run an engine. repro.py holds a copy of this."""
+
 import os
+from typing import Any
 
 
-def run_engine(trt, logger, plan, feed, profile=0, loaded=lambda: None):  # type: ignore[no-untyped-def]
+def run_engine(trt: Any, logger: Any, plan: Any, feed: Any, profile: int = 0, loaded: Any = lambda: None) -> Any:
     """Polygraphy's runner sets dynamic shapes and shape tensors, and allocates outputs whose size depends on data."""
     runtime = trt.Runtime(logger)
     if hasattr(runtime, "engine_host_code_allowed"):  # the plan is the one that was just built

@@ -133,6 +133,8 @@ class Host:
         seconds, output, notes = time.monotonic() - started, capture.text(), read_notes(job["notes"])
         if job["landmarks"]:
             notes.update(reached=sorted(capture.reached), stopped_early=far_enough)
+        if fault:
+            notes["passed_its_cap"] = True
         if job["fetch"]:
             notes["fetched"] = trial.fetched(job)
         status = child.status

@@ -1,24 +1,26 @@
 """The type, the range of shapes and (if small) the values of each tensor, under the user's profile."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnx import GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto, helper
+from onnx import ModelProto, TensorProto, TypeProto, ValueInfoProto, helper
 
-from oracles.backends.onnxruntime import SMALL
 from oracles.profile import POINTS, Profile, Range
-from reducer.graph import infer, running, walk
+from reducer.graph import infer, walk
+from reducer.graph.asking import SMALL, Ask, Part, asking
 from reducer.graph.case import Case
 from reducer.graph.flatten import COPY, with_bodies_exposed
+from reducer.graph.nearest import probe_nearest
 from reducer.graph.plugins import without_plugins
-from reducer.graph.probe import Prober
+from reducer.graph.reference import Glimpse, NoReference, Reference
 from reducer.graph.runtime_types import declare_runtime_types
 from reducer.graph.values import is_integer, numpy_type
 
 Size = tuple[int, int, int]  # one dimension at min, opt and max
-Seen = dict[str, dict[str, list[Any]]]  # point -> probed output -> [shape, values]
+Seen = dict[str, Mapping[str, Glimpse]]  # by point, and then by output
+RECORDABLE = ("bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64")
 
 
 @dataclass(frozen=True)
@@ -59,21 +61,23 @@ class Fact:
 class Facts:
     """Asks onnx's inference first, and onnxruntime only for what that leaves open."""
 
-    def __init__(self, case: Case, prober: Prober, within: Collection[int] | None = None, deep: bool = False) -> None:
+    def __init__(
+        self, case: Case, reference: Reference, within: Collection[int] | None = None, deep: bool = False
+    ) -> None:
         """`within` limits the work to some top-level nodes and their ancestors; `deep` looks inside bodies."""
-        self._further = [Facts(case.only(at), prober, within, deep) for at in range(1, len(case.profiles))]
+        self._further = [Facts(case.only(at), reference, within, deep) for at in range(1, len(case.profiles))]
         self.case = case = case.only(0)
         self._has_plugins = bool(walk.plugin_nodes(case.model))
         self.symbols: dict[str, Size] = {}
         self.model = self._observable(within, deep)
         if self._has_plugins:
-            declare_runtime_types(self.model, case, prober)
+            declare_runtime_types(self.model, case, reference)
         self.types = infer.types_of(infer.inferred(self.model))
-        self.seen = self._observe(prober, case, POINTS)
+        self.seen = self._observe(reference, case, POINTS)
         if deep and not self.seen:  # a branch that is never taken need not be able to run
             self.model = self._observable(within, False)
-            self.seen = self._observe(prober, case, POINTS)
-        self.stretched = self._observe(prober, _stretched(case), ["max"]) if _pinned(case) else None
+            self.seen = self._observe(reference, case, POINTS)
+        self.stretched = self._observe(reference, _stretched(case), ["max"]) if _pinned(case) else None
         self._concrete: dict[str, dict[str, TypeProto]] = {}
         self._known: dict[str, Fact | None] = {}
         self._copies = {name.lstrip(COPY): name for name in sorted(self.types, key=len) if name.startswith(COPY)}
@@ -134,32 +138,39 @@ class Facts:
             for dim in tensor.shape.dim
         ]
 
-    def _observe(self, prober: Prober, case: Case, points: Sequence[str]) -> Seen:
-        model = walk.copied(self.model)
-        graph, index = model.graph, self.case.index
-        del graph.value_info[:]
-        for name in [name for node in graph.node if node.op_type != "Constant" for name in node.output if name]:
-            kind = self.types.get(name)
-            if kind is None or not kind.HasField("tensor_type"):
-                continue
-            sizes, data_type = self._sizes(kind), kind.tensor_type.elem_type
-            if sizes is None or None in sizes:
-                graph.node.add(op_type="Shape", input=[name], output=[f"{name}@shape"])
-                graph.output.add(name=f"{name}@shape")
-            plain = name.lstrip(COPY)
-            decisive = (
-                is_integer(data_type) or data_type == TensorProto.BOOL or plain in index.static or plain in index.sizing
-            )
-            if decisive and numpy_type(data_type) in RECORDABLE:
-                _ask_for_values(graph, name, sizes, walk.opset(model))
-        if not graph.output:
+    def _observe(self, reference: Reference, case: Case, points: Sequence[str]) -> Seen:
+        made = [name for node in self.model.graph.node if node.op_type != "Constant" for name in node.output if name]
+        asks = [ask for name in made for ask in self._left_open(name)]
+        if not asks:
             return {point: {} for point in points}
-        outcomes = running.run(prober, replace(case, model=model), points).points
-        return {point: outcome for point, outcome in outcomes.items() if not isinstance(outcome, str)}
+        asked = asking(replace(case, model=self.model), asks)
+        del asked.model.graph.value_info[:]
+        outcomes = probe_nearest(reference, asked, points).points
+        return {point: probed for point, probed in outcomes.items() if not isinstance(probed, NoReference)}
+
+    def _left_open(self, name: str) -> Iterator[Ask]:
+        """A shape that inference does not give, and small values that may decide something."""
+        kind = self.types.get(name)
+        if kind is None or not kind.HasField("tensor_type"):
+            return
+        sizes, data_type, index = self._sizes(kind), kind.tensor_type.elem_type, self.case.index
+        if sizes is None or None in sizes:
+            yield Ask(name, Part.SHAPE)
+        plain = name.lstrip(COPY)
+        decisive = (
+            is_integer(data_type) or data_type == TensorProto.BOOL or plain in index.static or plain in index.sizing
+        )
+        is_large = sizes is not None and math.prod(size[2] for size in sizes if size) > SMALL
+        if not decisive or is_large or numpy_type(data_type) not in RECORDABLE:
+            return
+        if sizes is not None and (len(sizes) <= 1 or None not in sizes):
+            yield Ask(name)
+        elif walk.opset(self.model) >= 10:
+            yield Ask(name, Part.START)
 
     def _shape_at(self, name: str, point: str) -> list[int | None] | None:
-        if found := self.seen.get(point, {}).get(f"{name}@shape"):
-            return list(found[1])
+        if (found := _seen(self.seen, point, name, Part.SHAPE)) is not None:
+            return list(found)
         if point not in self._concrete:
             model = walk.copied(self.model)
             for value in model.graph.input:
@@ -196,13 +207,13 @@ class Facts:
             return True
         if self.stretched is None:
             return False
-        wider = self.stretched.get("max", {}).get(f"{name}@shape")
-        return not wider or wider[1][axis : axis + 1] != [column[0]]
+        wider = _seen(self.stretched, "max", name, Part.SHAPE)
+        return wider is None or wider[axis : axis + 1] != [column[0]]
 
     def _values(self, name: str, shape: Range, dynamic: Sequence[bool]) -> Range | None:
         if name in self.case.values:
             return self.case.values[name]
-        found = [(self.seen.get(point, {}).get(f"{name}@values") or [None, None])[1] for point in POINTS]
+        found = [_seen(self.seen, point, name, Part.WHOLE, Part.START) for point in POINTS]
         known = [tuple(values) for values in found if values is not None]
         if any(dynamic) or not known or any(len(values) != math.prod(shape.opt) for values in known):
             return None
@@ -227,24 +238,10 @@ class Facts:
         return middle + (middle - low) * (lead[2] - lead[1]) // (lead[1] - lead[0])
 
 
-RECORDABLE = ("bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64")
-
-
-def _ask_for_values(graph: GraphProto, name: str, sizes: list[Size | None] | None, opset: int) -> None:
-    """Fetch a small tensor whole; of one that might be large, only the start."""
-    if sizes is not None and math.prod(size[2] for size in sizes if size) > SMALL:
-        return
-    if sizes is not None and (len(sizes) <= 1 or None not in sizes):
-        graph.node.add(op_type="Identity", input=[name], output=[f"{name}@values"])
-    elif opset >= 10:
-        bounds = {"@flat": -1, "@start": 0, "@end": SMALL + 1}
-        if not graph.initializer or graph.initializer[-1].name != "@end":
-            graph.initializer.extend(helper.make_tensor(key, TensorProto.INT64, [1], [v]) for key, v in bounds.items())
-        graph.node.add(op_type="Reshape", input=[name, "@flat"], output=[f"{name}@flat"])
-        graph.node.add(op_type="Slice", input=[f"{name}@flat", "@start", "@end"], output=[f"{name}@values"])
-    else:
-        return
-    graph.output.add(name=f"{name}@values")
+def _seen(seen: Seen, point: str, name: str, *parts: Part) -> list[Any] | None:
+    """The values of whichever of these parts of the tensor was asked for."""
+    outputs = (Ask(name, part).output for part in parts)
+    return next((seen[point][output].values for output in outputs if output in seen.get(point, {})), None)
 
 
 def _pinned(case: Case) -> bool:
@@ -264,10 +261,10 @@ def _stretched(case: Case) -> Case:
     return replace(case, profiles=(Profile(shapes, case.values),))
 
 
-def facts_of(case: Case, prober: Prober, deep: bool = False) -> Facts:
+def facts_of(case: Case, reference: Reference, deep: bool = False) -> Facts:
     """Kept with the case, since they are costly."""
     key = (Facts, deep and case.index.has_bodies)
     if key not in case.memo:
-        case.memo[key] = Facts(case, prober, deep=key[1])
+        case.memo[key] = Facts(case, reference, deep=key[1])
     facts: Facts = case.memo[key]
     return facts

@@ -11,14 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oracles.errors import UsageError
 from oracles.request import Port, Range
-from oracles.sample import as_npz as as_npz
+from oracles.sample import Array, Arrays
 from oracles.shapes import shape_text
 
-Feed = dict[str, NDArray[Any]]  # one value for each input
 Given = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 FORMATS = "an .npz file, an .npy file for a single input, or the JSON of Polygraphy's --save-inputs"
@@ -28,7 +26,7 @@ DAMAGE = (ValueError, EOFError, RecursionError, MemoryError, zipfile.BadZipFile,
 MOST_LISTED = 12
 
 
-def read_feeds(given: Given, inputs: Sequence[Port]) -> tuple[Feed, ...]:
+def read_feeds(given: Given, inputs: Sequence[Port]) -> tuple[Arrays, ...]:
     """Each set of values in a file, or in arrays by name. Only Polygraphy's JSON and a list can hold several."""
     if isinstance(given, str | os.PathLike):
         label = f"--inputs {os.fspath(given)}"
@@ -41,7 +39,7 @@ def read_feeds(given: Given, inputs: Sequence[Port]) -> tuple[Feed, ...]:
     return tuple(_checked(one, inputs, label) for one in found)
 
 
-def check_within(feeds: Sequence[Feed], profiles: Sequence[Mapping[str, Range]]) -> None:
+def check_within(feeds: Sequence[Arrays], profiles: Sequence[Mapping[str, Range]]) -> None:
     """Refuse values that no engine with these profiles would take. A profile is the shapes of the dynamic inputs."""
     for feed in feeds:
         complaints = [_outside(feed, shapes) for shapes in profiles]
@@ -49,7 +47,7 @@ def check_within(feeds: Sequence[Feed], profiles: Sequence[Mapping[str, Range]])
             raise UsageError(f"--inputs: {complaints[0]}; give --minShapes, --optShapes and --maxShapes that hold it")
 
 
-def _outside(feed: Feed, shapes: Mapping[str, Range]) -> str:
+def _outside(feed: Arrays, shapes: Mapping[str, Range]) -> str:
     for name, span in shapes.items():
         shape = feed[name].shape
         if any(not low <= size <= high for low, size, high in zip(span.min, shape, span.max)):
@@ -96,7 +94,7 @@ def _from_polygraphy(entry: dict[str, Any]) -> Any:
     return np.load(io.BytesIO(base64.b64decode(str(entry.get("array")), validate=True)), allow_pickle=False)
 
 
-def _checked(values: Mapping[str, Any], inputs: Sequence[Port], label: str) -> Feed:
+def _checked(values: Mapping[str, Any], inputs: Sequence[Port], label: str) -> Arrays:
     expected = {port.name for port in inputs}
     missing = [port.name for port in inputs if port.name not in values]
     unknown = [str(name) for name in values if name not in expected]
@@ -110,7 +108,7 @@ def _checked(values: Mapping[str, Any], inputs: Sequence[Port], label: str) -> F
     return {port.name: _fitted(values[port.name], port, label) for port in inputs}
 
 
-def _fitted(value: Any, port: Port, label: str) -> NDArray[Any]:
+def _fitted(value: Any, port: Port, label: str) -> Array:
     if port.container:
         raise UsageError(f"{label}: input {port.name} is no plain tensor ({port.container}), so it cannot be given")
     if not isinstance(value, np.ndarray | np.generic):

@@ -1,12 +1,12 @@
 """Who makes and who reads each tensor of a model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from onnx import ModelProto, NodeProto
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from reducer.graph import walk
 
@@ -75,6 +75,29 @@ class Index:
         return {name: node for node in self.nodes for name in node.output if name}
 
     @cached_property
+    def by_key(self) -> dict[str, NodeProto]:
+        return {walk.key_of(node): node for node in self.nodes}
+
+    @cached_property
+    def holder(self) -> dict[str, GraphProto]:
+        """The graph that each node is in, by the node's key."""
+        return {walk.key_of(node): graph for graph, node in self.placed}
+
+    @cached_property
+    def readers(self) -> dict[str, list[NodeProto]]:
+        """The nodes, at any depth, that have each tensor as an input."""
+        found = defaultdict(list)
+        for node in self.nodes:
+            for name in filter(None, dict.fromkeys(node.input)):
+                found[name].append(node)
+        return dict(found)
+
+    @cached_property
+    def initializers(self) -> dict[str, TensorProto]:
+        graphs = [self.model.graph, *walk.nested(self.model.graph)]
+        return {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
+
+    @cached_property
     def uses(self) -> Counter[str]:
         return count_uses(self.model)
 
@@ -101,7 +124,7 @@ class Index:
         """Tensors whose values decide a size."""
         found: set[str] = set()
         for node in reversed(self.nodes):
-            found.update(node.input[at] for at in SIZE_OPERANDS.get(node.op_type, ()) if at < len(node.input))
+            found.update(node.input[at] for at in size_operands(node))
             if found and node.op_type not in SHAPE_READERS and not found.isdisjoint(node.output):
                 found.update(node.input)
             found.discard("")
@@ -145,10 +168,22 @@ class Index:
         graphs = [self.model.graph, *walk.nested(self.model.graph)]
         found = {"", *(name for graph in graphs for name in walk.initializer_names(graph))}
         for node in self.nodes:
-            pure = found.issuperset(node.input) and not node.op_type.startswith("Random") and not walk.bodies(node)
+            pure = found.issuperset(node.input) and node.op_type not in walk.RANDOM and not walk.bodies(node)
             if node.op_type in sources or pure:
                 found.update(node.output)
         return frozenset(found - {""})
+
+
+def size_operands(node: NodeProto) -> list[int]:
+    """The positions of the inputs that decide the size of the node's result."""
+    return [at for at in SIZE_OPERANDS.get(node.op_type, ()) if at < len(node.input) and node.input[at]]
+
+
+def fingerprint(node: NodeProto, describe: Callable[[str], Hashable]) -> Hashable:
+    """The same for nodes that look alike, as in a repeated block. `describe` says what counts of an operand."""
+    settings = [attribute.SerializeToString() for attribute in node.attribute if not attribute.HasField("g")]
+    inner = [child.op_type for child in walk.inner_nodes(node)]
+    return node.op_type, tuple(settings), tuple(inner), tuple(map(describe, node.input))
 
 
 def _digraph(nodes: Iterable[Any], edges: Iterable[tuple[Any, Any]]) -> "networkx.DiGraph":

@@ -20,10 +20,6 @@ class NodeId(NamedTuple):
         return self.name or f"the unnamed {self.op_type} that makes {self.output}"
 
 
-def node_id(node: NodeProto) -> NodeId:
-    return NodeId(node.name, node.op_type, next(filter(None, node.output), ""))
-
-
 def _keys(node: NodeProto) -> list[NodeId]:
     """One for each output, so that the node is still found when an edit drops some."""
     name, op_type = node.name, node.op_type
@@ -49,6 +45,11 @@ class Provenance:
 
     def origin(self, node: NodeProto) -> NodeId | None:
         return next((self.nodes[key] for key in _keys(node) if key in self.nodes), None)
+
+    def origins(self, model: ModelProto) -> list[NodeId]:
+        """The user's nodes that the model has, less constants."""
+        nodes = (node for node in walk.all_nodes(model) if node.op_type != "Constant")
+        return list(dict.fromkeys(filter(None, map(self.origin, nodes))))
 
     def with_origins(self, pairs: Iterable[tuple[NodeProto, NodeId | None]]) -> "Provenance":
         """For these nodes, which are all that the case has."""

@@ -2,24 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from onnx import numpy_helper
 
-from oracles.backends.comparing.reference import SECONDS, NoReference, Reference
+from oracles.inputs import InputSpec, generated
 from oracles.measure import is_finite
 from oracles.profile import Profile, Range
 from oracles.request import Port
-from oracles.sample import LARGEST_HALF, Arrays, Sample
+from oracles.sample import Array, Arrays, Sample
+from oracles.worker.measure import LARGEST_HALF, tensors_among
 from reducer.graph import values, walk
+from reducer.graph.asking import Ask
 from reducer.graph.case import Case
 from reducer.graph.draft import Unrepairable
-from reducer.graph.probe import SMALL_GRAPH
-from reducer.graph.weights import Store
+from reducer.graph.reference import SECONDS, SMALL_GRAPH, NoReference, Reference
 
-Array = NDArray[Any]
 LOOP_SECONDS = 4.0  # for a small graph, in which an edit may have made a loop endless
 
 
@@ -28,61 +26,57 @@ def sample_of(case: Case) -> Sample:
     return case.sample
 
 
-class Recording:
-    """What the reference computes inside a case."""
+def expecting(case: Case, reference: Reference) -> Case:
+    """With the outputs that it should give in its sample, so that any rewrite of it is held to those."""
+    sample = sample_of(case)
+    return replace(case, sample=replace(sample, expected=tensors_among(reference.run(case, sample.values).tensors)))
 
-    def __init__(self, reference: Reference, store: Store) -> None:
-        self.reference, self.store = reference, store
 
-    def outputs(self, case: Case, seconds: float = SECONDS) -> Arrays:
-        """Raises NoReference."""
-        return self.reference.outputs(case.request(self.store, 0), sample_of(case), seconds)
-
-    def tensors(self, case: Case, names: Sequence[str]) -> Arrays:
-        """Of the main graph. Only what leads to them is run, and they are kept with the case."""
-        known = case.memo.setdefault(Recording, {})
-        if missing := [name for name in dict.fromkeys(names) if name not in known]:
-            model, needed = walk.copied(case.model), case.index.ancestors(case.index.position[one] for one in missing)
-            walk.retain(model.graph.node, (at in needed for at in range(len(model.graph.node))))
-            del model.graph.output[:]
-            for name in missing:
-                model.graph.output.add(name=name)
-            try:
-                known.update(self.outputs(replace(case, model=model)))
-            except NoReference as why:
-                raise Unrepairable(str(why)) from None
-        if sequences := [name for name in names if name not in known]:
-            raise Unrepairable(sequences[0])
-        return {name: known[name] for name in names}
-
-    def check(self, case: Case) -> None:
-        """A result that is not finite in the reference too deserves to be wrong."""
-        looping = case.nodes <= SMALL_GRAPH and any(node.op_type == "Loop" for node in walk.all_nodes(case.model))
+def recorded(case: Case, names: Sequence[str], reference: Reference) -> Arrays:
+    """Tensors of the main graph. Only what leads to them is run, and they are kept with the case."""
+    known = case.memo.setdefault(recorded, {})
+    if missing := [name for name in names if name not in known]:
+        model, needed = walk.copied(case.model), case.index.ancestors(case.index.position[name] for name in missing)
+        walk.retain(model.graph.node, (at in needed for at in range(len(model.graph.node))))
         try:
-            if not all(map(is_finite, self.outputs(case, LOOP_SECONDS if looping else SECONDS).values())):
-                raise Unrepairable("the reference is not finite")
+            computed = reference.run(replace(case, model=model), sample_of(case).values, list(map(Ask, missing)))
         except NoReference as why:
-            raise Unrepairable(str(why)) from None
+            raise Unrepairable(why.words) from None
+        known.update(tensors_among(computed.tensors))
+    if sequences := [name for name in names if name not in known]:
+        raise Unrepairable(sequences[0])
+    return {name: known[name] for name in names}
 
 
-def with_values_of(base: Case, edited: Case, recording: Recording) -> Case:
+def require_finite(case: Case, reference: Reference) -> None:
+    """A result that is not finite in the reference too deserves to be wrong."""
+    looping = case.nodes <= SMALL_GRAPH and any(node.op_type == "Loop" for node in walk.all_nodes(case.model))
+    try:
+        computed = reference.run(case, sample_of(case).values, seconds=LOOP_SECONDS if looping else SECONDS)
+    except NoReference as why:
+        raise Unrepairable(why.words) from None
+    if not all(map(is_finite, tensors_among(computed.tensors).values())):
+        raise Unrepairable("the reference is not finite")
+
+
+def with_values_of(base: Case, edited: Case, reference: Reference) -> Case:
     """`edited` was made from `base`, by an edit that knows nothing of values."""
     sample, ports = sample_of(edited), edited.inputs
     own_names = _earlier_names(base, edited)
     cut = [port.name for port in ports if port.name not in own_names and port.name in base.index.position]
     folded = [one.name for one in edited.model.graph.initializer if one.name in base.index.position]
     folded = [name for name in folded if base.index.maker[name].op_type != "Constant"]
-    recorded = recording.tensors(base, [*cut, *folded])
-    if sample.half and any(_beyond_half(recorded[name]) for name in cut):
+    at_cuts = recorded(base, [*cut, *folded], reference)
+    if sample.half and any(_beyond_half(at_cuts[name]) for name in cut):
         raise Unrepairable("as an input, it would overflow in a way that the model does not")
     if folded:
-        edited = _with_constants(edited, {name: recorded[name] for name in folded})
+        edited = _with_constants(edited, {name: at_cuts[name] for name in folded})
     given = {}
     for port in ports:
         if port.name in own_names:
             given[port.name] = _fitted(sample.values[own_names[port.name]], port, edited)
-        elif port.name in recorded:
-            given[port.name] = recorded[port.name]
+        elif port.name in at_cuts:
+            given[port.name] = at_cuts[port.name]
         else:  # from inside a body, where nothing is recorded
             given[port.name] = _fitted(_arbitrary(port, edited), port, edited)
     private = {name for name, old in own_names.items() if old in sample.private}.union(cut) - edited.shape_inputs
@@ -147,10 +141,9 @@ def _arbitrary(port: Port, case: Case) -> Array:
     if port.container or not port.dtype or port.dtype == "object":
         raise Unrepairable(port.name)
     shape = case.shapes[port.name].opt if port.name in case.shapes else port.dims
-    if port.name in case.values:
-        return np.resize(np.array(case.values[port.name].opt), shape).astype(port.dtype)
-    numbers = np.random.default_rng(0).normal(size=shape) if "float" in port.dtype else np.ones(shape)
-    return np.asarray(numbers).astype(port.dtype)
+    values = case.values[port.name].opt if port.name in case.values else ()
+    spec = InputSpec(port.dtype, shape, "normal" if "float" in port.dtype else "constant", values=values)
+    return generated({port.name: spec})[port.name]
 
 
 def _fitted(array: Array, port: Port, case: Case) -> Array:

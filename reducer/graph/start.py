@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from onnx import ModelProto, TensorProto, helper
@@ -11,9 +11,11 @@ from oracles.errors import UsageError
 from oracles.flags import Flag
 from oracles.profile import Profile, Range
 from oracles.request import Port
+from oracles.sample import Arrays
 from oracles.shapes import Typed, shape_text
 from reducer.graph import walk
 from reducer.graph.case import Case
+from reducer.graph.load import Source
 from reducer.graph.order import is_tidy
 from reducer.graph.provenance import Provenance
 
@@ -25,6 +27,15 @@ PARSED_TYPES = {
     "FP4": "FLOAT4E2M1",
     "E8M0": "FLOAT8E8M0",
 }
+
+
+@dataclass(frozen=True)
+class UserModel:
+    """The model as it was given."""
+
+    source: Source
+    case: Case
+    feeds: tuple[Arrays, ...] = ()  # the values of --inputs
 
 
 def matches(name: str, pattern: str) -> bool:

@@ -1,19 +1,18 @@
 """A candidate must be as sound as what it came from, or its failure could be deserved."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import IntEnum
-from typing import Any
 
 import onnx
 
-from oracles.backends.onnxruntime import COSTLY
 from oracles.profile import POINTS
-from reducer.graph import running, walk
+from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.infer import REJECTIONS
+from reducer.graph.nearest import Probe, Substitute, probe_nearest
 from reducer.graph.plugins import without_plugins
-from reducer.graph.probe import SMALL_GRAPH, Prober
+from reducer.graph.reference import SMALL_GRAPH, Glimpse, NoReference, Reference
 from reducer.graph.weights import Extent, is_external, point_to
 
 PLUGIN_DOMAIN = "reduce.plugins"
@@ -52,8 +51,8 @@ def check(case: Case) -> tuple[Validity, str]:
 
 
 class Validator:
-    def __init__(self, prober: Prober, original: Case) -> None:
-        self.prober, self.original = prober, original
+    def __init__(self, reference: Reference, original: Case) -> None:
+        self.reference, self.original = reference, original
 
     def as_valid(self, case: Case, parent: Case) -> bool:
         validity = case.remember(check)[0]
@@ -74,51 +73,58 @@ class Validator:
     def _runs_as_before(self, case: Case, parent: Case, points: Sequence[str], thorough: bool) -> bool:
         # Running out of time at the smallest point means an endless loop; at a larger one it shows nothing.
         errors = self.errors(case, points, thorough)
-        failing = {point: why for point, why in errors.items() if why != COSTLY or point == "min"}
+        failing = {point: why for point, why in errors.items() if not why.is_costly or point == "min"}
         # The models before it are run only when this one fails, which saves the costliest runs.
         return all(self._excuses(earlier, *error) for error in failing.items() for earlier in (parent, self.original))
 
-    def _excuses(self, earlier: Case, point: str, why: str) -> bool:
+    def _excuses(self, earlier: Case, point: str, why: NoReference) -> bool:
         """Whether it fails there too. What onnxruntime merely lacked for it excuses no real complaint."""
         if "min" in self.errors(earlier, POINTS[:1]):
             before = self.errors(earlier, [point]).get(point)
-        elif point == "min" or (before := self.errors(earlier, POINTS[1:]).get(point)) == COSTLY:
+        elif point == "min":
             return False
-        return before is not None and not (running.is_lack(before) and running.is_rejection(why))
+        else:
+            before = self.errors(earlier, POINTS[1:]).get(point)
+            if before and before.is_costly:
+                return False
+        return before is not None and not (before.is_lack and why.is_rejection)
 
-    def errors(self, case: Case, points: Sequence[str], thorough: bool = False) -> dict[str, str]:
+    def errors(self, case: Case, points: Sequence[str], thorough: bool = False) -> dict[str, NoReference]:
         """Why onnxruntime does not run the case, for each point at which it does not."""
-        found: dict[str, str] = {}
-        for ran in self.ran(case, points, thorough):
-            for point, probed in ran.points.items():
-                if isinstance(probed, str):
+        found: dict[str, NoReference] = {}
+        for probe in self.probes(case, points, thorough):
+            for point, probed in probe.points.items():
+                if isinstance(probed, NoReference):
                     found.setdefault(point, probed)
-                elif ran.faithful and (complaint := _undeclared_shape(case, probed)):
-                    found.setdefault(point, complaint)
+                elif probe.faithful and (complaint := _undeclared_shape(case, probed)):
+                    found.setdefault(point, NoReference(complaint))
         return found
 
     def rejections(self, case: Case) -> dict[str, str]:
         """The errors that prove the case itself wrong, by point. What onnxruntime lacks proves nothing."""
         found: dict[str, str] = {}
-        for ran in (*self.ran(case, POINTS[:1]), *self.ran(case, POINTS[1:])):
-            for point, probed in ran.points.items():
-                if isinstance(probed, str) and ran.faithful and running.is_rejection(probed):
-                    found.setdefault(point, probed)
+        for probe in (*self.probes(case, POINTS[:1]), *self.probes(case, POINTS[1:])):
+            for point, probed in probe.points.items():
+                if isinstance(probed, NoReference) and probe.faithful and probed.is_rejection:
+                    found.setdefault(point, probed.words)
         return found
 
-    def ran(self, case: Case, points: Sequence[str], thorough: bool = False) -> list[running.Probed_]:
+    def probes(self, case: Case, points: Sequence[str], thorough: bool = False) -> list[Probe]:
         """One for each profile."""
         runnable = case.remember(_runnable)
-        runs = [running.run(self.prober, runnable.only(at), points, thorough) for at in range(len(case.profiles))]
+        probes = [
+            probe_nearest(self.reference, runnable.only(at), points, thorough) for at in range(len(case.profiles))
+        ]
         if runnable.model is case.model:
-            return runs
-        return [replace(ran, changes=(running.STAND_IN + "each plugin", *ran.changes)) for ran in runs]
+            return probes
+        plugins = Substitute("a stand-in for each plugin", faithful=False)
+        return [replace(probe, substitutes=(plugins, *probe.substitutes)) for probe in probes]
 
 
-def _undeclared_shape(case: Case, probed: dict[str, list[Any]]) -> str:
+def _undeclared_shape(case: Case, probed: Mapping[str, Glimpse]) -> str:
     for value in case.model.graph.output:
         if value.name in probed and value.type.tensor_type.HasField("shape"):
-            declared, shape = walk.dimensions(value), probed[value.name][0]
+            declared, shape = walk.dimensions(value), probed[value.name].shape
             if len(declared) != len(shape) or any(dim not in (-1, size) for dim, size in zip(declared, shape)):
                 return f"output {value.name} has shape {shape}, which is not as declared"
     return ""

@@ -19,8 +19,19 @@ from onnx import (
 Scope = GraphProto | FunctionProto
 Placed = tuple[GraphProto, NodeProto]  # a node, and the graph that holds it
 FunctionKey = tuple[str, str, str]
+RANDOM = ("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli", "Multinomial")
 # The commonest attributes, which are quicker to tell by their type than to look into.
 WITHOUT_GRAPHS = frozenset({AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, AttributeProto.TENSOR})
+
+
+def key_of(node: NodeProto) -> str:
+    """The name of its first output. In a tidy model, no two nodes have the same."""
+    return next(filter(None, node.output), "")
+
+
+def operator_of(node: NodeProto) -> str:
+    """With its domain, unless that is ONNX's own."""
+    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
 
 
 def bodies(node: NodeProto) -> list[GraphProto]:
@@ -51,6 +62,10 @@ def nodes_in(graph: GraphProto) -> list[NodeProto]:
 def inner_nodes(node: NodeProto) -> list[NodeProto]:
     """Those in its bodies, at every depth."""
     return [inner for body in bodies(node) for inner in nodes_in(body)]
+
+
+def with_inner_nodes(node: NodeProto) -> list[NodeProto]:
+    return [node, *inner_nodes(node)]
 
 
 def nested(scope: Scope) -> Iterator[GraphProto]:

@@ -1,5 +1,6 @@
 """Large weights are written once, and cases refer to them as external data."""
 
+import hashlib
 import math
 import os
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 from onnx import ModelProto, TensorProto, numpy_helper
 
 from oracles.request import Weights
+from oracles.worker.trial import MADE_PREFIX
 from reducer.graph import walk
 
 SMALL_BYTES = 1024  # smaller tensors stay inline, where shape inference can read them
@@ -106,6 +108,15 @@ class Store:
 
     def read(self, tensor: TensorProto, most: int | None = None) -> bytes:
         return read_extent(self.folder, extent(tensor), most) if is_external(tensor) else _inline_bytes(tensor)[:most]
+
+    def keep(self, tensor: TensorProto) -> None:
+        """Make a new tensor external. Its file is named for its content, so a resumed run makes the same model."""
+        data = tensor.raw_data
+        path = self.folder / f"{MADE_PREFIX}{hashlib.sha256(data).hexdigest()[:24]}.bin"
+        if not path.exists():
+            path.with_suffix(".partial").write_bytes(data)
+            os.replace(path.with_suffix(".partial"), path)
+        point_to(tensor, Extent(path.name, 0, len(data)))
 
     def serialize(self, model: ModelProto, embed_up_to: int, prefix: str = "") -> tuple[bytes, Weights]:
         """The model with its weights inside if they are few enough, and else with the files that it needs."""

@@ -10,7 +10,7 @@ from reducer.search import orders
 from reducer.search.edits import FEW, NO_EDITS, Edits
 
 
-def _keeping(case: Case, context: Context, order: Callable[[], orders.Search]) -> Edits[int]:
+def _keeping(case: Case, context: Context, order: Callable[[], orders.Order]) -> Edits[int]:
     def apply(chosen: list[int]) -> Case:
         return extract(case, with_computations(case, chosen), context.facts(case))
 

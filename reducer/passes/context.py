@@ -12,7 +12,7 @@ from onnx import NodeProto
 from oracles.logs.signature import Signature
 from reducer.graph.case import Case
 from reducer.graph.facts import Facts, facts_of
-from reducer.graph.probe import Prober
+from reducer.graph.reference import Reference
 from reducer.graph.weights import Store
 from reducer.search.edits import Edits
 
@@ -21,14 +21,14 @@ OBVIOUS = 1  # the insight of removing a node: that each is needed, the picture 
 
 @dataclass(frozen=True)
 class Context:
-    prober: Prober
+    reference: Reference
     store: Store
     failure: Signature  # its message holds hints
     keep_io: bool = False
     hints: tuple[str, ...] = ()  # further names of nodes or tensors near the failure
 
     def facts(self, case: Case, deep: bool = False, within: Collection[int] | None = None) -> Facts:
-        return facts_of(case, self.prober, deep) if within is None else Facts(case, self.prober, within)
+        return facts_of(case, self.reference, deep) if within is None else Facts(case, self.reference, within)
 
     def fixed_names(self, case: Case) -> set[str]:
         """The tensors that no edit may rename, reshape or drop."""
@@ -37,9 +37,12 @@ class Context:
 
 @dataclass(frozen=True)
 class Pass:
+    name: str  # by which code, tests and --debug know it; it does not change
     title: str  # what the progress display calls it
     edits: Callable[[Case, Context], Edits[Any]]  # whose `apply` may raise Unrepairable
-    insight: int = 0  # how much it tells a reader that this kind of edit cures the failure
+    # "What the failure needs" lists the edits after which the model builds, those of the highest insight first. It is
+    # 0 for one that is never listed, OBVIOUS for removing a node, and up to 6 for dropping a flag, which anyone can do.
+    insight: int = 0
     hides: Literal["names", "weights", "remarks", ""] = ""  # what it keeps out of the report
     cosmetic: bool = False  # it cannot change what the model computes, so the result need not be run
     lessens_work: bool = False  # it can turn a hang into a build that is merely slow

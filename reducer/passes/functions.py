@@ -13,7 +13,7 @@ from reducer.graph.draft import Draft, Unrepairable
 from reducer.graph.infer import REJECTIONS
 from reducer.graph.names import rename_tensors
 from reducer.graph.order import is_tidy
-from reducer.graph.provenance import NodeId, node_id
+from reducer.graph.provenance import NodeId
 from reducer.passes.context import Context, title
 from reducer.search.edits import Edits, all_at_once, grouped
 
@@ -27,9 +27,9 @@ def _inlined_origins(case: Case, inlined: ModelProto) -> Iterator[tuple[NodeProt
     by_name = {(node.name, node.op_type): node for node in inner if node.name}
     by_output = {(name, node.op_type): node for node in inner for name in node.output}
     for node in walk.all_nodes(inlined):
-        name, _, output = (re.sub(r"(__\d+)+$", "", text) for text in node_id(node))
+        name, output = (re.sub(r"(__\d+)+$", "", text) for text in (node.name, walk.key_of(node)))
         source = by_name.get((name, node.op_type)) or by_output.get((output, node.op_type))
-        source = source or case.index.maker.get(node_id(node).output)  # the call, as the nearest that is known
+        source = source or case.index.maker.get(walk.key_of(node))  # the call, as the nearest that is known
         yield node, case.provenance.origin(node) or (case.provenance.origin(source) if source else None)
 
 
@@ -54,7 +54,7 @@ def _calls(draft: Draft, function: FunctionProto) -> list[NodeProto]:
 
 
 def _new_parameter(draft: Draft, context: Context, which: int, name: str) -> str:
-    """Feed a function one more input of the model. A trial model that returns the tensor shows its type."""
+    """Arrays a function one more input of the model. A trial model that returns the tensor shows its type."""
     trial, seen = Draft(draft.base), draft.fresh("t")
     function = trial.model.functions[which]
     call = next((node for node in _calls(trial, function) if any(node is top for top in trial.graph.node)), None)

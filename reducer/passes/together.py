@@ -32,7 +32,7 @@ def together(*batches: Sequence[Pass]) -> Callable[[Case, Context], Edits[Any]]:
 
 def _all_that_is_sound(one: Pass, case: Case, context: Context) -> Case:
     """The pass's round, with soundness as the only judge."""
-    validator, edits, best = Validator(context.prober, case), one.edits(case, context), case
+    validator, edits, best = Validator(context.reference, case), one.edits(case, context), case
     order = edits.order()
     chosen = next(order, None) if edits.targets else None
     while chosen is not None:

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+from oracles.inputs import InputSpec, generated
 from oracles.profile import Range
-from oracles.sample import LARGEST_HALF
+from oracles.sample import Array
+from oracles.worker.measure import LARGEST_HALF
 from reducer.graph import values, walk
 from reducer.graph.case import Case
 from reducer.graph.draft import Draft
 from reducer.graph.measures import is_smaller
-from reducer.graph.samples import Array, Recording, sample_of, with_values_of
+from reducer.graph.samples import require_finite, sample_of, with_values_of
 from reducer.passes.context import Context, Pass
 from reducer.search.edits import Edits, all_at_once, grouped
 
@@ -26,7 +28,7 @@ STYLES = {
 }
 
 
-def carrying_values(one: Pass, recording: Recording) -> Pass:
+def carrying_values(one: Pass) -> Pass:
     """The same pass, whose candidates get the values that go with them, and are sound on those."""
 
     def edits(case: Case, context: Context) -> Edits[Any]:
@@ -38,9 +40,9 @@ def carrying_values(one: Pass, recording: Recording) -> Pass:
                 edited = with_tensors(edited, round_scalars(case))
             if context.keep_io:  # the inputs come back as they were, and so do their values
                 return edited
-            edited = with_values_of(case, edited, recording)
+            edited = with_values_of(case, edited, context.reference)
             if not one.cosmetic and is_smaller(edited, case):
-                recording.check(edited)
+                require_finite(edited, context.reference)
             return edited
 
         return replace(inner, apply=apply)
@@ -127,14 +129,15 @@ def _replaced(case: Case, chosen: list[tuple[str, str]]) -> Case:
 def synthetic(real: Array, style: str, seed: int, half: bool = False) -> Array:
     if real.dtype.kind == "U" or not real.size:
         return np.full(real.shape, "a").astype(real.dtype)
-    numbers, random = np.nan_to_num(real.astype(np.float64), posinf=0, neginf=0), np.random.default_rng(seed)
+    numbers = np.nan_to_num(real.astype(np.float64), posinf=0, neginf=0)
     low, high = _one_digit(numbers.min(), math.trunc), _one_digit(numbers.max(), math.trunc)
-    if style == "peak":
-        made = np.full(real.shape, _one_digit(numbers.flat[np.abs(numbers).argmax()], round))
-    elif style == "range":
-        made = random.uniform(min(low, high), max(low, high), real.shape)
-    else:
-        made = random.normal(_one_digit(numbers.mean(), round), _one_digit(numbers.std(), round), real.shape)
+    mean, spread = _one_digit(numbers.mean(), round), _one_digit(numbers.std(), round)
+    specs = {
+        "peak": InputSpec("float64", real.shape, high=_one_digit(numbers.flat[np.abs(numbers).argmax()], round)),
+        "range": InputSpec("float64", real.shape, "uniform", low, high, seed=seed),
+        "spread": InputSpec("float64", real.shape, "normal", mean, spread, seed=seed),
+    }
+    made = generated({style: specs[style]})[style]
     if real.dtype.kind in "iub":  # which may be indices, so they stay within the real ones' bounds
         made = np.clip(np.rint(made), low, high)
     elif half or real.dtype == np.float16:

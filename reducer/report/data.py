@@ -15,13 +15,12 @@ from reducer.report.fix import Fix
 
 NOT_ANONYMOUS = "the run stopped before names and weights were replaced, so this model is not safe to share"
 VERDICTS = {
-    "builder": "a bug in the builder, worth posting",
+    "builder": "a bug in the builder",
     "unsupported": "a limit of the builder",
     "model": "a fault of the model",
     "profile": "a mistake in the profile",
     "unknown": "not known",
 }
-MISSED = "it did NOT show this failure"
 
 
 class Moment(NamedTuple):
@@ -44,6 +43,10 @@ class Blame:
     @property
     def verdict(self) -> str:
         return VERDICTS[self.on]
+
+    @property
+    def verdict_with_advice(self) -> str:
+        return f"{self.verdict}, worth posting" if self.on == "builder" else self.verdict
 
 
 @dataclass(frozen=True)
@@ -89,11 +92,8 @@ class Repro:
     environment: Mapping[str, str]
     log: str = ""
     shown: str = ""  # what running repro.py showed
+    missed: bool = False  # it did not show the failure
     of_own_program: bool = False
-
-    @property
-    def missed(self) -> bool:
-        return self.shown.startswith(MISSED)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from reducer.report.display import Display, Judged, Progress
 from reducer.report.escape import printable
+from reducer.report.fix import Decline
 
 
 class Debugging(Display):
@@ -31,19 +32,23 @@ class Debugging(Display):
         self.inner.progress(progress)
 
     def tried(self, tried: Judged) -> None:
-        self.by_pass[tried.title].append(tried)
-        _write(f"debug: {tried.title}: {tried.edit} ({tried.nodes} nodes): {tried.verdict}, {tried.seconds:.2f} s")
+        self.by_pass[tried.maker].append(tried)
+        _write(f"debug: {tried.maker}: {tried.edit} ({tried.nodes} nodes): {tried.verdict}, {tried.seconds:.2f} s")
 
-    def tripped(self, title: str, error: Exception) -> None:
-        _write(f"debug: {title} raised:\n{''.join(traceback.format_exception(error))}")
+    def declined(self, decline: Decline) -> None:
+        _write(f"debug: {decline.rule} declines {decline.node}: {decline.reason}")
+
+    def own_fault(self, culprit: str, error: Exception) -> None:
+        self.inner.own_fault(culprit, error)
+        _write(f"debug: {culprit} raised:\n{''.join(traceback.format_exception(error))}")
 
     def close(self) -> None:
         self.inner.close()
         if self.by_pass:
             _write(f"{'pass':36}{'tried':>7}{'accepted':>10}{'seconds':>9}")
-        for title, tries in self.by_pass.items():
+        for name, tries in self.by_pass.items():
             accepted, seconds = sum(one.accepted for one in tries), sum(one.seconds for one in tries)
-            _write(f"{title:36}{len(tries):7}{accepted:10}{seconds:9.2f}")
+            _write(f"{name:36}{len(tries):7}{accepted:10}{seconds:9.2f}")
 
 
 def _write(text: str) -> None:

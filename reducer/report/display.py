@@ -3,6 +3,9 @@
 import warnings
 from dataclasses import dataclass
 
+from reducer.faults import fault_in_words
+from reducer.report.fix import Decline
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -20,7 +23,7 @@ class Progress:
 class Judged:
     """One candidate."""
 
-    title: str  # of its pass
+    maker: str  # the name of its pass or rule
     edit: str
     nodes: int
     verdict: str
@@ -49,8 +52,14 @@ class Display:
     def tried(self, tried: Judged) -> None:
         """A candidate has its verdict."""
 
-    def tripped(self, title: str, error: Exception) -> None:
-        """A pass raised this, and the run goes on without that edit."""
+    def declined(self, decline: Decline) -> None:
+        """A rule left a node alone."""
+
+    def own_fault(self, culprit: str, error: Exception) -> None:
+        """A pass or a rule raised this, and the run goes on without that edit."""
+        self.warn(
+            f"a fault of reduce itself, which cost an edit: {fault_in_words(culprit, error)}; --debug shows where"
+        )
 
     def close(self) -> None:
         """The run is over."""

@@ -7,7 +7,6 @@ from oracles.logs.signature import Signature
 
 GIVEN = "given"  # among a check's points: the user's own values
 ONLY = "only"  # ... and the one shape that the inputs can have
-BUILDS_BUT = "it builds, but "  # starts the outcome of a try that did not compute the same
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,16 @@ class Tried:
     rules: tuple[str, ...]  # the chain
     sites: int  # of its last rule
     outcome: str
+    differs: bool = False  # it cured the failure, but does not compute the same
+
+
+@dataclass(frozen=True)
+class Decline:
+    """A rule left a node alone."""
+
+    rule: str
+    node: str  # the user's name for it
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -73,10 +82,13 @@ class Fix:
     opset: int | None = None  # if it had to be raised
     engine_ran: bool | None = False  # None where the builder is the user's own code
     comparison: str = ""  # what running the saved file showed, where it could be run
+    not_compared: str = ""  # why that was not done, though engines can be run here
     of_wrong_result: bool = False  # it cures a wrong result, and not a failure to build
     flags: tuple[str, ...] = ()  # to build it with, if they are not the user's
     blocker: Blocker | None = None
     tried: tuple[Tried, ...] = ()
+    declined: tuple[Decline, ...] = ()
+    faults: tuple[str, ...] = ()  # of our own rules, each of which cost a rewrite
     other_ways: tuple[WayOut, ...] = ()
     stopped: str = ""  # why the search did not run to its end
     interrupted: bool = False

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from oracles.profile import POINTS
-from reducer.report.fix import BUILDS_BUT, GIVEN, ONLY, Blocker, Change, Equivalence, Fix
+from reducer.report.fix import GIVEN, ONLY, Blocker, Change, Equivalence, Fix
 
 OFFER = "Add --fix to the same command to look for an equivalent model that builds. The builds so far are reused."
 OFFER_TO_CURE = "Add --fix to the same command to look for a model that runs rightly. The runs so far are reused."
 MOST_NAMED = 3
-MOST_TRIED = 6
+MOST_LINES = 6
 MANY_NODES = 50
 
 
@@ -25,7 +25,7 @@ def headline(fix: Fix, folder: Path) -> tuple[str, str]:
         return "Fixed", f"{folder / fix.model} builds with {settings}"
     if fix.status == "unchecked":
         return "Not called a fix", f"{folder / fix.model} builds, but could not be compared with your model"
-    if not fix.stopped and any(one.outcome.startswith(BUILDS_BUT) for one in fix.tried):
+    if not fix.stopped and any(attempt.differs for attempt in fix.tried):
         return "No fix found", "a rewritten model builds, but does not compute the same"
     return "No fix found", fix.stopped or f"{_count(len(fix.tried), 'rewrite')} tried"
 
@@ -41,6 +41,8 @@ def sections(fix: Fix) -> dict[str, list[str]]:
         "Gets past the first failure with": list(map(_change, fix.blocker.after)) if fix.blocker else [],
         "Still blocks": _blocker(fix.blocker) if fix.blocker else [],
         "Tried": _tried(fix) if fix.status == "none" else [],
+        "Declined": _declined(fix, fix.blocker) if fix.blocker else [],
+        "Faults of reduce itself, each of which cost a rewrite": list(fix.faults),
         "In the exporting code": list(dict.fromkeys(change.advice for change in fix.changes if change.advice)),
         _other_ways_heading(fix): [way.how for way in fix.other_ways],
         "Stopped early": [fix.stopped] if fix.stopped and fix.model else [],
@@ -112,7 +114,8 @@ def _check(check: Equivalence, fix: Fix) -> list[str]:
     if fix.engine_ran is None:
         return [*lines, "your own code passed on the saved file; no engine's results were compared"]
     engine = "its engine ran, but those results were not compared" if fix.engine_ran else "no engine was run"
-    return [*lines, f"the saved file was built in a fresh process; {engine}"]
+    why = f", because {fix.not_compared}" if fix.not_compared else ""
+    return [*lines, f"the saved file was built in a fresh process; {engine}{why}"]
 
 
 def _blocker(blocker: Blocker) -> list[str]:
@@ -122,7 +125,19 @@ def _blocker(blocker: Blocker) -> list[str]:
 
 def _tried(fix: Fix) -> list[str]:
     outcomes: dict[str, list[str]] = {}
-    for one in sorted(fix.tried, key=lambda one: not one.outcome.startswith(BUILDS_BUT)):
-        outcomes.setdefault(one.outcome, []).append(one.rules[-1])
-    lines = [f"{', '.join(dict.fromkeys(rules))}: {outcome}" for outcome, rules in outcomes.items()]
-    return lines if len(lines) <= MOST_TRIED else [*lines[:MOST_TRIED], "and more, which report.json lists"]
+    for attempt in sorted(fix.tried, key=lambda attempt: not attempt.differs):
+        outcomes.setdefault(attempt.outcome, []).append(attempt.rules[-1])
+    return _first_of([f"{', '.join(dict.fromkeys(rules))}: {outcome}" for outcome, rules in outcomes.items()])
+
+
+def _declined(fix: Fix, blocker: Blocker) -> list[str]:
+    """At the nodes that still block, if those are known."""
+    nodes: dict[tuple[str, str], list[str]] = {}
+    for decline in fix.declined:
+        if decline.node in blocker.nodes or not blocker.nodes:
+            nodes.setdefault((decline.rule, decline.reason), []).append(decline.node)
+    return _first_of([f"{rule}, at {_names(names)}: {reason}" for (rule, reason), names in nodes.items()])
+
+
+def _first_of(lines: list[str]) -> list[str]:
+    return lines if len(lines) <= MOST_LINES else [*lines[:MOST_LINES], "and more, which report.json lists"]

@@ -81,7 +81,7 @@ class Terminal(Display):
         self.say("\nReduced ", ": ".join(filter(None, [report.headline, report.reason])), "bold green")
         self.say("Failure: ", report.signature.message)
         blame = report.explanation.blame
-        self.say("Blame: ", f"{blame.verdict}: {blame.why}")
+        self.say("Blame: ", f"{blame.verdict_with_advice}: {blame.why}")
         if report.rate:
             self.say("Intermittent: ", f"it showed in {report.rate[0]} of {report.rate[1]} builds")
         if not report.confirmed:

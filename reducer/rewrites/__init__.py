@@ -1,1 +1,1 @@
-"""Rewrites: a model in, an equivalent model out. `catalogue.RULES` lists them, and `apply` applies them."""
+"""Case -> equivalent case. This is the engine, and `rules` holds the families. Nothing here builds."""

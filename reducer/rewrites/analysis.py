@@ -1,20 +1,26 @@
-"""What rules may know about a model, worked out once and only when asked for."""
+"""What rules may know about a case, worked out once and only when asked for."""
 
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import onnx.inliner
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper
 
-from reducer.graph import infer, walk, weights
-from reducer.graph.names import tensor_names
+from oracles.backends.backend import Traits
+from oracles.sample import Array
+from reducer.graph import infer, values, walk, weights
+from reducer.graph.case import Case
+from reducer.graph.reference import Reference
+from reducer.graph.walk import key_of, operator_of
+from reducer.graph.weights import Store
 from reducer.rewrites import inference
-from reducer.rewrites.constants import Array, Dims, compute
+from reducer.rewrites.constants import Dims, compute
+from reducer.rewrites.declining import Declined
+from reducer.rewrites.flow import Flow, trace
 from reducer.rewrites.inference import dims_of
+from reducer.rewrites.observed import Observed, Observer
 
 CHEAP_DEPTH = 50
 DEFAULT_OPSET = 17  # for a model that has no standard operator yet
@@ -22,62 +28,33 @@ CONSTANT_TYPES = {"value_int": np.int64, "value_ints": np.int64, "value_float": 
 
 
 @dataclass(frozen=True)
-class Observed:
-    """A tensor as seen at the points of the user's profile. These are samples, not proofs."""
-
-    min_shape: tuple[int, ...]
-    max_shape: tuple[int, ...]
-    lowest: float | None = None
-    highest: float | None = None
-
-
-@dataclass(frozen=True)
 class Surroundings:
-    """What is not in the protobuf. Without these, weights are inline and nothing is observed."""
+    """What a rule may know besides the case."""
 
-    read: Callable[[TensorProto], bytes] | None = None  # the bytes of an external tensor
-    observe: Callable[[str], Observed | None] | None = None
-    store: Callable[[TensorProto], None] | None = None  # turns a large new tensor into an external one, in place
-
-
-def key_of(node: NodeProto) -> str:
-    """A node's key is the name of its first output."""
-    return next(filter(None, node.output), "")
-
-
-def operator_of(node: NodeProto) -> str:
-    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+    store: Store
+    reference: Reference
+    builder: Traits
+    has_profile: bool  # else the sizes of dynamic inputs are not known, whatever the case is built for
+    note: Callable[[str], None]  # tells the user why the rules know less than they might
 
 
 class Analysis:
-    """A read-only index of a sorted model whose tensor names are unique across scopes.
+    """Of a tidy case. Its local functions are inlined first, and `caller` leads back to the case that was given."""
 
-    Local functions are inlined first, so `model` has none. `caller` leads back to the model that was given.
-    """
-
-    def __init__(self, model: ModelProto, surroundings: Surroundings | None = None) -> None:
-        self.given = model
-        self.model = _without_functions(model)
-        self.surroundings = surroundings or Surroundings()
+    def __init__(self, given: Case, surroundings: Surroundings) -> None:
+        self.given, self.surroundings = given, surroundings
+        self.case = _without_functions(given)
+        self.model, self.index = self.case.model, self.case.index
         imports_onnx = any(entry.domain in ("", "ai.onnx") for entry in self.model.opset_import)
         self.opset = walk.opset(self.model) if imports_onnx else DEFAULT_OPSET
-        self.nodes: dict[str, NodeProto] = {}  # by key, in order
-        self.scopes: dict[str, GraphProto] = {}  # by key
-        self.makers: dict[str, NodeProto] = {}
-        self.readers: dict[str, list[NodeProto]] = defaultdict(list)
-        for graph, node in walk.placed(self.model.graph):
-            self.nodes[key_of(node)] = node
-            self.scopes[key_of(node)] = graph
-            self.makers.update((name, node) for name in node.output if name)
-            for name in filter(None, dict.fromkeys(node.input)):
-                self.readers[name].append(node)
-        graphs = [self.model.graph, *walk.nested(self.model.graph)]
-        self.returned = {value.name for graph in graphs for value in graph.output}
-        self.initializers = {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
-        self.replacements: dict[tuple[str, str], Any] = {}  # by rule and key; kept here for `apply`
+        self.replacements: dict[tuple[str, str], GraphProto] = {}  # by rule and key; kept here for `apply`
+        self._observer = Observer(self.case, surroundings.reference, surroundings.note)
         self._computed: dict[str, Array | None] = {}
-        self._observed: dict[str, Observed | None] = {}
-        self._raised: dict[int, Analysis | None] = {}
+        self._raised: dict[int, Analysis | str] = {}  # or why ONNX cannot convert it
+
+    @cached_property
+    def flow(self) -> Flow:
+        return trace(self.index, lambda name: inference.is_fixed(self._dims(name)))
 
     @cached_property
     def is_stale(self) -> bool:
@@ -90,18 +67,19 @@ class Analysis:
         inference.complete(found, self.model, self._stored)
         return found
 
-    def _stored(self, name: str) -> Array | None:
-        if name in self.initializers:
-            return self.array(self.initializers[name])
-        node = self.makers.get(name)
-        return self.literal(node) if node is not None and operator_of(node) == "Constant" else None
+    @cached_property
+    def element_types(self) -> dict[str, int]:
+        return {name: kind.tensor_type.elem_type for name, kind in self.types.items()}
 
     @cached_property
-    def names(self) -> frozenset[str]:
-        return frozenset(tensor_names(self.model))
+    def has_halves(self) -> bool:
+        return TensorProto.FLOAT16 in self.element_types.values()
 
-    def is_used(self, name: str) -> bool:
-        return bool(self.readers.get(name)) or name in self.returned
+    def _stored(self, name: str) -> Array | None:
+        if name in self.index.initializers:
+            return self.array(self.index.initializers[name])
+        node = self.index.maker.get(name)
+        return self.literal(node) if node is not None and operator_of(node) == "Constant" else None
 
     def caller(self, key: str) -> str:
         """The key, in the model that was given, of this node or of the call that it was inlined from."""
@@ -109,9 +87,9 @@ class Analysis:
 
     @cached_property
     def _callers(self) -> dict[str, str]:
-        if self.model is self.given:
+        if self.case is self.given:
             return {}
-        found = {name: key_of(node) for node in walk.nodes_in(self.given.graph) for name in node.output if name}
+        found = {name: key_of(node) for node in self.given.index.nodes for name in node.output if name}
         for node in reversed(self.model.graph.node):
             self._trace_callers(node, found, "")
         return found
@@ -125,24 +103,18 @@ class Analysis:
                 self._trace_callers(inner, found, caller)
 
     def observed(self, name: str) -> Observed | None:
-        if name not in self._observed and self.surroundings.observe:
-            self._observed[name] = self.surroundings.observe(name)
-        return self._observed.get(name)
+        return self._observer.observed(name) if self.surroundings.has_profile else None
 
     def array(self, tensor: TensorProto) -> Array | None:
+        """None if it is malformed."""
         if weights.is_external(tensor):
-            if self.surroundings.read is None:
-                return None
-            data = self.surroundings.read(tensor)
+            data = self.surroundings.store.read(tensor)
             tensor = TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=data)
-        try:
-            return numpy_helper.to_array(tensor)
-        except (ValueError, TypeError, KeyError):
-            return None
+        return values.array_of(tensor)
 
     def constant(self, name: str, depth: int = 0) -> Array | None:
         """The value of a weight or of a cheap constant expression. Weights are read anew each time."""
-        node = self.makers.get(name)
+        node = self.index.maker.get(name)
         if node is None or operator_of(node) == "Constant":
             return self._stored(name)
         if depth > CHEAP_DEPTH:
@@ -155,7 +127,7 @@ class Analysis:
 
     def _compute(self, node: NodeProto, depth: int) -> Array | None:
         """A fixed size that is picked out of a partly dynamic shape is a constant too."""
-        source = self.makers.get(node.input[0]) if node.op_type in ("Gather", "Slice") else None
+        source = self.index.maker.get(node.input[0]) if node.op_type in ("Gather", "Slice") else None
         known = {}
         if source is not None and operator_of(source) == "Shape" and not source.attribute:
             dims = self._dims(source.input[0])
@@ -179,24 +151,28 @@ class Analysis:
                 return np.array(helper.get_attribute_value(attribute), CONSTANT_TYPES[attribute.name])
         return None
 
-    def raised(self, opset: int) -> "Analysis | None":
-        """The same model at a later opset, or None if ONNX cannot convert it."""
+    def raised(self, opset: int) -> "Analysis":
+        """Of the same model at a later opset. Declines if ONNX cannot convert it."""
         if opset not in self._raised:
             try:
                 model = onnx.version_converter.convert_version(self.model, opset)
-            except (*infer.REJECTIONS, onnx.version_converter.ConvertError):
-                self._raised[opset] = None
+            except (*infer.REJECTIONS, onnx.version_converter.ConvertError) as error:
+                self._raised[opset] = str(error)
             else:
                 needed = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
                 model.ir_version = max(model.ir_version, needed)
-                self._raised[opset] = Analysis(model, self.surroundings)
-        return self._raised[opset]
+                self._raised[opset] = Analysis(replace(self.case, model=model), self.surroundings)
+        raised = self._raised[opset]
+        if isinstance(raised, str):
+            raise Declined(f"it needs opset {opset}, to which ONNX cannot convert the model: {raised}")
+        return raised
 
 
-def _without_functions(model: ModelProto) -> ModelProto:
-    if not model.functions:
-        return model
+def _without_functions(case: Case) -> Case:
+    """Where ONNX cannot inline them, rules leave the nodes of functions alone."""
+    if not case.model.functions:
+        return case
     try:
-        return onnx.inliner.inline_local_functions(model)
+        return replace(case, model=onnx.inliner.inline_local_functions(case.model))
     except infer.REJECTIONS:
-        return model
+        return case

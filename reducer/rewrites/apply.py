@@ -1,73 +1,67 @@
-"""List a rule's sites in a model, and rewrite any subset of them. Nothing here builds."""
+"""Tell whether a rule fits a node, and rewrite any set of nodes that it fits."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 from onnx import GraphProto, ModelProto, NodeProto
 
 from reducer.graph import prune, walk
+from reducer.graph.case import Case
 from reducer.graph.names import rename_tensors
-from reducer.rewrites.analysis import Analysis, key_of, operator_of
+from reducer.graph.walk import key_of, operator_of
+from reducer.rewrites.analysis import Analysis
+from reducer.rewrites.declining import require
 from reducer.rewrites.inference import without_declared_sizes
 from reducer.rewrites.opsets import NeedsOpset
-from reducer.rewrites.rule import ANY_OPERATOR, Declined, Rule, require
+from reducer.rewrites.rule import CaseRewrite, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
 
-@dataclass(frozen=True)
-class Rewritten:
-    model: ModelProto
+class Rewritten(NamedTuple):
+    case: Case
     made: Mapping[str, tuple[str, ...]]  # for each site's key, the keys of the nodes that replace it, at any depth
 
 
-def sites(rule: Rule, analysis: Analysis, among: Collection[str] | None = None) -> list[str]:
-    """The keys of the nodes that the rule can rewrite, in the model's order. `among` limits which are tried."""
-    wanted = analysis.nodes if among is None else set(among)
-    return [key for key in analysis.nodes if key in wanted and _applies(rule, analysis, key)]
+def check_site(rule: Rule, analysis: Analysis, key: str) -> None:
+    """Raises Declined, with the reason, unless the rule can rewrite this node."""
+    if isinstance(rule.rewrite, CaseRewrite):
+        rule.rewrite.check(analysis, key)
+        return
+    try:
+        _replacement(rule, analysis, key)
+    except NeedsOpset as need:
+        check_site(rule, analysis.raised(need.version), key)
 
 
 def apply(rule: Rule, analysis: Analysis, keys: Collection[str]) -> Rewritten:
-    """A new model, with the rule applied at these of its sites. Raises Declined for a key that is not one."""
+    """A new case, with the rule applied at these of its sites. Raises Declined for a key that is not one."""
+    if isinstance(rule.rewrite, CaseRewrite):
+        return Rewritten(rule.rewrite.apply(analysis, keys), {})
     try:
-        replacements = {key: replacement(rule, analysis, key) for key in keys}
+        replacements = {key: _replacement(rule, analysis, key) for key in keys}
     except NeedsOpset as need:
-        raised = analysis.raised(need.version)
-        if raised is None:
-            raise Declined(f"the model cannot be converted to opset {need.version}") from need
-        return apply(rule, raised, keys)
+        return apply(rule, analysis.raised(need.version), keys)
     model = without_declared_sizes(analysis.model, outputs=False) if analysis.is_stale else walk.copied(analysis.model)
     _splice(model.graph, replacements)
     _sweep(model, analysis)
-    left = {key_of(node) for node in walk.nodes_in(model.graph)}
+    left = set(map(key_of, walk.nodes_in(model.graph)))
     made = {
         key: tuple(key_of(node) for node in walk.nodes_in(graph) if key_of(node) in left)
         for key, graph in replacements.items()
     }
-    return Rewritten(model, made)
+    return Rewritten(replace(analysis.case, model=model), made)
 
 
-def _applies(rule: Rule, analysis: Analysis, key: str) -> bool:
-    if ANY_OPERATOR not in rule.operators and operator_of(analysis.nodes[key]) not in rule.operators:
-        return False
-    try:
-        replacement(rule, analysis, key)
-    except Declined:
-        return False
-    except NeedsOpset as need:
-        raised = analysis.raised(need.version)
-        return raised is not None and key in raised.nodes and _applies(rule, raised, key)
-    return True
-
-
-def replacement(rule: Rule, analysis: Analysis, key: str) -> GraphProto:
-    """The nodes that stand in for one site. Declined says why there are none."""
+def _replacement(rule: Rule, analysis: Analysis, key: str) -> GraphProto:
+    """The nodes that stand in for one site."""
+    assert not isinstance(rule.rewrite, CaseRewrite)
     if (rule.name, key) not in analysis.replacements:
-        require(key in analysis.nodes, f"no node makes {key}")
+        nodes = analysis.index.by_key
+        require(key in nodes and rule.is_for(operator_of(nodes[key])), f"no node of its operators makes {key}")
         op = Writer(analysis, f"{key}/{rule.name}")
-        site = Site(analysis.nodes[key], op)
-        require(ANY_OPERATOR in rule.operators or site.operator in rule.operators, "another operator")
-        require(rule.check is None or rule.check(site), "the rule's check does not hold")
+        site = Site(nodes[key], op)
         results = rule.rewrite(op, site)
         analysis.replacements[rule.name, key] = _bind(op, site, [results] if isinstance(results, Value) else [*results])
     return analysis.replacements[rule.name, key]
@@ -106,7 +100,7 @@ def _splice(graph: GraphProto, replacements: Mapping[str, GraphProto]) -> None:
 
 def _sweep(model: ModelProto, analysis: Analysis) -> None:
     """Remove what the rewrites left unread. What the user left unread stays."""
-    idle = [node for node in analysis.nodes.values() if not any(map(analysis.is_used, node.output))]
+    idle = [node for node in analysis.index.nodes if not any(analysis.index.uses[name] for name in node.output)]
     inputs = [value.name for value in walk.real_inputs(model.graph)]
     prune.sweep(model, {*inputs, *map(key_of, idle)})
     domains = {"", "ai.onnx", *(node.domain for node in walk.all_nodes(model))}

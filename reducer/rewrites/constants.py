@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from onnx import NodeProto, ValueInfoProto, helper
 
-Array = NDArray[Any]
+from oracles.sample import Array
+from reducer.graph import infer
+
 Dims = tuple[int | None, ...]
 
 # An expression is cheap if it has only these operators, on small operands.
@@ -46,7 +46,7 @@ def compute(
         evaluator = ReferenceEvaluator(helper.make_graph([node], "constant", inputs, outputs), opsets={"": opset})
         with np.errstate(all="ignore"):
             return np.asarray(evaluator.run(None, operands)[0])  # type: ignore[index]
-    except Exception:  # the evaluator raises whatever numpy does
+    except (*infer.REJECTIONS, TypeError, ArithmeticError):  # the operands are wrong, or the evaluator lacks their type
         return None
 
 

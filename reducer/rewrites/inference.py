@@ -5,8 +5,9 @@ from collections.abc import Callable
 import onnx
 from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
+from oracles.sample import Array
 from reducer.graph import infer, walk
-from reducer.rewrites.constants import Array, Dims
+from reducer.rewrites.constants import Dims
 
 SETTING_ELEMENTS = 64  # a constant vector up to this long may decide a shape
 # Operators of onnxruntime, by how their first output's shape follows from their first input's.
@@ -23,6 +24,10 @@ def dims_of(kind: TypeProto | None) -> Dims | None:
         return None
     dims = kind.tensor_type.shape.dim
     return tuple(dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in dims)
+
+
+def is_fixed(dims: Dims | None) -> bool:
+    return dims is not None and None not in dims
 
 
 def node_types(

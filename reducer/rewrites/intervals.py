@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from reducer.rewrites.analysis import Array
-from reducer.rewrites.flow import flow_of
-from reducer.rewrites.rule import Declined
+from oracles.sample import Array
+from reducer.rewrites.declining import Declined
 from reducer.rewrites.site import Site, Value
 
 DEEPEST = 100
@@ -90,7 +89,7 @@ class Intervals:
             try:
                 with np.errstate(all="ignore"):
                     found = self._derive(value, depth)
-            except (Declined, ValueError, IndexError):
+            except Declined:  # something about it is not known
                 found = None
             if found is None or np.isnan(found.low).any() or np.isnan(found.high).any():
                 found = _anything(value)
@@ -103,7 +102,7 @@ class Intervals:
             fixed = self._size(value, axis)
         if fixed is not None:
             return fixed, fixed
-        seen = None if value.name in flow_of(value.op.analysis).sized_by_data else value.observed
+        seen = None if value.name in value.op.analysis.flow.sized_by_data else value.observed
         return (seen.min_shape[axis], seen.max_shape[axis]) if seen else (0, LARGEST_SIZE)
 
     def _derive(self, value: Value, depth: int) -> Interval | None:
@@ -128,9 +127,7 @@ class Intervals:
     def _shape(self, site: Site) -> Interval:
         tensor = site.input(0)
         seen = tensor.observed if tensor.dims is None else None
-        rank = (
-            len(seen.min_shape) if seen and tensor.name not in flow_of(site.op.analysis).sized_by_data else tensor.rank
-        )
+        rank = len(seen.min_shape) if seen and tensor.name not in site.op.analysis.flow.sized_by_data else tensor.rank
         spans = [self.size(tensor, axis) for axis in range(rank)][site.attribute("start") : site.attribute("end")]
         shape = Interval.of([low for low, _ in spans], [high for _, high in spans])
         return shape if site.operator == "Shape" else shape.map(np.prod)
@@ -149,13 +146,16 @@ def _special(site: Site, operands: list[Interval]) -> Interval | None:
         limits = np.iinfo(result.dtype)
         return first if limits.min <= first.least and first.most <= limits.max + 1 else None
     if site.operator in RESHAPING:
-        return first.map(lambda x: x.reshape(result.shape))
+        return first.map(lambda x: x.reshape(result.shape)) if first.low.size == math.prod(result.shape) else None
     if first.low.ndim != 1:
         return None
     if site.operator == "Concat":
-        return Interval.of(np.concatenate([one.low for one in operands]), np.concatenate([x.high for x in operands]))
+        if any(part.low.ndim != 1 for part in operands):  # its length is open
+            return None
+        return Interval.of(*(np.concatenate(ends) for ends in zip(*((part.low, part.high) for part in operands))))
     if site.operator == "Gather":
-        return first.map(lambda x: x[site.input(1).array])
+        picks, length = site.input(1).array, first.low.size
+        return first.map(lambda x: x[picks]) if ((-length <= picks) & (picks < length)).all() else None
     step = site.input(4).array.item() if site.optional(4) else 1
     return first.map(lambda x: x[site.input(1).array.item() : site.input(2).array.item() : step])
 

@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import onnx
 from onnx import TensorProto
 
-from reducer.rewrites.rule import Declined
-from reducer.rewrites.site import Value
-
-if TYPE_CHECKING:
-    from reducer.rewrites.writer import Writer
+from reducer.rewrites.declining import Declined
+from reducer.rewrites.site import Value, Writing
 
 MODERN = 21
 OLDEST = 7  # before it, operators do not broadcast as numpy does
@@ -55,16 +52,18 @@ def formal(parameters: Sequence[Any], at: int) -> Any:
     return parameters[min(at, len(parameters) - 1)]
 
 
-def substitute(op: "Writer", operator: str, inputs: list[Any], attributes: dict[str, Any]) -> Value | None:
+def substitute(op: Writing, operator: str, inputs: list[Any], attributes: dict[str, Any]) -> Value | None:
     """Other operators in place of one that the model's opset lacks."""
+    opset = op.analysis.opset
     if operator == "CastLike":
         return op.cast(inputs[0], inputs[1].type)
-    if operator in OR_EQUAL and op.opset < 12:
-        return op.Or(op.call(OR_EQUAL[operator], *inputs), op.Equal(*inputs))
-    if operator == "Shape" and attributes and op.opset < 15:
-        return op.Slice(op.Shape(inputs[0]), [attributes.get("start", 0)], [attributes.get("end", 2**31 - 1)])
-    if operator in ("Max", "Min") and op.opset < 12 and len(inputs) == 2 and not inputs[0].is_float:
-        return op.Where(op.call("Greater" if operator == "Max" else "Less", *inputs), *inputs)
+    if operator in OR_EQUAL and opset < 12:
+        return op.call("Or", op.call(OR_EQUAL[operator], *inputs), op.call("Equal", *inputs))
+    if operator == "Shape" and attributes and opset < 15:
+        start, end = attributes.get("start", 0), attributes.get("end", 2**31 - 1)
+        return op.call("Slice", op.call("Shape", inputs[0]), [start], [end])
+    if operator in ("Max", "Min") and opset < 12 and len(inputs) == 2 and not inputs[0].is_float:
+        return op.call("Where", op.call("Greater" if operator == "Max" else "Less", *inputs), *inputs)
     return None
 
 

@@ -1,13 +1,13 @@
 """What a rule is, and what it promises."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from reducer.rewrites.site import Site, Value
-    from reducer.rewrites.writer import Writer
+from reducer.graph.case import Case
+from reducer.rewrites.analysis import Analysis
+from reducer.rewrites.site import Site, Value
+from reducer.rewrites.writer import Writer
 
 ANY_OPERATOR = "*"
 
@@ -26,27 +26,35 @@ class Guarantee(str, Enum):
         return self not in (Guarantee.EXACT, Guarantee.ROUNDING)
 
 
-class Declined(Exception):
-    """The rule cannot keep its guarantee at this site."""
+# Gives a value for each of the node's outputs. One that nothing reads may be None, or be left off the end.
+NodeRewrite = Callable[[Writer, Site], Value | Sequence[Value | None]]
 
 
-def require(condition: object, otherwise: str) -> None:
-    if not condition:
-        raise Declined(otherwise)
+@dataclass(frozen=True)
+class CaseRewrite:
+    """Changes how a case is built, by its flags or its types, for all the chosen nodes together.
+
+    It is made last, after every node rewrite. Nodes are given by their keys.
+    """
+
+    check: Callable[[Analysis, str], None]  # declines a node that cannot be chosen
+    regions: Callable[[Analysis, Collection[str]], Iterator[Collection[str]]]  # ever more nodes, from those at fault
+    apply: Callable[[Analysis, Collection[str]], Case]
 
 
 @dataclass(frozen=True)
 class Rule:
-    """One way to spell a node differently. It applies where `check` holds and `rewrite` does not decline."""
+    """One way to say the same differently. It applies wherever its rewrite does not raise Declined."""
 
     name: str
     does: str  # completes "The fix ...", as in "writes OneHot as a comparison"
     guarantee: Guarantee
     operators: tuple[str, ...]  # "Conv", "com.microsoft.Gelu", or ANY_OPERATOR
-    # A value for each of the node's outputs. One that nothing reads may be None, or be left off the end.
-    rewrite: Callable[["Writer", "Site"], "Value | Sequence[Value | None]"]
-    check: Callable[["Site"], bool] | None = None
+    rewrite: NodeRewrite | CaseRewrite
     advice: str = ""  # what to change in the exporting code
     cost: str = ""  # what the replacement costs at run time, as a clause: "both branches run every time"
     hints: tuple[str, ...] = ()  # lower-case words of an error that make the rule likelier
     last_resort: bool = False  # it fits nearly any node, so it is tried late, and only near the failure
+
+    def is_for(self, operator: str) -> bool:
+        return ANY_OPERATOR in self.operators or operator in self.operators

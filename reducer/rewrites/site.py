@@ -2,19 +2,30 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, TypeProto, helper
 
+from oracles.sample import Array
 from reducer.graph import walk
-from reducer.rewrites.analysis import Observed, key_of, operator_of
-from reducer.rewrites.constants import Array
+from reducer.graph.walk import key_of, operator_of
+from reducer.rewrites.analysis import Analysis
+from reducer.rewrites.declining import Declined
 from reducer.rewrites.inference import dims_of
-from reducer.rewrites.rule import Declined
+from reducer.rewrites.observed import Observed
 
-if TYPE_CHECKING:
-    from reducer.rewrites.writer import Writer
+
+class Writing(Protocol):
+    """What a value needs of the Writer that it belongs to."""
+
+    analysis: Analysis
+
+    def value(self, name: str) -> "Value": ...
+    def type_of(self, name: str) -> TypeProto | None: ...
+    def constant_of(self, name: str) -> Array | None: ...
+    def call(self, operator: str, *operands: Any, **attributes: Any) -> Any: ...
+    def cast(self, value: "Value", element_type: int) -> "Value": ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +37,7 @@ class Value:
     """
 
     name: str
-    op: "Writer"
+    op: Writing
 
     @property
     def kind(self) -> TypeProto | None:
@@ -86,45 +97,45 @@ class Value:
 
     @property
     def maker(self) -> "Site | None":
-        node = self.op.analysis.makers.get(self.name)
+        node = self.op.analysis.index.maker.get(self.name)
         return None if node is None else Site(node, self.op)
 
     @property
     def readers(self) -> list["Site"]:
         """The nodes, at any depth, that have this tensor as an input."""
-        return [Site(node, self.op) for node in self.op.analysis.readers.get(self.name, ())]
+        return [Site(node, self.op) for node in self.op.analysis.index.readers.get(self.name, ())]
 
     @property
     def is_used(self) -> bool:
         """Whether a node reads it or a graph returns it."""
-        return self.op.analysis.is_used(self.name)
+        return self.op.analysis.index.uses[self.name] > 0
 
     def __add__(self, other: Any) -> "Value":
-        return self.op.Add(self, other)
+        return self.op.call("Add", self, other)
 
     def __radd__(self, other: Any) -> "Value":
-        return self.op.Add(other, self)
+        return self.op.call("Add", other, self)
 
     def __sub__(self, other: Any) -> "Value":
-        return self.op.Sub(self, other)
+        return self.op.call("Sub", self, other)
 
     def __rsub__(self, other: Any) -> "Value":
-        return self.op.Sub(other, self)
+        return self.op.call("Sub", other, self)
 
     def __mul__(self, other: Any) -> "Value":
-        return self.op.Mul(self, other)
+        return self.op.call("Mul", self, other)
 
     def __rmul__(self, other: Any) -> "Value":
-        return self.op.Mul(other, self)
+        return self.op.call("Mul", other, self)
 
     def __truediv__(self, other: Any) -> "Value":
-        return self.op.Div(self, other)
+        return self.op.call("Div", self, other)
 
     def __rtruediv__(self, other: Any) -> "Value":
-        return self.op.Div(other, self)
+        return self.op.call("Div", other, self)
 
     def __neg__(self) -> "Value":
-        return self.op.Neg(self)
+        return self.op.call("Neg", self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +143,7 @@ class Site:
     """A node of the model. Nothing reached from here may be changed."""
 
     node: NodeProto
-    op: "Writer"
+    op: Writing
 
     @property
     def key(self) -> str:
@@ -150,7 +161,7 @@ class Site:
     @property
     def graph(self) -> GraphProto:
         """The graph that holds the node."""
-        return self.op.analysis.scopes[self.key]
+        return self.op.analysis.index.holder[self.key]
 
     @property
     def inputs(self) -> list[Value | None]:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from onnx import GraphProto, helper
 
 from reducer.graph import walk
-from reducer.rewrites.flow import flow_of, size_operands
-from reducer.rewrites.rule import require
+from reducer.graph.index import size_operands
+from reducer.rewrites.declining import require
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
@@ -68,28 +68,28 @@ class Body:
 
 
 def _needs_guard(site: Site) -> bool:
-    node, flow = site.node, flow_of(site.op.analysis)
+    node, analysis = site.node, site.op.analysis
     if site.operator in INDEXED:
         return site.input(1).constant is None
     if site.operator in ("Div", "Mod"):
         return not site.input(1).is_float and site.input(1).constant is None
     if site.operator == "Loop":  # it might never end
         count = site.optional(0)
-        if count is None or count.name not in flow.sizes:
+        if count is None or count.name not in analysis.index.static:
             return True
         return count.constant is not None and count.array.item() >= ENDLESS
     if site.operator in UNGUARDED:
         return site.input(UNGUARDED[site.operator]).constant is None
     # A Slice takes any bounds.
     deciding = [node.input[at] for at in size_operands(node) if site.operator != "Slice"]
-    return any(name in flow.data and name not in flow.sizes for name in deciding)
+    return any(name in analysis.flow.data and name not in analysis.index.static for name in deciding)
 
 
 def differing_axes(a: Value, b: Value) -> list[int]:
     """The axes along which two tensors of the model are not known to have one size."""
     if a.dims is not None and b.dims is not None:
         require(a.rank == b.rank, "the ranks differ")
-        open_axes = [axis for axis in range(a.rank) if not size_name(a, axis) == size_name(b, axis) != ""]
+        open_axes = [axis for axis in range(a.rank) if not have_one_size(a, axis, b, axis)]
         if not open_axes:
             return []
     else:
@@ -103,7 +103,13 @@ def differing_axes(a: Value, b: Value) -> list[int]:
     return [axis for axis in open_axes or range(len(spans[0])) if spans[0][axis] != spans[1][axis]]
 
 
-def size_name(value: Value, axis: int) -> str:
+def have_one_size(a: Value, axis_of_a: int, b: Value, axis_of_b: int) -> bool:
+    """Whether both are declared with the same fixed size, or the same symbol."""
+    name = _size_name(a, axis_of_a)
+    return bool(name) and name == _size_name(b, axis_of_b)
+
+
+def _size_name(value: Value, axis: int) -> str:
     """A fixed size or a symbol; empty if it has neither."""
     if value.kind is None or value.dims is None:
         return ""

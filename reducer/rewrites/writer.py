@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
+from oracles.sample import Array
 from reducer.graph import infer, walk, weights
 from reducer.graph.names import rename_tensors
 from reducer.rewrites import opsets
 from reducer.rewrites.analysis import Analysis
-from reducer.rewrites.constants import Array, compute
+from reducer.rewrites.constants import compute
+from reducer.rewrites.declining import Declined
 from reducer.rewrites.inference import node_types
-from reducer.rewrites.rule import Declined
 from reducer.rewrites.site import Site, Value
 
 
@@ -52,7 +53,7 @@ class Writer:
     def fresh(self) -> str:
         self._count += 1
         name = f"{self._prefix}_{self._count}"
-        return self.fresh() if name in self.analysis.names else name
+        return self.fresh() if name in self.analysis.case.names else name
 
     def constant(self, data: Any, element_type: int | None = None) -> Value:
         """Python's integers default to int64, and its floats to float32."""
@@ -66,8 +67,8 @@ class Writer:
         if self.opset < opsets.FOUR_BITS and array.dtype.name in ("int4", "uint4"):
             raise opsets.NeedsOpset(opsets.FOUR_BITS)
         tensor = numpy_helper.from_array(array)
-        if array.nbytes > weights.SMALL_BYTES and self.analysis.surroundings.store:
-            self.analysis.surroundings.store(tensor)
+        if array.nbytes > weights.SMALL_BYTES:
+            self.analysis.surroundings.store.keep(tensor)
         node = helper.make_node("Constant", [], [self.fresh()], value=tensor)
         self.add(node)
         return self.value(node.output[0])

@@ -6,18 +6,23 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 
 from oracles.backends.backend import Backend, Recipe
+from oracles.backends.comparing.backend import Comparing
+from oracles.backends.comparing.subject import Switch
 from oracles.backends.tensorrt.backend import TensorRTBackend
+from oracles.comparison import Comparison, Tolerance
 from oracles.errors import Cancelled
-from oracles.flags import build_flags
+from oracles.flags import Flag, build_flags
 from oracles.observation import Observation
 from oracles.request import Request
 from oracles.targets.failures import machine_fault
+from oracles.worker.measure import tensors_among
 from reducer.graph.case import EMBEDDED_BYTES, Case
-from reducer.graph.probe import Prober
+from reducer.graph.reference import NoReference
 from reducer.graph.weights import Store
 from reducer.runner.cache import Cache
 from reducer.runner.journal import Journal
 from reducer.runner.limits import Limits
+from reducer.runner.reference import HostedReference
 from reducer.runner.trial import OutOfTime, Stop, Trial
 
 RETRY_PAUSES = (0.2, 1.0, 3.0)  # seconds before each retry, when the machine is at fault
@@ -31,20 +36,20 @@ class Runner:
         backend: Backend,
         store: Store,
         journal: Journal,
-        prober: Prober,
+        reference: HostedReference,
         timeout: float | None = None,
         had_external_data: bool = False,
         releases: Sequence[TensorRTBackend] = (),
     ) -> None:
-        self.traits, self.store, self.journal, self.prober = backend.traits, store, journal, prober
-        self.limits = Limits(timeout)
+        self.traits, self.store, self.journal, self.reference = backend.traits, store, journal, reference
+        self.limits, self.had_external_data = Limits(timeout), had_external_data
         self.releases = [release.traits for release in releases]  # those of --also-on
         self.builds = 0  # each counts once, also if it was replayed or started ahead of its turn
         self.building_seconds = 0.0  # in builds that really ran
         self.embed_up_to = EMBEDDED_REMOTELY if self.traits.remote else EMBEDDED_BYTES
         if self.traits.needs_whole_file and not had_external_data:
             self.embed_up_to = WHOLE_FILE
-        self._backend, self._releases, self._cache = backend, releases, Cache(journal)
+        self._backend, self._releases, self._cache = Comparing(backend), releases, Cache(journal)
         self._counted: set[str] = set()
         self._learnt: set[str] = set()
         self._counting = threading.Lock()
@@ -72,7 +77,7 @@ class Runner:
         stop = stop or Stop()
         for pause in (*RETRY_PAUSES, None):
             self._count()
-            seen = self._backend.observe(request, stop, fresh)
+            seen = self._observe(request, stop, fresh)
             self.building_seconds += seen.seconds
             if pause is None or not machine_fault(seen, self.traits.opaque):
                 break
@@ -82,7 +87,7 @@ class Runner:
 
     def build_once(self, request: Request) -> Observation:
         """To learn what the machine can do. A fault is then the answer, and the build is not counted."""
-        return self._backend.observe(request, Stop())
+        return self._observe(request, Stop())
 
     def recorded(self, key: str, request: Request, deadline: float | None = None) -> Observation:
         """One build that is not of a case, kept in the journal under this key."""
@@ -113,6 +118,19 @@ class Runner:
 
     def environment(self) -> dict[str, str]:
         return self._backend.environment()
+
+    def check_comparable(self) -> None:
+        """Raises UsageError if the builder cannot be given input values."""
+        self._backend.subject.check_usable()
+
+    def switches(self, flags: tuple[Flag, ...]) -> Sequence[Switch]:
+        return self._backend.subject.switches(flags)
+
+    def own_tolerance(self) -> Tolerance | None:
+        return self._backend.subject.own_tolerance()
+
+    def own_inputs(self, case: Case) -> bytes | None:
+        return self._backend.subject.own_inputs(replace(self.request(case, None), original=True))
 
     def start(self, trial: Trial) -> "Future[Observation | None]":
         """Begin a build ahead of its turn."""
@@ -185,6 +203,17 @@ class Runner:
             self._counted.add(trial.key)
             self._cache.add(trial, seen)
         return seen
+
+    def _observe(self, request: Request, stop: Stop, fresh: bool = False) -> Observation:
+        """Unless its sample says what to expect, a model is held to what the reference makes of it."""
+        sample = request.sample
+        if sample and sample.expected is None:
+            try:
+                computed = self.reference.run_file(request.model, request.weights, sample.values)
+            except NoReference as why:
+                return Observation(0, comparison=Comparison(no_reference=why.words))
+            request = replace(request, sample=replace(sample, expected=tensors_among(computed.tensors)))
+        return self._backend.observe(request, stop, fresh)
 
     def _count(self) -> None:
         with self._counting:

@@ -14,9 +14,10 @@ FEW = 8
 class Edits(Generic[T]):
     targets: Sequence[T]
     apply: Callable[[list[T]], Any]  # gives the candidate in which these targets are changed
-    order: Callable[[], orders.Search]
+    order: Callable[[], orders.Order]
     describe: Callable[[T], str] | None = None  # completes "It builds ..."
     odds: float = 0.2  # that a try is accepted, which guides building ahead
+    subjects: Sequence[int] = ()  # for each target, a number that its alternatives share; empty if none has any
 
 
 NO_EDITS: Edits[Any] = Edits((), lambda _: None, lambda: orders.first_of(0))
@@ -37,8 +38,10 @@ def grouped(
     groups: Iterable[Sequence[T]],
     apply: Callable[[list[T]], Any],
     describe: Callable[[T], str],
-    order: Callable[[Sequence[int]], orders.Search] = orders.alternatives,
+    order: Callable[[Sequence[int]], orders.Order] = orders.alternatives,
 ) -> Edits[T]:
     """For edits that exclude the others of their group."""
     listed = list(groups)
-    return Edits([one for group in listed for one in group], apply, lambda: order(list(map(len, listed))), describe)
+    targets = [target for group in listed for target in group]
+    subjects = [number for number, group in enumerate(listed) for _ in group]
+    return Edits(targets, apply, lambda: order(list(map(len, listed))), describe, subjects=subjects)

@@ -1,13 +1,13 @@
 """Orders in which to try subsets of a list. Knows nothing of ONNX.
 
-A search yields the positions to apply, and is sent whether that was accepted. Every subset that it
+An order yields the positions to apply, and is sent whether that was accepted. Every subset that it
 yields holds all that was accepted before, and the same answers always lead to the same questions.
 """
 
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
-Search = Generator[Sequence[int], bool, None]
+Order = Generator[Sequence[int], bool, None]
 SMALLEST_WINDOW = 4
 GALLOP = (0, 2, 16)
 # Past these, what remains is mostly a path between needed positions, which chunks remove faster.
@@ -16,7 +16,7 @@ MOST_NEEDED = 4
 FAR = 256
 
 
-def halving(count: int, first: int, last: int = 1) -> Search:
+def halving(count: int, first: int, last: int = 1) -> Order:
     """One pass of ddmin: chunks of `first`, then of half that, down to chunks of `last`."""
     done: list[int] = []
     left, size = list(range(count)), max(1, first)
@@ -30,7 +30,7 @@ def halving(count: int, first: int, last: int = 1) -> Search:
         left, size = refused, (min(size, len(refused)) + 1) // 2
 
 
-def alternatives(groups: Sequence[int]) -> Search:
+def alternatives(groups: Sequence[int]) -> Order:
     """The positions come in groups of these sizes. Take the first of each group that is accepted."""
     done: list[int] = []
     start = 0
@@ -42,7 +42,7 @@ def alternatives(groups: Sequence[int]) -> Search:
         start += size
 
 
-def ladders(groups: Sequence[int]) -> Search:
+def ladders(groups: Sequence[int]) -> Order:
     """Each group runs from the boldest edit to the mildest. Try the first two, then bisect the rest."""
     done: list[int] = []
     start = 0
@@ -63,7 +63,7 @@ def ladders(groups: Sequence[int]) -> Search:
         start += size
 
 
-def windows(count: int) -> Search:
+def windows(count: int) -> Order:
     """Narrow to a half, while one will do. The positions yielded are those to keep, here."""
     low, high = 0, count
     while high - low > SMALLEST_WINDOW:
@@ -76,7 +76,7 @@ def windows(count: int) -> Search:
             return
 
 
-def essentials(count: int, nearest_first: Callable[[list[int], list[int]], list[int]]) -> Search:
+def essentials(count: int, nearest_first: Callable[[list[int], list[int]], list[int]]) -> Order:
     """Find what must be kept, one position at a time. The positions yielded are those to keep, here.
 
     The shortest prefix that is accepted ends in a needed position. The rest of that prefix is then
@@ -104,11 +104,11 @@ def essentials(count: int, nearest_first: Callable[[list[int], list[int]], list[
         pool = nearest_first(needed, pool[: high - 1])
 
 
-def only_all(count: int) -> Search:
+def only_all(count: int) -> Order:
     yield range(count)
 
 
-def first_of(count: int) -> Search:
+def first_of(count: int) -> Order:
     return alternatives([count])
 
 

@@ -6,7 +6,7 @@ That is what lets a run resume by replay, and lets builds run ahead on guessed v
 from collections.abc import Generator, Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from reducer.search.edits import Edits
 from reducer.search.orders import send
@@ -34,12 +34,20 @@ class Round(Generic[C]):
     quiet: int = 0  # rounds since the last accepted edit
 
 
+class Single(NamedTuple):
+    target: Any
+    label: str  # completes "It builds ..."
+    subject: int  # shared by the edits of one pass that are alternatives for one thing
+
+
 @dataclass(frozen=True)
 class Proposal(Generic[C, P]):
+    """A candidate, and where in the schedule it stands."""
+
     case: C
     parent: C  # the best candidate, when this one is tried
     kind: P
-    label: str  # completes "It builds ...", if this is one edit of the round's base
+    single: Single | None  # if it is one edit of the round's base, and that can be told
     edits: int  # how many targets it changes or keeps
     odds: float
     round: Round[C]
@@ -76,8 +84,8 @@ class Schedule(Generic[C, P]):
             case = self._candidate(start.base, kind, tuple(chosen))
             accepted = case is not None and self.space.is_same(case, best)
             if case is not None and not accepted and self.space.is_smaller(case, best):
-                label = edits.describe(edits.targets[chosen[0]]) if edits.describe and len(chosen) == 1 else ""
-                accepted = yield Proposal(case, best, kind, label, len(chosen), edits.odds, start, tuple(answers))
+                single = _single(edits, chosen[0]) if len(chosen) == 1 else None
+                accepted = yield Proposal(case, best, kind, single, len(chosen), edits.odds, start, tuple(answers))
                 answers.append(accepted)
                 if accepted:
                     best = case
@@ -86,3 +94,9 @@ class Schedule(Generic[C, P]):
 
     def _make(self, base: C, kind: P, chosen: tuple[int, ...]) -> C | None:
         return self.space.make(base, kind, self._edits(base, kind), chosen)
+
+
+def _single(edits: Edits[Any], at: int) -> Single | None:
+    if edits.describe is None:
+        return None
+    return Single(edits.targets[at], edits.describe(edits.targets[at]), edits.subjects[at] if edits.subjects else at)

@@ -2,15 +2,14 @@
 
 from dataclasses import replace
 
+from reducer.clock import Clock
 from reducer.graph.case import SHAREABLE_BYTES
 from reducer.report import privacy
 from reducer.report.data import NOT_ANONYMOUS, Explanation, Moment, Report, Repro
-from reducer.stages.compare.account import with_comparison
-from reducer.stages.compare.search import Diagnosed
+from reducer.settings import Settings
+from reducer.stages.compare.account import kept_with_values
 from reducer.stages.confirm import Confirmed
-from reducer.stages.load import Loaded
-from reducer.stages.minimize import OUT_OF_TIME, Minimized
-from reducer.stages.recorder import stamped
+from reducer.stages.minimize import Minimized
 
 TOO_LARGE = "the model still has over 64 MiB of weights, which may be real, so it is not safe to share"
 
@@ -23,27 +22,28 @@ def why_no_zip(confirmed: Confirmed) -> str:
 
 
 def compose(
-    run: Loaded,
     so_far: Report,
     minimized: Minimized,
     confirmed: Confirmed,
     explanation: Explanation,
     repro: Repro | None,
+    settings: Settings,
+    clock: Clock,
 ) -> Report:
-    settings = run.settings
     case, progress = confirmed.case, so_far.progress
     if case is not minimized.case:
         progress += (Moment(progress[-1].seconds, progress[-1].builds, case.nodes),)
-    kept = privacy.kept(case, settings.keep_names, settings.keep_weights, minimized.policy.keep_io)
+    choices = settings.keep_names, settings.keep_weights, minimized.policy.keep_io
+    kept = kept_with_values(case, *choices) if case.sample else privacy.kept(case, *choices)
     if repro:
         kept += privacy.kept_in_command(repro.recipe, case, repro.of_own_program)
-    report = replace(
+    return replace(
         so_far,
         case=case,
         signature=confirmed.failure,
         model=b"" if confirmed.request.weights.files else confirmed.request.model,
         shape_inputs=confirmed.request.shape_inputs,
-        reason=f"the budget of {settings.budget:g} s ran out" if confirmed.reason == OUT_OF_TIME else confirmed.reason,
+        reason=clock.ran_out if confirmed.out_of_time else confirmed.reason,
         confirmed=True,
         progress=progress,
         rate=minimized.rate,
@@ -52,6 +52,3 @@ def compose(
         repro=repro,
         no_zip=why_no_zip(confirmed),
     )
-    if isinstance(minimized, Diagnosed):
-        report = with_comparison(report, minimized, run)
-    return stamped(report, run)

@@ -11,7 +11,7 @@ from oracles.targets.verdict import Verdict
 from reducer.graph.case import SHAREABLE_BYTES, Case
 from reducer.graph.validate import Validator
 from reducer.runner.runner import Runner
-from reducer.stages.minimize import OUT_OF_TIME, Minimized
+from reducer.stages.minimize import Minimized
 
 
 @dataclass(frozen=True)
@@ -20,15 +20,16 @@ class Confirmed:
     request: Request  # as it was built, and with the shape-tensor inputs that the builder found
     failure: Signature
     reason: str  # why the case is not minimal; empty if it is
+    out_of_time: bool  # that is why
     anonymous: bool
 
 
 def confirm(minimized: Minimized, runner: Runner) -> Confirmed:
     """If the last case does not fail there, go back until one does."""
     hang, repeats = minimized.target.signature.kind == "hang", minimized.policy.repeats
-    for case in _ever_earlier(minimized.history, Validator(runner.prober, minimized.history[0])):
+    for case in _ever_earlier(minimized.history, Validator(runner.reference, minimized.history[0])):
         # A search that ran to its end has seen its last case outlast the strict limit already.
-        outlasted = case is minimized.case and len(minimized.history) > 1 and minimized.reason != OUT_OF_TIME
+        outlasted = case is minimized.case and len(minimized.history) > 1 and not minimized.out_of_time
         limit = runner.limits.strict(case.nodes, hang and not outlasted)
         request = case.request(runner.store, max(SHAREABLE_BYTES, runner.embed_up_to))
         request = replace(request, timeout=limit, build_only=minimized.policy.build_only)
@@ -42,11 +43,13 @@ def confirm(minimized: Minimized, runner: Runner) -> Confirmed:
             if seen.shape_inputs is not None:
                 request = replace(request, shape_inputs=frozenset(seen.shape_inputs))
             is_last, reason = case is minimized.case, minimized.reason
-            if attempt and repeats == 1:
+            only_at_times = attempt > 0 and repeats == 1
+            if only_at_times:
                 reason = "the failure proved intermittent only at the end; run again with --repeat 10"
             elif not is_last:
                 reason = "a smaller case could not be confirmed"
-            return Confirmed(case, request, failure, reason, anonymous=is_last and minimized.anonymous)
+            out_of_time = minimized.out_of_time and is_last and not only_at_times
+            return Confirmed(case, request, failure, reason, out_of_time, anonymous=is_last and minimized.anonymous)
     slow = f" within {limit:g} s, so it is only slow" if hang else ""
     raise NotReproduced(
         f"the failure could not be confirmed: even the original ended otherwise in a fresh process{slow}"

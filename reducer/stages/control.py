@@ -4,12 +4,14 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
+from oracles.comparison import Tolerance
 from oracles.control import control_model
 from oracles.errors import MachineError, UsageError
+from oracles.inputs import InputSpec, generated
 from oracles.profile import Profile, Range
+from oracles.sample import Sample
 from oracles.targets.failures import failures_of
-from oracles.targets.same_failure import SameFailure
-from oracles.targets.verdict import PASSING, Judgement, Verdict
+from oracles.targets.verdict import PASSING, Judgement, Target, Verdict
 from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.draft import Unrepairable
@@ -18,16 +20,25 @@ from reducer.runner.limits import UNSEEN
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime, Trial
 from reducer.stages.policy import BuildPolicy
+from reducer.stages.watcher import Watcher
 
+SHAPE = (1, 4, 4, 4)  # of the control model's input
 GRACE_SECONDS = 1
 OF_THE_MACHINE = re.compile(r"\b(?:DLA|GPU|CUDA|device|driver)\b", re.IGNORECASE)
 
 
 def _control(case: Case) -> Case:
-    """With none of the case's operators, and those of its flags that name no part of it."""
-    model = control_model({node.op_type for node in walk.all_nodes(case.model)}, dynamic=bool(case.shapes))
-    profile = Profile({"x": Range((1, 4, 4, 4), (1, 4, 4, 4), (2, 4, 4, 4))} if case.shapes else {})
-    return Case(model, (profile,), flags=tuple(flag for flag in case.flags if not flag.binds))
+    """With none of the case's operators, those of its flags that name no part of it, and values if it has some."""
+    dynamic = bool(case.shapes) and not case.sample
+    model = control_model({node.op_type for node in walk.all_nodes(case.model)}, dynamic)
+    profile = Profile({"x": Range(SHAPE, SHAPE, (2, *SHAPE[1:]))} if dynamic else {})
+    sample = _sample(case.sample.tolerance) if case.sample else None
+    return Case(model, (profile,), flags=tuple(flag for flag in case.flags if not flag.binds), sample=sample)
+
+
+def _sample(tolerance: Tolerance) -> Sample:
+    """Values that every precision holds exactly."""
+    return Sample(generated({"x": InputSpec("float32", SHAPE, values=(-1, -0.5, 0.5, 1, 0))}), tolerance)
 
 
 def start_control(case: Case, runner: Runner) -> None:
@@ -44,13 +55,29 @@ def check_machine(case: Case, runner: Runner) -> None:
     """For an original that fails, but not as asked. The user's own code may refuse a strange model."""
     if runner.traits.opaque:
         return
-    request = runner.request(replace(_control(case), flags=()), runner.limits.usual(1))
+    request = runner.request(replace(_control(case), flags=(), sample=None), runner.limits.usual(1))
     seen = runner.build(replace(request, build_only=True))
     if (failures := failures_of(seen, opaque=False)) and (seen.stage or failures[0].kind == "environment"):
         raise MachineError(f"{runner.traits.name} cannot build even a trivial model: {failures[0]}")
 
 
-def check_command(case: Case, target: SameFailure, policy: BuildPolicy, runner: Runner) -> bool:
+def why_no_engine_runs(case: Case, runner: Runner, watcher: Watcher) -> str:
+    """Empty if a trivial engine runs."""
+    runner_flags = tuple(flag for flag in case.flags if flag.name == "--trt")  # of Polygraphy's
+    control = replace(_control(replace(case, sample=_sample(Tolerance(1, 1)))), flags=runner_flags)
+    watcher.working("running a trivial engine", control)
+    seen = runner.build_once(runner.request(control, runner.limits.usual(1)))
+    if seen.status == 0:
+        return ""
+    if "No module named 'polygraphy'" in seen.exception:
+        return "the interpreter that builds them lacks their runner; install polygraphy there"
+    return (
+        f"{runner.traits.name} cannot run even a trivial one here. That needs an NVIDIA GPU and its driver; "
+        f"--python runs engines on another machine. It says: {failures_of(seen, opaque=False)[0].message[:300]}"
+    )
+
+
+def check_control(case: Case, target: Target, policy: BuildPolicy, runner: Runner) -> bool:
     """Raises if a healthy model fails in the same way. Returns whether only the case's own interface passes."""
     if runner.traits.in_process:
         return False
@@ -67,13 +94,14 @@ def check_command(case: Case, target: SameFailure, policy: BuildPolicy, runner: 
             return False
         if runner.traits.opaque:
             with suppress(Unrepairable):
-                lookalike = judged(with_interface_of(case, replace(_control(case), profiles=case.profiles)))
-                if lookalike.verdict in PASSING:
+                lookalike = with_interface_of(case, replace(_control(case), profiles=case.profiles))
+                if judged(replace(lookalike, sample=case.sample)).verdict in PASSING:
                     return not policy.keep_io
         if stranger.verdict is Verdict.WANTED and stranger.failure:
             error = MachineError if OF_THE_MACHINE.search(stranger.failure.message) else UsageError
+            suspects = "the tolerance, the command" if case.sample else "the command, its flags"
             raise error(
                 f"the model is not the cause: {runner.traits.name} fails in the same way on a trivial, healthy model, "
-                f"so look at the command, its flags and the installation. It says: {stranger.failure}"
+                f"so look at {suspects} and the installation. It says: {stranger.failure}"
             )
     return False

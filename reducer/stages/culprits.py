@@ -1,11 +1,10 @@
 """From a small repro to all the nodes of the whole model that have its failure, and the model without them."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-
-from onnx import NodeProto
 
 from oracles.profile import Range
 from oracles.targets.verdict import Target
@@ -14,7 +13,7 @@ from reducer.graph.case import Case
 from reducer.graph.cut import extract, with_computations
 from reducer.graph.draft import Draft, Unrepairable
 from reducer.graph.facts import facts_of
-from reducer.graph.index import layers
+from reducer.graph.index import fingerprint, layers
 from reducer.graph.interface import with_interface_of
 from reducer.graph.provenance import NodeId
 from reducer.graph.validate import Validator
@@ -37,16 +36,13 @@ class Rest:
     lost: int  # nodes that had to go with the culprits
 
 
-def _within(node: NodeProto) -> list[NodeProto]:
-    return [node, *walk.inner_nodes(node)]
-
-
 def find_culprits(whole: Case, repro: Case, target: Target, policy: BuildPolicy, runner: Runner) -> Culprits:
     """The last node that holds part of the repro, preferring one with a body, and its like that fail as it does."""
     index, origin = whole.index, whole.provenance.origin
-    in_repro = (repro.provenance.origin(node) for node in walk.all_nodes(repro.model) if node.op_type != "Constant")
-    guilty = list(dict.fromkeys(filter(None, in_repro)))
-    holders = [at for at in index.operations if any(origin(node) in guilty for node in _within(index.top[at]))]
+    guilty = repro.provenance.origins(repro.model)
+    holders = [
+        at for at in index.operations if any(origin(node) in guilty for node in walk.with_inner_nodes(index.top[at]))
+    ]
     # A repro of a function's nodes is held by the calls.
     holders = holders or [at for at in index.operations if not walk.schema(index.top[at], whole.model)]
     if not holders:
@@ -63,7 +59,7 @@ def _failing_alike(whole: Case, culprit: int, target: Target, policy: BuildPolic
     kin = [at for at in index.operations if index.top[at].op_type == index.top[culprit].op_type]
     if len(kin) == 1:
         return []
-    facts = facts_of(whole, runner.prober)
+    facts = facts_of(whole, runner.reference)
     stored = {tensor.name: tensor for tensor in whole.model.graph.initializer}
 
     def region(at: int, radius: int) -> list[int]:
@@ -75,10 +71,8 @@ def _failing_alike(whole: Case, culprit: int, target: Target, policy: BuildPolic
         small = stored[name].raw_data[:64] if name in stored and len(stored[name].raw_data) <= 64 else b""
         return repr(fact and (fact.data_type, fact.shape, fact.dynamic, fact.values, name in index.constant, small))
 
-    def looks(positions: list[int]) -> str:
-        nodes = [index.top[at] for at in positions]
-        settings = [(node.op_type, [one.SerializeToString() for one in node.attribute]) for node in nodes]
-        return repr((settings, [list(map(operand, node.input)) for node in nodes]))
+    def looks(positions: list[int]) -> Hashable:
+        return tuple(fingerprint(index.top[at], operand) for at in positions)
 
     def fails(positions: list[int]) -> bool:
         with suppress(Unrepairable):
@@ -99,7 +93,7 @@ def _failing_alike(whole: Case, culprit: int, target: Target, policy: BuildPolic
 
 def cut_out(whole: Case, culprits: Culprits, keep_io: bool, runner: Runner) -> Rest:
     """What they made becomes inputs. Where that gives no valid model, what follows them goes too."""
-    index, validator = whole.index, Validator(runner.prober, whole)
+    index, validator = whole.index, Validator(runner.reference, whole)
     everything = set(index.operations)
     readers = {child for at in culprits.positions for child in index.children.get(at, ())}
     cuts = [set(culprits.positions), readers | culprits.positions, index.descendants(culprits.positions)]
@@ -108,7 +102,7 @@ def cut_out(whole: Case, culprits: Culprits, keep_io: bool, runner: Runner) -> R
         if everything <= cut:
             return Rest(None, lost)
         with suppress(Unrepairable):
-            case = extract(whole, with_computations(whole, everything - cut) - cut, facts_of(whole, runner.prober))
+            case = extract(whole, with_computations(whole, everything - cut) - cut, facts_of(whole, runner.reference))
             case = with_interface_of(whole, case) if keep_io else case
             if validator.as_valid(case, whole):
                 return Rest(case, lost)
@@ -117,7 +111,7 @@ def cut_out(whole: Case, culprits: Culprits, keep_io: bool, runner: Runner) -> R
 
 def is_made_by_a_cut(repro: Case, original: Case, target: Target, policy: BuildPolicy, runner: Runner) -> bool:
     """Whether the failure comes from feeding the model what it used to compute."""
-    if not Validator(runner.prober, original).accepts(repro, original):
+    if not Validator(runner.reference, original).accepts(repro, original):
         return True
     users_name = repro.provenance.tensors.get
     # A size that followed from shapes, and is now the value of an input.

@@ -1,6 +1,7 @@
 """Few errors name a node, but the verbose log often does, just before the error."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from oracles.logs.signature import Signature
@@ -18,7 +19,12 @@ TOKEN = re.compile(r"[^\s,;()\[\]{}\"'=]+")
 
 
 def hints_from_log(
-    request: Request, case: Case, failure: Signature, seen: Observation, policy: BuildPolicy, runner: Runner
+    original: Callable[[], Request],
+    case: Case,
+    failure: Signature,
+    seen: Observation,
+    policy: BuildPolicy,
+    runner: Runner,
 ) -> tuple[str, ...]:
     """The last names that are logged. Myelin takes the graph whole, so nothing before its errors tells."""
     in_graph_passes = bool(policy.shortcuts.stop_at) and seen.stage != "parse"
@@ -26,7 +32,7 @@ def hints_from_log(
     if has_suspects or runner.traits.opaque or case.nodes < MANY or seen.seconds > CHEAP or not in_graph_passes:
         return ()
     try:
-        verbose = runner.recorded("verbose", replace(request, verbose=True), policy.deadline)
+        verbose = runner.recorded("verbose", replace(original(), verbose=True), policy.deadline)
     except OutOfTime:
         return ()
     return names_before_the_error(verbose.output, case.names)

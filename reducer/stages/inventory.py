@@ -2,23 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 
-from oracles.targets.same_failure import SameFailure
 from oracles.targets.verdict import Verdict
-from oracles.targets.wanted import Wanted
-from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.provenance import NodeId
 from reducer.graph.tidy import tidied
-from reducer.passes import LOCATING
 from reducer.report.data import Inventory, Listed
+from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
 from reducer.stages.culprits import Culprits, cut_out, find_culprits, is_made_by_a_cut
-from reducer.stages.load import Loaded
-from reducer.stages.minimize import minimize
-from reducer.stages.policy import BuildPolicy
-from reducer.stages.recorder import Shown
-from reducer.stages.reproduce import Failing
-from reducer.stages.shortcuts import with_shortcuts
+from reducer.stages.failing import Failing, further_failure
+from reducer.stages.shrink import locate
+from reducer.stages.watcher import Watcher
 
 MOST_ROUNDS = 64
 TITLE = "looking for further failures"
@@ -32,17 +26,19 @@ class Found:
     operators: tuple[str, ...]
     nodes: dict[NodeId, None] = field(default_factory=dict)
 
-    def is_also(self, target: SameFailure) -> bool:
-        known = self.failing.target
-        return target.signature.same_as(known.signature, target.names | known.names)
+    def is_also(self, other: Failing) -> bool:
+        known = self.failing
+        return other.target.signature.same_as(known.target.signature, other.case.names | known.case.names)
 
 
-def take_inventory(run: Loaded, first: Failing, repro: Case) -> tuple[Inventory, tuple[Failing, ...]]:
+def take_inventory(
+    first: Failing, repro: Case, runner: Runner, watcher: Watcher
+) -> tuple[Inventory, tuple[Failing, ...]]:
     """`repro` is the result for the first failure. Also returns each further one, ready to be reduced."""
     found: list[Found] = []
     interrupted = False
     try:
-        builds, rest = _explore(run, first, repro, found)
+        builds, rest = _explore(first, repro, found, runner, watcher)
     except OutOfTime:
         builds, rest = None, "the budget ran out"
     except KeyboardInterrupt:
@@ -62,13 +58,15 @@ def take_inventory(run: Loaded, first: Failing, repro: Case) -> tuple[Inventory,
     return Inventory(listed, builds, rest, interrupted), tuple(one.failing for one in found[1:])
 
 
-def _explore(run: Loaded, failing: Failing, repro: Case, found: list[Found]) -> tuple[bool | None, str]:
+def _explore(
+    failing: Failing, repro: Case, found: list[Found], runner: Runner, watcher: Watcher
+) -> tuple[bool | None, str]:
     """Adds to `found`. Returns whether the rest builds, and that in words."""
-    runner, original = run.runner, failing.case
+    original = failing.case
     policy = replace(failing.policy, reserve=0)
     whole, unexamined = tidied(original), 0
     for _ in range(MOST_ROUNDS):
-        run.show(TITLE, whole)
+        watcher.working(TITLE, whole)
         culprits = find_culprits(whole, repro, failing.target, failing.policy, runner)
         if found and is_made_by_a_cut(repro, original, failing.target, failing.policy, runner):
             unexamined += len(culprits.positions)
@@ -80,25 +78,23 @@ def _explore(run: Loaded, failing: Failing, repro: Case, found: list[Found]) -> 
         whole, unexamined = rest.case, unexamined + rest.lost
         seen = runner.observe(policy.whole_trial(whole, runner))
         assert seen is not None
-        verdict, failure = failing.target.builds.judge(seen)
+        verdict, failure = failing.target.remaining(seen, whole.names)
         if verdict is Verdict.BUILDS:
             if unexamined:
                 return None, f"the rest builds, but {unexamined} more nodes had to be cut out with those"
             return True, f"the rest builds ({whole.nodes:,} of {original.nodes:,} nodes)"
-        is_hang = seen.timed_out and run.settings.timeout is not None
-        target = SameFailure.select(Wanted(), seen, whole.names, runner.traits.opaque)
-        if target is None or (verdict is Verdict.UNRESOLVED and not is_hang):
+        is_hang = seen.timed_out and runner.limits.timeout is not None
+        has_verdict = verdict is not Verdict.UNRESOLVED or is_hang
+        further = further_failure(whole, seen, failing.policy, runner) if has_verdict else None
+        if further is None:
             return None, f"the machine could not build the rest ({failure and failure.message[:200]})"
-        fresh = BuildPolicy(policy.keep_io, policy.repeats, deadline=policy.deadline, reserve=failing.policy.reserve)
-        failing = Failing(whole, target, seen, with_shortcuts(fresh, whole, target, seen, runner))
-        repro = minimize(whole, target, LOCATING, runner, failing.policy, Shown(run, TITLE)).case
+        failing, repro = further, locate(further, runner, watcher.during(TITLE))
     return None, f"stopped looking after {MOST_ROUNDS} rounds"
 
 
 def _note(found: list[Found], failing: Failing, repro: Case, culprits: Culprits) -> None:
-    known = next((one for one in found if one.is_also(failing.target)), None)
+    known = next((one for one in found if one.is_also(failing)), None)
     if known is None:
-        nodes = [node for node in walk.all_nodes(repro.model) if node.op_type != "Constant"]
-        operators = (origin.op_type for origin in map(repro.provenance.origin, nodes) if origin)
+        operators = (origin.op_type for origin in repro.provenance.origins(repro.model))
         found.append(known := Found(failing, tuple(dict.fromkeys(operators))))
     known.nodes.update(dict.fromkeys(culprits.nodes))

@@ -12,13 +12,13 @@ from reducer.graph import values, walk
 from reducer.graph.case import Case
 from reducer.graph.measures import HEAVY
 from reducer.graph.validate import Validator
-from reducer.passes import Passes, sizes
+from reducer.passes import Passes, without
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
 from reducer.stages.explain.edited import in_type, other_types
 from reducer.stages.explain.experiments import can_experiment, screening
 from reducer.stages.minimize import Minimized, minimize
-from reducer.stages.minimize.watcher import Watcher
+from reducer.stages.watcher import Watcher
 
 LOCATED = 12  # nodes
 MOST_WEIGHTS = 1 << 24  # elements, which are converted in memory
@@ -32,7 +32,7 @@ def with_one_cause(minimized: Minimized, passes: Passes, runner: Runner, watcher
     at, types = _before_shrinking(history), other_types(result)
     if at is None or not types:
         return minimized
-    validator = Validator(runner.prober, history[0])
+    validator = Validator(runner.reference, history[0])
 
     def is_cured(case: Case) -> bool:
         edited = in_type(case, *types[0], runner.store).case
@@ -53,8 +53,9 @@ def with_one_cause(minimized: Minimized, passes: Passes, runner: Runner, watcher
 
 def _sparing(passes: Passes) -> Passes:
     """Each try now takes two builds, and sizes are what brought the second cause. One pass over them is enough."""
-    finer = (sizes.shrink_everything, sizes.shrink_multiples, sizes.shrink_one_axis)
-    return replace(passes, locate=(), batches=(), polish=tuple(one for one in passes.polish if one.edits not in finer))
+    return replace(
+        passes, locate=(), batches=(), polish=without(passes.polish, "shrink-all", "shrink-multiples", "shrink-axis")
+    )
 
 
 def _before_shrinking(history: tuple[Case, ...]) -> int | None:

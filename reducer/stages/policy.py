@@ -1,5 +1,6 @@
-"""The policy on which a failure's candidates are built."""
+"""How a failure's candidates are built."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -9,13 +10,16 @@ from reducer.graph.case import Case
 from reducer.runner.runner import Runner
 from reducer.runner.trial import Trial
 
+MISS_CHANCE = 0.001  # that repeating a build still misses an intermittent failure
+MOST_REPEATS = 40
+
 
 @dataclass(frozen=True)
 class BuildPolicy:
     keep_io: bool = False
     repeats: int = 1  # builds of a case before it counts as not failing
     intermittent: bool = False  # the original did not fail at the first try
-    samples: int = 6  # further builds of the best case that must all fail, to show that it always does
+    rechecks: int = 6  # further builds of the best case that must all fail, to show that it always does
     shortcuts: Shortcuts = Shortcuts()
     build_only: bool = False  # the failure comes before the engine runs
     hints: tuple[str, ...] = ()  # nodes that the builder's verbose log named just before the failure
@@ -23,6 +27,12 @@ class BuildPolicy:
     deadline: float | None = None
     reserve: float = 0.0  # seconds before the deadline that are kept for replacing names and weights
     requires: Callable[[Case], bool] | None = None  # of a candidate, besides the failure
+
+    def for_rate(self, failures: int, builds: int) -> "BuildPolicy":
+        """With enough repeats for a failure that showed this often."""
+        cautious = max(failures - 2, 1) / builds
+        enough = min(MOST_REPEATS, math.ceil(math.log(MISS_CHANCE) / math.log(1 - cautious)))
+        return replace(self, repeats=max(self.repeats, enough))
 
     def trial(self, case: Case, runner: Runner, attempt: int = 0) -> Trial:
         """With the shortcuts, so it shows only whether the case has this failure."""

@@ -7,7 +7,7 @@ from oracles.backends.backend import Recipe
 from oracles.request import Request
 from oracles.targets.verdict import Verdict
 from reducer.report.bundle import with_heading
-from reducer.report.data import MISSED, Repro
+from reducer.report.data import Repro
 from reducer.report.privacy import Scrubber
 from reducer.runner.runner import Runner
 from reducer.stages.confirm import Confirmed
@@ -23,9 +23,10 @@ def rehearse(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: 
     with ThreadPoolExecutor(min(3, runner.traits.jobs)) as together:
         log = together.submit(_log, request, minimized, runner)
         environment = together.submit(runner.environment)
-        shown = together.submit(_run_script, recipe, request, minimized, runner)
+        script = together.submit(_run_script, recipe, request, minimized, runner)
     machine = {name: scrub(value) for name, value in environment.result().items()}
-    return Repro(public, recipe, machine, scrub(log.result()), scrub(shown.result()), runner.traits.opaque)
+    shown, missed = script.result()
+    return Repro(public, recipe, machine, scrub(log.result()), scrub(shown), missed, runner.traits.opaque)
 
 
 def _log(request: Request, minimized: Minimized, runner: Runner) -> str:
@@ -38,10 +39,13 @@ def _log(request: Request, minimized: Minimized, runner: Runner) -> str:
     return seen.output or "The builder printed nothing.\n"
 
 
-def _run_script(recipe: Recipe, request: Request, minimized: Minimized, runner: Runner) -> str:
+def _run_script(recipe: Recipe, request: Request, minimized: Minimized, runner: Runner) -> tuple[str, bool]:
+    """What it showed, and whether it missed the failure."""
     for _ in range(2 * minimized.policy.repeats - 1):
         seen = runner.rehearse(recipe, request)
         verdict, failure = minimized.target.judge(seen, minimized.case.names)
         if verdict is Verdict.WANTED:
-            return "it showed this failure" + (f" (no end within {request.timeout:g} s)" if seen.timed_out else "")
-    return f"{MISSED}: " + (f"`{failure.message}`" if failure else "the model built")
+            return "it showed this failure" + (
+                f" (no end within {request.timeout:g} s)" if seen.timed_out else ""
+            ), False
+    return "it did NOT show this failure: " + (f"`{failure.message}`" if failure else "the model built"), True

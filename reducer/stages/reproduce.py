@@ -1,110 +1,133 @@
-"""Build the user's own model, and select the failure to reduce."""
+"""Build the user's own model, with --compare run it too, and select the failure to reduce."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 
-from oracles.errors import MachineError, NotReproduced
+from oracles.errors import MachineError, NotReproduced, UsageError
 from oracles.observation import Observation
 from oracles.request import Request, Weights
-from oracles.targets.failures import failures_of, machine_fault
-from oracles.targets.same_failure import SameFailure
+from oracles.targets.failures import machine_fault
+from oracles.targets.verdict import Target
+from oracles.targets.wanted import Wanted
+from reducer.clock import Clock
 from reducer.graph import walk
 from reducer.graph.case import Case
-from reducer.graph.start import NO_VALUES, with_parsed_types
-from reducer.runner.trial import OutOfTime
-from reducer.stages.control import check_command, check_machine, start_control
+from reducer.graph.start import NO_VALUES, UserModel, with_parsed_types
+from reducer.runner.runner import Runner
+from reducer.runner.trial import OutOfTime, Trial
+from reducer.settings import Settings
+from reducer.stages.compare.inputs import why_not_comparable, with_inputs
+from reducer.stages.control import check_control, check_machine, start_control, why_no_engine_runs
+from reducer.stages.failing import Failing, fails_before_running, select_target
 from reducer.stages.hints import hints_from_log
-from reducer.stages.load import Loaded
+from reducer.stages.not_reproduced import why_not_reproduced
 from reducer.stages.policy import BuildPolicy
 from reducer.stages.shortcuts import with_shortcuts
+from reducer.stages.watcher import Watcher
 
-TRIES = 8  # in case the failure is intermittent
+TRIES = 8  # builds, in case the failure is intermittent
 TRY_SECONDS = 5  # ... for as long as that is cheap
 # An error that the Python API returns seldom comes and goes, and the confirmation and the report build it thrice more.
-SAMPLES = {"parse": 0, "build": 1}
+RECHECKS = {"parse": 0, "build": 1}
 RESERVED_BUILDS = 12  # of a budget, for replacing names and weights
 
 
+def reproduce(
+    model: UserModel, wanted: Wanted, settings: Settings, clock: Clock, runner: Runner, watcher: Watcher
+) -> Failing:
+    cases: Iterable[Case] = [model.case]
+    if settings.compare:
+        runner.check_comparable()
+        if why := why_not_comparable(model.case):
+            raise UsageError(f"{model.source.name} cannot be compared: {why}")
+        if runner.traits.runs_engines and (why := why_no_engine_runs(model.case, runner, watcher)):
+            raise MachineError(f"--compare runs engines, and {why}")
+        cases = with_inputs(model.case, model.feeds, runner, settings.rtol, settings.atol)
+    try:
+        return _Reproduction(model, wanted, settings, clock, runner, watcher).first_failing(cases)
+    except OutOfTime:
+        raise NotReproduced(
+            "the budget ran out before the original's build ended; raise it, or give --timeout to reduce a hang"
+        ) from None
+
+
 @dataclass(frozen=True)
-class Failing:
-    """A case, and the failure that it is to be reduced for."""
+class _Reproduction:
+    model: UserModel
+    wanted: Wanted
+    settings: Settings
+    clock: Clock
+    runner: Runner
+    watcher: Watcher
 
-    case: Case
-    target: SameFailure
-    seen: Observation
-    policy: BuildPolicy
-
-
-def reproduce(run: Loaded) -> Failing:
-    runner, case, settings = run.runner, run.original, run.settings
-    weights = Weights(str(runner.store.folder), run.source.files)
-    request = replace(case.request(runner.store, 0), weights=weights, timeout=settings.timeout, original=True)
-    request = replace(request, model=run.source.read())
-    start_control(case, runner)
-    seen, target, tries = _build_until_it_fails(run, request)
-    runner.limits.learn(case.nodes, seen)
-    for name in seen.shape_inputs or ():  # the builder knows of more than the graph shows
-        if name not in case.values:
-            run.display.warn(NO_VALUES.format(name))
-    if target is None:
+    def first_failing(self, cases: Iterable[Case]) -> Failing:
+        traits, unwanted = self.runner.traits, []
+        for case in cases:
+            start_control(case, self.runner)
+            for tries, seen in enumerate(self._runs(case) if case.sample else self._builds(case), 1):
+                if fault := machine_fault(seen, traits.opaque):
+                    raise MachineError(f"{traits.name} is stopped by the machine, not by the model: {fault}")
+                if case.sample and fails_before_running(seen):
+                    self.watcher.note("the model does not build, so that failure is reduced, and nothing is compared")
+                    return self.first_failing([self.model.case])
+                if target := select_target(self.wanted, case, seen, traits.opaque):
+                    return self._failing(case, target, seen, tries)
+                unwanted.append(seen)
         if seen.status != 0:
-            check_machine(case, runner)
-        raise NotReproduced(_explanation(run, seen, tries))
-    if seen.stage == "build" and walk.plugin_nodes(case.model):
-        case = with_parsed_types(case, runner.recorded("describe", replace(request, describe=True)).tensors)
-    policy = with_shortcuts(first_policy(run, seen, tries), case, target, seen, runner)
-    if check_command(case, target, policy, runner):
-        run.display.note("the program needs the model's own inputs and outputs, so they are kept")
-        policy = replace(policy, keep_io=True)
-    policy = replace(policy, hints=hints_from_log(request, case, target.signature, seen, policy, runner))
-    return Failing(case, target, seen, policy)
+            check_machine(case, self.runner)
+        raise NotReproduced(why_not_reproduced(self.model, case.sample, unwanted, self.wanted, traits))
 
+    def _builds(self, case: Case) -> Iterator[Observation]:
+        """Of the user's very file."""
+        repeat, spent, request = self.settings.repeat, 0.0, self._original_request()
+        for attempt in count():
+            self.watcher.working("building the original", case)
+            seen = self.runner.recorded(f"original:{attempt}:{request.timeout}", request, self.clock.deadline)
+            self.runner.limits.learn(case.nodes, seen)
+            for name in seen.shape_inputs or ():  # the builder knows of more than the graph shows
+                if name not in case.values and not attempt:
+                    self.watcher.display.warn(NO_VALUES.format(name))
+            yield seen
+            spent += seen.seconds
+            if attempt + 1 >= (repeat or TRIES) or (not repeat and spent > TRY_SECONDS):
+                return
 
-def _build_until_it_fails(run: Loaded, request: Request) -> tuple[Observation, SameFailure | None, int]:
-    runner, repeat = run.runner, run.settings.repeat
-    spent, tries = 0.0, 0
-    while True:
-        run.show("building the original", run.original)
-        try:
-            seen = runner.recorded(f"original:{tries}:{request.timeout}", request, run.clock.deadline)
-        except OutOfTime:
-            raise NotReproduced(
-                "the budget ran out before the original's build ended; raise it, or give --timeout to reduce a hang"
-            ) from None
-        if fault := machine_fault(seen, runner.traits.opaque):
-            raise MachineError(f"{runner.traits.name} is stopped by the machine, not by the model: {fault}")
-        target = SameFailure.select(run.wanted, seen, run.original.names, runner.traits.opaque)
-        spent, tries = spent + seen.seconds, tries + 1
-        enough = tries >= repeat if repeat else tries >= TRIES or spent > TRY_SECONDS
-        if target or enough:
-            return seen, target, tries
+    def _runs(self, case: Case) -> Iterator[Observation]:
+        for attempt in range(self.settings.repeat or 1):
+            self.watcher.working("running the original", case)
+            seen = self.runner.observe(Trial(case, self.settings.timeout, attempt, deadline=self.clock.deadline))
+            assert seen is not None
+            if seen.comparison and (why := seen.comparison.no_reference):
+                raise UsageError(f"onnxruntime is the reference, and does not run the model on these inputs: {why}")
+            yield seen
 
+    def _original_request(self) -> Request:
+        source, store = self.model.source, self.runner.store
+        request = replace(self.model.case.request(store, 0), model=source.read(), timeout=self.settings.timeout)
+        return replace(request, weights=Weights(str(store.folder), source.files), original=True)
 
-def first_policy(run: Loaded, seen: Observation, tries: int) -> BuildPolicy:
-    budget = run.clock.budget or 0
-    reserve = min(budget / 2, max(budget / 10, RESERVED_BUILDS * seen.seconds + 1))
-    return BuildPolicy(
-        keep_io=run.settings.keep_io,
-        repeats=run.settings.repeat or 1,
-        intermittent=tries > 1,
-        samples=SAMPLES.get(seen.stage, BuildPolicy.samples) if (seen.status or 0) > 0 else BuildPolicy.samples,
-        deadline=run.clock.deadline,
-        reserve=budget / 2 if run.settings.fix else reserve,  # the search for a fix gets the other half
-    )
+    def _failing(self, case: Case, target: Target, seen: Observation, tries: int) -> Failing:
+        runner = self.runner
+        if seen.stage == "build" and walk.plugin_nodes(case.model):
+            described = runner.recorded("describe", replace(self._original_request(), describe=True))
+            case = with_parsed_types(case, described.tensors)
+        policy = with_shortcuts(self._first_policy(seen, tries), case, target, seen, runner)
+        if check_control(case, target, policy, runner):
+            self.watcher.note("the program needs the model's own inputs and outputs, so they are kept")
+            policy = replace(policy, keep_io=True)
+        hints = hints_from_log(self._original_request, case, target.signature, seen, policy, runner)
+        return Failing(case, target, seen, replace(policy, hints=hints))
 
-
-def _explanation(run: Loaded, seen: Observation, tries: int) -> str:
-    name, traits = run.source.name, run.runner.traits
-    found = failures_of(seen, traits.opaque) if seen.status != 0 else []
-    if not found:
-        often = f", {tries} times in a row" if tries > 1 else ""
-        return (
-            f"{name} builds with {traits.name}{often}, so there is nothing to reduce.\n"
-            "Try the flags and shapes of your failing command, or put `reduce --` before that command.\n"
-            "Another release has other bugs: --builder and --python choose one.\n"
-            "If it fails only at times, add --repeat 10."
+    def _first_policy(self, seen: Observation, tries: int) -> BuildPolicy:
+        budget = self.clock.budget or 0
+        reserve = min(budget / 2, max(budget / 10, RESERVED_BUILDS * seen.seconds + 1))
+        returned_an_error = (seen.status or 0) > 0
+        return BuildPolicy(
+            keep_io=self.settings.keep_io,
+            repeats=self.settings.repeat or 1,
+            intermittent=tries > 1,
+            rechecks=RECHECKS.get(seen.stage, BuildPolicy.rechecks) if returned_an_error else BuildPolicy.rechecks,
+            deadline=self.clock.deadline,
+            reserve=budget / 2 if self.settings.fix else reserve,  # the search for a fix gets the other half
         )
-    listed = "".join(f"\n  {failure.kind}: {failure.message[:400]}" for failure in found[:5])
-    return (
-        f"{name} fails with {traits.name}, but not with {run.wanted}. What happened:{listed}\n"
-        "To reduce that, leave out --match and --log. To get your failure, use your own flags, shapes and release."
-    )

@@ -1,15 +1,14 @@
-"""A result that its own repro.py does not show is no repro. The search is then made again, more warily."""
+"""A result that its repro.py does not show is no repro. The search is then made again, asking repro.py each time."""
 
 from dataclasses import replace
 
 from reducer.report.data import Repro
 from reducer.runner.runner import Runner
-from reducer.stages.compare.reproduce import Wrong
+from reducer.stages.failing import Failing
 from reducer.stages.policy import shows_in_script
-from reducer.stages.reproduce import Failing
 
 
-def retry_with_script_check(failing: Failing | Wrong, repro: Repro | None, runner: Runner) -> Failing | Wrong | None:
+def retry_with_script_check(failing: Failing, repro: Repro | None, runner: Runner) -> Failing | None:
     """None when the result stands, or when repro.py does not show the original's failure either."""
     if repro is None or not repro.missed or failing.policy.rehearsing:
         return None

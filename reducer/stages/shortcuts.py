@@ -17,6 +17,8 @@ WORTH_HASTENING = 5  # seconds of the original's build, below which trying a sho
 
 
 def with_shortcuts(policy: BuildPolicy, case: Case, target: Target, seen: Observation, runner: Runner) -> BuildPolicy:
+    if case.sample:  # it must be built wholly, and run
+        return replace(policy, rechecks=1)
     policy = replace(policy, build_only=not ENGINE_RAN.search(seen.output))
     reached = () if seen.stage == "parse" else seen.reached
     if reached is None:

@@ -8,7 +8,6 @@ from oracles.backends.backend import Backend, Recipe
 from oracles.backends.comparing.commands import PolygraphySubject, ProgramSubject, TrtexecSubject
 from oracles.backends.comparing.engine import EngineSubject
 from oracles.backends.comparing.function import FunctionSubject
-from oracles.backends.comparing.reference import NoReference, Reference
 from oracles.backends.comparing.session import SessionSubject
 from oracles.backends.comparing.subject import Subject
 from oracles.backends.function import FunctionBackend
@@ -17,11 +16,10 @@ from oracles.backends.polygraphy import PolygraphyBackend
 from oracles.backends.program import ProgramBackend
 from oracles.backends.tensorrt.backend import TensorRTBackend
 from oracles.backends.trtexec import TrtexecBackend
-from oracles.comparison import Comparison
 from oracles.measure import measure
 from oracles.observation import Observation
 from oracles.request import Request, Shortcuts
-from oracles.sample import INPUTS_FILE, Arrays, Sample
+from oracles.sample import INPUTS_FILE, Sample
 
 SUBJECTS: dict[type, type[Subject[Any]]] = {
     TensorRTBackend: EngineSubject,
@@ -36,21 +34,18 @@ SUBJECTS: dict[type, type[Subject[Any]]] = {
 class Comparing:
     def __init__(self, backend: Backend) -> None:
         self.backend, self.traits = backend, backend.traits
-        self.subject = SUBJECTS[type(backend)](backend)
-        self.reference = Reference(self.traits.jobs)
+        kind = next((SUBJECTS[base] for base in type(backend).__mro__ if base in SUBJECTS), Subject)
+        self.subject = kind(backend)
 
     def observe(self, request: Request, cancel: Event, fresh: bool = False) -> Observation:
+        """A sample must hold the outputs that are expected."""
         if (sample := request.sample) is None:
             return self.backend.observe(request, cancel, fresh)
-        try:
-            expected = self.reference.outputs(request, sample) if sample.expected is None else sample.expected
-        except NoReference as why:
-            return Observation(0, comparison=Comparison(no_reference=str(why)))
         request = replace(request, shortcuts=Shortcuts(), build_only=False)  # either would end it before it runs
-        seen = self._compared(request, sample, expected, cancel, fresh)
+        seen = self._compared(request, sample, cancel, fresh)
         if sample.cure is None or seen.is_right:
             return seen
-        again = self._compared(replace(request, flags=sample.cure), sample, expected, cancel, fresh)
+        again = self._compared(replace(request, flags=sample.cure), sample, cancel, fresh)
         return replace(seen, uncured=not again.is_right, seconds=seen.seconds + again.seconds)
 
     def recipe(self, request: Request) -> Recipe:
@@ -64,15 +59,13 @@ class Comparing:
     def environment(self) -> dict[str, str]:
         return self.backend.environment()
 
-    def close(self) -> None:
-        self.reference.close()
-
-    def _compared(self, request: Request, sample: Sample, expected: Arrays, cancel: Event, fresh: bool) -> Observation:
+    def _compared(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Observation:
         seen, found = self.subject.run(request, sample, cancel, fresh)
         if found is None:
             return seen
-        comparison = measure(expected, found, sample.tolerance)
-        if seen.status == 0 and self.subject.judges_too:  # by rules of its own, which the user chose
+        assert sample.expected is not None
+        comparison = measure(sample.expected, found, sample.tolerance)
+        if seen.status == 0 and self.traits.compares_itself:
             right = tuple(replace(one, kind="", wrong=0) for one in comparison.differences)
             comparison = replace(comparison, differences=right)
         return replace(seen, status=0, comparison=comparison)

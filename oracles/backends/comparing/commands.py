@@ -13,10 +13,9 @@ import numpy as np
 
 from oracles.backends.backend import Recipe
 from oracles.backends.comparing.engine import builder_switches
-from oracles.backends.comparing.subject import Produced, Subject, Switch, run_fetching
+from oracles.backends.comparing.subject import Produced, Subject, Switch, SwitchKind, comparing_script, run_fetching
 from oracles.backends.polygraphy import PolygraphyBackend
 from oracles.backends.program import ProgramBackend
-from oracles.backends.scripts import render_script
 from oracles.backends.trtexec import BUILD_ONLY, TrtexecBackend
 from oracles.comparison import Tolerance
 from oracles.errors import UsageError
@@ -56,12 +55,6 @@ class ProgramSubject(Subject[ProgramBackend]):
 
 
 class PolygraphySubject(Subject[PolygraphyBackend]):
-    judges_too = True
-
-    def __init__(self, backend: PolygraphyBackend) -> None:
-        super().__init__(backend)
-        self.runs_engines = backend.tool == "run" and "--trt" in backend.words
-
     def check_usable(self) -> None:
         if self.backend.tool != "run":
             raise UsageError(f"polygraphy {self.backend.tool} runs nothing; for --compare, use polygraphy run")
@@ -82,7 +75,7 @@ class PolygraphySubject(Subject[PolygraphyBackend]):
     def switches(self, flags: tuple[Flag, ...]) -> Sequence[Switch]:
         lower = [f"`{flag.name}`" for flag in flags if flag.name in POLYGRAPHY_PRECISIONS]
         others = tuple(flag for flag in flags if flag.name not in POLYGRAPHY_PRECISIONS)
-        return [Switch(f"in FP32, without {' and '.join(lower)}", others, is_precision=True)] if lower else []
+        return [Switch(SwitchKind.FP32, f"in FP32, without {' and '.join(lower)}", others)] if lower else []
 
     def own_tolerance(self) -> Tolerance:
         """Of those for single outputs, the tightest."""
@@ -134,8 +127,6 @@ def _from_polygraphy(data: bytes) -> Arrays | None:
 
 
 class TrtexecSubject(Subject[TrtexecBackend]):
-    runs_engines = takes_trtexec_flags = True
-
     def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
         job = self.backend.job(_running(request, sample))
         raw = {f"input-{at}.bin": self._as_bound(array).tobytes() for at, array in enumerate(sample.values.values())}
@@ -150,7 +141,7 @@ class TrtexecSubject(Subject[TrtexecBackend]):
         recipe = self.backend.recipe(_running(request, sample))
         command = (*recipe.command, *_value_flags(request, sample))
         types = {name: self._as_bound(array).dtype.name for name, array in sample.values.items()}
-        script = render_script("compare_trtexec", command=command, types=types, tolerance=sample.tolerance)
+        script = comparing_script("compare_trtexec", sample, command=command, types=types)
         return replace(recipe, script=script, command=command)
 
     def switches(self, flags: tuple[Flag, ...]) -> Sequence[Switch]:
@@ -158,8 +149,7 @@ class TrtexecSubject(Subject[TrtexecBackend]):
 
     def _as_bound(self, array: Any) -> Any:
         """Before release 9, an engine takes int32 for int64."""
-        narrow = self.backend.traits.release.split(".")[0] in ("", "7", "8")
-        return array.astype(np.int32) if narrow and array.dtype == np.int64 else array
+        return array.astype(np.int32) if self.backend.traits.predates_9 and array.dtype == np.int64 else array
 
 
 def _running(request: Request, sample: Sample) -> Request:

@@ -5,10 +5,9 @@ from dataclasses import replace
 from threading import Event
 
 from oracles.backends.backend import Recipe
-from oracles.backends.comparing.subject import Produced, Subject, Switch, run_task
+from oracles.backends.comparing.subject import Produced, Subject, Switch, SwitchKind, comparing_script, run_task
 from oracles.backends.onnxruntime import RuntimeBackend
 from oracles.backends.provider_options import with_files_beside
-from oracles.backends.scripts import render_script
 from oracles.flags import Flag
 from oracles.hosting.job import Job
 from oracles.request import Request
@@ -57,7 +56,7 @@ def without_optimizers(names: Collection[str], flags: Iterable[Flag]) -> Switch:
     noun = "optimizer" if len(names) == 1 else "optimizers"
     listed = ", ".join(f"`{name}`" for name in names)
     switched = (*_provider_options(flags), Flag(DISABLED, tuple(names)))
-    return Switch(f"with the {noun} {listed} off", switched)
+    return Switch(SwitchKind.OPTIMIZERS, f"with the {noun} {listed} off", switched)
 
 
 def _provider_options(flags: Iterable[Flag]) -> tuple[Flag, ...]:
@@ -80,7 +79,5 @@ class SessionSubject(Subject[RuntimeBackend]):
         options, needs = with_files_beside(
             self.backend.options(replace(request, flags=_provider_options(request.flags)))
         )
-        script = render_script(
-            "compare_session", provider=self.backend.provider, options=options, tolerance=sample.tolerance
-        )
+        script = comparing_script("compare_session", sample, provider=self.backend.provider, options=options)
         return Recipe(script, needs=needs)

@@ -4,13 +4,16 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from threading import Event
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from oracles.backends.backend import Backend, Recipe
+from oracles.backends.scripts import render_script, worker_source
 from oracles.comparison import Tolerance
+from oracles.errors import UsageError
 from oracles.flags import Flag
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
@@ -26,18 +29,27 @@ class Produced(NamedTuple):
     outputs: Arrays | None = None  # None if it failed, or if it makes its own comparison
 
 
+class SwitchKind(Enum):
+    FP32 = auto()
+    NO_TF32 = auto()
+    LOWEST_LEVEL = auto()
+    OPTIMIZERS = auto()
+
+
 class Switch(NamedTuple):
     """Other flags, with which a wrong result may go away."""
 
+    kind: SwitchKind
     words: str  # completes "It is right ..."
     flags: tuple[Flag, ...]
-    is_precision: bool = False
+
+    @property
+    def is_precision(self) -> bool:
+        return self.kind in (SwitchKind.FP32, SwitchKind.NO_TF32)
 
 
 class Subject(Generic[B]):
-    runs_engines = False  # which needs a GPU
-    takes_trtexec_flags = False
-    judges_too = False  # it makes a comparison of its own, and a model that passes that is right
+    """As it is, it stands for a backend that only builds."""
 
     def __init__(self, backend: B) -> None:
         self.backend = backend
@@ -46,7 +58,7 @@ class Subject(Generic[B]):
         """Raises UsageError if it cannot be given input values."""
 
     def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
-        raise NotImplementedError
+        raise UsageError(f"{self.backend.traits.name} hands back no outputs, so --compare cannot use it")
 
     def recipe(self, request: Request, sample: Sample) -> Recipe:
         """Its script finds inputs.npz beside it."""
@@ -63,6 +75,13 @@ class Subject(Generic[B]):
     def own_inputs(self, request: Request) -> bytes | None:
         """The values that the user's command runs on, as a file that `--inputs` would take."""
         return None
+
+
+def comparing_script(template: str, sample: Sample, *calls: str, **values: Any) -> str:
+    """repro.py, with our own reference and measure. `calls` are the further functions of the worker that it needs."""
+    called = ", ".join(["reference_session", "tensors_among", "judge_tensor", *calls])
+    helpers = worker_source(["reference", "measure", "engines"], called)
+    return render_script(template, helpers=helpers, tolerance=sample.tolerance, **values)
 
 
 def run_fetching(

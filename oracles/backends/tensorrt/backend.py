@@ -50,6 +50,8 @@ class TensorRTBackend(HostedBackend):
             has_levels=release.has("IBuilderConfig.builder_optimization_level"),
             # RTX times nothing.
             has_timing_cache=release.is_classic and release.has("IBuilderConfig.create_timing_cache"),
+            takes_trtexec_flags=True,
+            runs_engines=True,
         )
 
     def check(self, flags: Sequence[Flag]) -> list[str]:

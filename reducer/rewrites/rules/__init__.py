@@ -23,6 +23,7 @@ from reducer.rewrites.rules import (
     packed_weights,
     peeling,
     pooling,
+    precision,
     quantization,
     recurrent,
     resizing,
@@ -110,4 +111,6 @@ RULES: tuple[Rule, ...] = (
     quantization.OPERAND_AS_ARITHMETIC,
     identities.FOLD,
     barriers.BEFORE_NODE,
+    barriers.BEFORE_OTHER_OPERANDS,
+    precision.KEEP_FP32,
 )

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
@@ -54,6 +55,7 @@ def log_softmax(op: Writer, given: Value, axis: int) -> Value:
 
 
 def floored_remainder(op: Writer, site: Site) -> Value:
+    require(site.input(0).is_float and not site.attribute("fmod"), "it is of integers, or truncates already")
     x, y = site.input(0), site.input(1)
     is_unchanged = op.And(op.Equal(op.Abs(y), np.inf), op.Less(op.Abs(x), np.inf))
     rest = op.Where(is_unchanged, x, op.Mod(x, y, fmod=1))
@@ -81,6 +83,7 @@ def vector_as_matrix(op: Writer, site: Site) -> Value:
 
 def reduce_booleans(op: Writer, site: Site) -> Value:
     """Counts, so that an empty tensor gives the right answer too."""
+    require(site.input(0).type == TensorProto.BOOL, "the input is not boolean")
     x, wants_all = site.input(0), site.operator == "ReduceMin"
     flags = op.cast(op.Not(x) if wants_all else x, TensorProto.INT32)
     count = op.ReduceSum(flags, site.optional(1), **site.attributes)
@@ -146,7 +149,6 @@ FLOORED_REMAINDER = Rule(
     Guarantee.ROUNDING,
     ("Mod",),
     floored_remainder,
-    lambda site: site.input(0).is_float and not site.attribute("fmod"),
 )
 SAME_TYPE_POWER = Rule(
     "exponent-type", "gives a constant exponent the type of its base", Guarantee.ROUNDING, ("Pow",), same_type_power
@@ -160,7 +162,6 @@ REDUCE_BOOLEANS = Rule(
     Guarantee.EXACT,
     ("ReduceMax", "ReduceMin"),
     reduce_booleans,
-    lambda site: site.input(0).type == TensorProto.BOOL,
 )
 RUNNING_TOTAL = Rule(
     "running-total",

@@ -1,13 +1,14 @@
 """Barriers, which change no value but end the builder's analysis, and caps on sizes that depend on the data."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
-from onnx import NodeProto, TensorProto
+from onnx import TensorProto
 
-from reducer.rewrites.analysis import Analysis
-from reducer.rewrites.flow import flow_of, size_operands
-from reducer.rewrites.rule import ANY_OPERATOR, Guarantee, Rule, require
+from reducer.rewrites.declining import require
+from reducer.rewrites.inference import is_fixed
+from reducer.rewrites.rule import ANY_OPERATOR, Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
@@ -24,19 +25,21 @@ def barrier(op: Writer, value: Value) -> Value:
         return op.Greater(barrier(op, op.cast(value, TensorProto.FLOAT)), 0.5)
     require(value.type in BARRIER_TYPES, "TopK does not take this type")
     largest, _ = op.TopK(op.Reshape(value, [-1, 1]), [1], axis=1, outputs=2)
-    fixed = value.dims is not None and None not in value.dims
-    return op.Reshape(largest, list(value.shape) if fixed else op.Shape(value), allowzero=1 if op.opset >= 14 else None)
+    return op.reshape(largest, op.constant(list(value.shape)) if is_fixed(value.dims) else op.Shape(value))
 
 
 def _behind_barriers(op: Writer, site: Site, positions: list[int]) -> list[Value]:
     require(positions, "no operand needs a barrier")
-    return op.copy(site, [barrier(op, one) if one and at in positions else one for at, one in enumerate(site.inputs)])
+    inputs = site.inputs
+    for at in positions:
+        inputs[at] = barrier(op, site.input(at))
+    return op.copy(site, inputs)
 
 
 def _is_setting(value: Value) -> bool:
     """A small input that decides a size, such as a speed or a switch. The builder wants integers for that."""
     analysis = value.op.analysis
-    if value.maker or value.name in analysis.initializers or value.name not in flow_of(analysis).sizing:
+    if value.maker or value.name in analysis.index.initializers or value.name not in analysis.index.sizing:
         return False
     return (value.is_float or value.type == TensorProto.BOOL) and math.prod(value.shape) <= SETTING_SIZE
 
@@ -45,29 +48,35 @@ def after_inputs(op: Writer, site: Site) -> list[Value]:
     return _behind_barriers(op, site, [at for at, one in enumerate(site.inputs) if one and _is_setting(one)])
 
 
-def before_node(op: Writer, site: Site) -> list[Value]:
-    require(site.node.input and site.input(0).is_float, "the first operand is no float")
-    require(site.node.input[0] in flow_of(op.analysis).data, "the first operand is no activation")
-    return _behind_barriers(op, site, [0])
+def _activations(site: Site) -> list[int]:
+    return [at for at, name in enumerate(site.node.input) if name in site.op.analysis.flow.data]
 
 
-def _capped_operand(analysis: Analysis, node: NodeProto) -> str:
-    """The operand that a cap would limit; empty unless it is computed from the data's values."""
-    at = CAPPED.get(node.op_type)
-    if at is None or (at not in size_operands(node) and node.op_type != "Loop"):
-        return ""
-    flow = flow_of(analysis)
-    return node.input[at] if node.input[at] in flow.data and node.input[at] not in flow.sizes else ""
+def on_first_activation(op: Writer, site: Site) -> list[Value]:
+    return _behind_barriers(op, site, _activations(site)[:1])
+
+
+def on_other_activations(op: Writer, site: Site) -> list[Value]:
+    return _behind_barriers(op, site, _activations(site)[1:])
+
+
+def _has_cap(size: Value) -> bool:
+    maker = size.maker
+    bound = maker.optional(1) if maker and maker.operator == "Min" else None
+    return bound is not None and bound.constant is not None and bound.array.tolist() in LIMITS
 
 
 def cap(limit: int, op: Writer, site: Site) -> list[Value]:
-    require(_capped_operand(op.analysis, site.node), "the size does not depend on the data")
+    at, analysis = CAPPED[site.operator], op.analysis
+    size = site.input(at)
+    require(
+        size.name in analysis.flow.data and size.name not in analysis.index.static,
+        "the size does not depend on the data",
+    )
     require(site.operator != "Range" or site.input(2).array > 0, "the range may count down")
-    at = CAPPED[site.operator]
-    capped = site.input(at).maker
-    require(not (capped and capped.operator == "Min" and "/cap-" in capped.key), "it has a cap")
+    require(not _has_cap(size), "it has a cap")
     inputs = site.inputs
-    inputs[at] = op.Min(site.input(at), limit)
+    inputs[at] = op.Min(size, limit)
     return op.copy(site, inputs)
 
 
@@ -84,10 +93,11 @@ BEFORE_NODE = Rule(
     "puts a TopK of one element, which changes no value, in front of a node, so that the two are not fused",
     Guarantee.EXACT,
     (ANY_OPERATOR,),
-    before_node,
+    on_first_activation,
     cost="one more pass over that tensor",
     last_resort=True,
 )
+BEFORE_OTHER_OPERANDS = replace(BEFORE_NODE, name="barrier-on-others", rewrite=on_other_activations)
 CAPS = {
     Rule(
         f"cap-{limit}",

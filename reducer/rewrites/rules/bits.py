@@ -1,16 +1,17 @@
 """Operations on the bits of signed integers, as arithmetic."""
 
+from reducer.rewrites.declining import require
 from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
 
-def is_wide_and_signed(site: Site) -> bool:
-    """TensorRT computes on no other integers."""
-    return site.input(0).dtype.name in ("int32", "int64")
+def _require_wide_and_signed(site: Site) -> None:
+    require(site.input(0).dtype.name in ("int32", "int64"), "TensorRT computes only on int32 and int64")
 
 
 def shift(op: Writer, site: Site) -> Value:
+    _require_wide_and_signed(site)
     x, amount = site.input(0), site.input(1)
     width = 8 * x.dtype.itemsize
     is_valid = op.And(op.Greater(amount, -1), op.Less(amount, width))
@@ -26,6 +27,7 @@ def shift(op: Writer, site: Site) -> Value:
 
 def bitwise(op: Writer, site: Site) -> Value:
     """Or and Xor follow from And, since a + b counts the shared bits twice."""
+    _require_wide_and_signed(site)
     a = site.input(0)
     if site.operator == "BitwiseNot":
         return -1 - a
@@ -56,7 +58,6 @@ SHIFT = Rule(
     Guarantee.EXACT,
     ("BitShift",),
     shift,
-    is_wide_and_signed,
 )
 BITWISE = Rule(
     "bitwise",
@@ -64,7 +65,6 @@ BITWISE = Rule(
     Guarantee.EXACT,
     ("BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot"),
     bitwise,
-    is_wide_and_signed,
     advice="If the operands are masks, make them `bool`.",
     cost="about a dozen elementwise nodes for every four bits",
 )

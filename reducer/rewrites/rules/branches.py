@@ -3,9 +3,9 @@
 from onnx import GraphProto
 
 from reducer.graph import walk
-from reducer.rewrites.flow import RANDOM, flow_of
+from reducer.rewrites.declining import Declined, require
 from reducer.rewrites.intervals import Intervals
-from reducer.rewrites.rule import ANY_OPERATOR, Guarantee, Rule, require
+from reducer.rewrites.rule import ANY_OPERATOR, Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.speculation import Body, choose, differing_axes, scalar
 from reducer.rewrites.writer import Writer
@@ -34,7 +34,7 @@ def _run_both(op: Writer, site: Site) -> list[list[Value]]:
 
 def _tests_fit(condition: Value) -> bool:
     """Whether it asks if a size equals, or is a multiple of, another."""
-    sizes = flow_of(condition.op.analysis).sizes
+    sizes = condition.op.analysis.index.static
     site = condition.maker
     if site is None:
         return False
@@ -68,9 +68,10 @@ def _source(site: Site) -> Site | None:
 
 def sink(op: Writer, site: Site) -> list[Value | None]:
     source = _source(site)
-    assert source is not None
+    if source is None:
+        raise Declined("no If comes before it")
     kinds = {node.op_type for branch in _branches(source) for node in walk.nodes_in(branch)}
-    require(kinds.isdisjoint(RANDOM), "a second copy of the branches would draw other numbers")
+    require(kinds.isdisjoint(walk.RANDOM), "a second copy of the branches would draw other numbers")
     outputs = [name for name in site.node.output if name]
 
     def extended(branch: GraphProto) -> GraphProto:
@@ -118,5 +119,4 @@ SINK = Rule(
     Guarantee.EXACT,
     (ANY_OPERATOR,),
     sink,
-    check=lambda site: _source(site) is not None,
 )

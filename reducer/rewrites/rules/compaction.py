@@ -4,7 +4,8 @@ import math
 
 from onnx import TensorProto
 
-from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.rules.barriers import barrier
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer

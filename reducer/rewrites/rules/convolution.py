@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
@@ -12,6 +13,7 @@ LARGEST_TABLE = 1 << 26
 
 
 def undilate(op: Writer, site: Site) -> list[Value]:
+    require(max(site.attribute("dilations", [1])) > 1, "it has no dilation")
     kernel, dilations = site.input(1), site.attribute("dilations")
     sizes = [kernel.size(2 + at) for at in range(len(dilations))]
     spans = [(size - 1) * step + 1 for size, step in zip(sizes, dilations)]
@@ -51,7 +53,6 @@ UNDILATE = Rule(
     Guarantee.ROUNDING,
     ("Conv", "ConvTranspose"),
     undilate,
-    lambda site: max(site.attribute("dilations", [1])) > 1,
     cost="the kernel is larger; an infinite input meets its zeros, and gives NaN",
     hints=("dilat",),
 )

@@ -6,7 +6,8 @@ from typing import Any
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, TypeProto, helper
 
 from reducer.graph import infer, walk
-from reducer.rewrites.rule import ANY_OPERATOR, Declined, Guarantee, Rule, require
+from reducer.rewrites.declining import Declined, require
+from reducer.rewrites.rule import ANY_OPERATOR, Guarantee, Rule
 from reducer.rewrites.rules.arithmetic import log_softmax
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
@@ -17,17 +18,11 @@ UNSTABLE = ("LayerNormalization", "ReduceLogSumExp", "Softplus")
 NESTED = ("NegativeLogLikelihoodLoss",)  # other definitions call these, and no builder has them
 
 
-def has_definition(site: Site) -> bool:
-    if site.operator in UNSTABLE:
-        return False
-    schema = walk.schema(site.node, site.op.analysis.model)
-    return schema is not None and (schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
-
-
 def define(op: Writer, site: Site) -> list[Value | None]:
     """What follows from constants and fixed sizes is worked out here: the bodies are too general to build as is."""
-    schema = walk.schema(site.node, op.analysis.model)
-    assert schema is not None
+    schema: Any = walk.schema(site.node, op.analysis.model)
+    require(schema and (schema.has_function or schema.has_context_dependent_function), "ONNX has no definition of it")
+    require(site.operator not in UNSTABLE, "its definition is less accurate than a kernel")
     function, is_newer = _body(schema, site)
     attributes = {name: one.default_value for name, one in schema.attributes.items() if one.default_value.type}
     attributes |= {attribute.name: attribute for attribute in site.node.attribute}
@@ -106,6 +101,5 @@ DEFINITION = Rule(
     Guarantee.ROUNDING,
     (ANY_OPERATOR,),
     define,
-    has_definition,
     advice="Export at an earlier opset, or decompose this operator when exporting.",
 )

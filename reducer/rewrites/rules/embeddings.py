@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from reducer.rewrites.rule import Declined, Guarantee, Rule, require
+from reducer.rewrites.declining import Declined, require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 

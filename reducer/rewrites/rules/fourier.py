@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from reducer.rewrites.constants import Array
-from reducer.rewrites.rule import Guarantee, Rule, require
+from oracles.sample import Array
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from onnx import numpy_helper
 
 from reducer.rewrites.constants import CHEAP
-from reducer.rewrites.rule import Declined, Guarantee, Rule, require
+from reducer.rewrites.declining import Declined, require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 

@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.rules.quantization import quantized
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from onnx import GraphProto, TensorProto
 
 from reducer.graph import walk
+from reducer.rewrites.declining import require
 from reducer.rewrites.intervals import Interval, Intervals
-from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.speculation import Body, choose, differing_axes, scalar
 from reducer.rewrites.writer import Writer

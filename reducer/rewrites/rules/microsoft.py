@@ -4,7 +4,8 @@ import math
 
 from onnx import TensorProto
 
-from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
@@ -35,6 +36,7 @@ def _normalize(
 
 
 def normalization(op: Writer, site: Site) -> list[Value | None]:
+    require(site.attribute("stash_type", FLOAT) == FLOAT, "it does not compute in float32")
     x, centre = site.input(0), "Simplified" not in site.operator
     if "Skip" not in site.operator:
         shift, epsilon, axis = site.optional(2), site.attribute("epsilon", 1e-5), site.attribute("axis", -1)
@@ -44,10 +46,6 @@ def normalization(op: Writer, site: Site) -> list[Value | None]:
     total = _plus(x + site.input(1), bias)
     result = _normalize(op, total, site.input(2), shift, site.attribute("epsilon", 1e-12), centre=centre)[0]
     return [result, None, None, total]
-
-
-def stashes_float(site: Site) -> bool:
-    return site.attribute("stash_type", FLOAT) == FLOAT
 
 
 def embedding(op: Writer, site: Site) -> list[Value | None]:
@@ -102,7 +100,6 @@ NORMALIZATION = Rule(
     Guarantee.ROUNDING,
     ("SimplifiedLayerNormalization", *microsoft("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")),
     normalization,
-    stashes_float,
     advice=UNFUSED,
     hints=HINTS,
 )
@@ -112,7 +109,6 @@ LAYER_NORMALIZATION = Rule(  # onnxruntime wrote it into the standard domain bef
     Guarantee.ROUNDING,
     ("LayerNormalization",),
     normalization,
-    stashes_float,
 )
 EMBEDDING = Rule(
     "fused-embedding",

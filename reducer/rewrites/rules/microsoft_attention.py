@@ -6,7 +6,8 @@ import ml_dtypes
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.rules.heads import logits, merge_heads, rotate, share_heads, split_heads
 from reducer.rewrites.rules.microsoft import HINTS, UNFUSED, microsoft
 from reducer.rewrites.site import Site, Value

@@ -2,7 +2,8 @@
 
 import string
 
-from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
@@ -23,6 +24,7 @@ def eye_like(op: Writer, site: Site) -> Value:
 
 
 def last_index(op: Writer, site: Site) -> Value:
+    require(site.attribute("select_last_index"), "it takes the first of equals")
     x = site.input(0)
     axis = site.attribute("axis") % x.rank
     last = op.Squeeze(op.size(x, axis), [0]) - 1
@@ -31,6 +33,7 @@ def last_index(op: Writer, site: Site) -> Value:
 
 
 def batch_statistics(op: Writer, site: Site) -> list[Value]:
+    require(site.attribute("training_mode"), "it is not in training mode")
     x, momentum = site.input(0), site.attribute("momentum")
     others = [0, *range(2, x.rank)]
     gain, shift = (op.Reshape(op.cast(site.input(at), x.type), [-1] + [1] * (x.rank - 2)) for at in (1, 2))
@@ -54,7 +57,6 @@ LAST_INDEX = Rule(
     Guarantee.EXACT,
     ("ArgMax", "ArgMin"),
     last_index,
-    lambda site: bool(site.attribute("select_last_index")),
 )
 BATCH_STATISTICS = Rule(
     "batch-statistics",
@@ -62,7 +64,6 @@ BATCH_STATISTICS = Rule(
     Guarantee.ROUNDING,
     ("BatchNormalization",),
     batch_statistics,
-    lambda site: bool(site.attribute("training_mode")),
     advice="This layer uses each batch's own statistics. If that is not meant, call `eval()` before exporting.",
     hints=("training",),
 )

@@ -3,7 +3,8 @@
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.rule import Declined, Guarantee, Rule, require
+from reducer.rewrites.declining import Declined, require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
@@ -25,6 +26,7 @@ def _wrapped(op: Writer, value: Value, dtype: np.dtype) -> Value:
 
 def widen(op: Writer, site: Site) -> Value:
     """Goes back from the cast that ends a run of narrow tensors to where it starts."""
+    require(site.input(0).type in NARROW and site.attribute("to") not in NARROW, "it ends no run of narrow integers")
     moves, source = [], site.input(0)
     while source.constant is None and source.maker and source.maker.operator in MOVES:
         moves.append(source.maker)
@@ -50,7 +52,6 @@ WIDEN = Rule(
     Guarantee.EXACT,
     ("Cast",),
     widen,
-    lambda site: site.input(0).type in NARROW and site.attribute("to") not in NARROW,
     advice="Make masks `bool` and not `uint8`, and cast an image of bytes to float first.",
     hints=("uint8", "int16", "cast"),
 )

@@ -3,8 +3,9 @@
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.constants import Array
-from reducer.rewrites.rule import Guarantee, Rule, require
+from oracles.sample import Array
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.rules.microsoft import HINTS, microsoft
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer

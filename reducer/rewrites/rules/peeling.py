@@ -3,15 +3,17 @@
 A loop over chunks has one size that varies: that of the last chunk. Without that turn, nothing inside varies.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from onnx import GraphProto, TensorProto, TypeProto
 
+from reducer.rewrites.declining import Declined, require
 from reducer.rewrites.intervals import LARGEST_SIZE, Interval, Intervals
-from reducer.rewrites.rule import Declined, Guarantee, Rule, require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
-from reducer.rewrites.speculation import Body, scalar, size_name
+from reducer.rewrites.speculation import Body, have_one_size, scalar
 from reducer.rewrites.writer import Writer
 
 SAME_NUMBER = ("Identity", "Unsqueeze", "Squeeze", "Reshape", "Cast")
@@ -56,13 +58,11 @@ def _constant_list(site: Site, at: int, default: list[int]) -> list[int]:
 def _windows(op: Writer, body: GraphProto) -> list[Window]:
     found = []
     for site in (Site(node, op) for node in body.node if node.op_type == "Slice"):
-        try:
+        with suppress(Declined):  # this Slice is no window, and stays as it is
             (stride, start), (end_stride, end) = (_affine(site.input(at), body.input[0].name) for at in (1, 2))
             axes, steps = _constant_list(site, 3, [0]), _constant_list(site, 4, [1])
             if stride == end_stride > 0 and 0 <= start < end <= start + WIDEST and steps == [1]:
                 found.append(Window(site, axes[0] % site.input(0).rank, stride, start, end - start))
-        except Declined:
-            continue
     return found
 
 
@@ -79,7 +79,6 @@ def _origin(value: Value, axis: int) -> Value:
 def _is_full(loop: Site, window: Window, spared: int) -> bool:
     """Whether the window lies inside its tensor in every turn but the last `spared`."""
     tensor = _origin(window.site.input(0), window.axis)
-    symbol = size_name(tensor, window.axis)
     least, most = Intervals().size(tensor, window.axis)
     if most >= LARGEST_SIZE:
         return False
@@ -87,7 +86,7 @@ def _is_full(loop: Site, window: Window, spared: int) -> bool:
     for size in {*sizes[:SIZES_TRIED], *sizes[-SIZES_TRIED:]}:
 
         def assumed(other: Value, axis: int, size: int = size) -> int | None:
-            same = (other.name, axis) == (tensor.name, window.axis) or size_name(other, axis) == symbol != ""
+            same = (other.name, axis) == (tensor.name, window.axis) or have_one_size(other, axis, tensor, window.axis)
             return size if same else None
 
         last = Intervals(size=assumed).of(loop.input(0)).most - 1 - spared

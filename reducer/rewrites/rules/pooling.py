@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
@@ -51,6 +52,7 @@ def _windows(op: Writer, site: Site) -> list[Windows]:
 
 
 def max_pool(op: Writer, site: Site) -> list[Value | None]:
+    require(_has_rare_mode(site), "plain pooling builds everywhere")
     x = site.input(0)
     require(x.is_float, "the input is quantized")
     places = _flat_positions(op, x, site.attribute("storage_order")) if site.uses_output(1) else None
@@ -75,6 +77,7 @@ def _flat_positions(op: Writer, x: Value, by_columns: bool) -> Value:
 
 
 def sum_pool(op: Writer, site: Site) -> Value:
+    require(_has_rare_mode(site), "plain pooling builds everywhere")
     given = site.input(0)
     x = given if given.type == TensorProto.DOUBLE else op.cast(given, TensorProto.FLOAT)
     power = site.attribute("p")
@@ -91,8 +94,7 @@ def sum_pool(op: Writer, site: Site) -> Value:
     return op.cast(op.Pow(x, op.constant(1 / power, x.type)) if power else x, given.type)
 
 
-def has_rare_mode(site: Site) -> bool:
-    """Plain pooling builds everywhere."""
+def _has_rare_mode(site: Site) -> bool:
     is_dilated = max(site.attribute("dilations", [1])) > 1
     is_spatial = len(site.attribute("kernel_shape", [])) in (1, 2, 3)
     rounds_up = site.attribute("ceil_mode") or site.attribute("auto_pad") == "SAME_LOWER"
@@ -106,7 +108,6 @@ MAX_POOL = Rule(
     Guarantee.EXACT,
     ("MaxPool",),
     max_pool,
-    has_rare_mode,
     advice="Pool without dilation and without `return_indices`.",
     cost=COPIES,
     hints=("pool",),
@@ -117,7 +118,6 @@ SUM_POOL = Rule(
     Guarantee.ROUNDING,
     ("AveragePool", "LpPool"),
     sum_pool,
-    has_rare_mode,
     cost=COPIES,
     hints=("pool",),
 )

@@ -1,10 +1,14 @@
 """QuantizeLinear and DequantizeLinear, folded or as arithmetic on floats."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.constants import Array
-from reducer.rewrites.rule import Guarantee, Rule, require
+from oracles.sample import Array
+from reducer.rewrites.declining import Declined, require
+from reducer.rewrites.rule import Guarantee, NodeRewrite, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
@@ -22,7 +26,7 @@ PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum")
 MOVES = ("Transpose", "Reshape", "Identity", "Cast", "Flatten", "Squeeze", "Unsqueeze")
 
 
-def asks_for_fast_kernel(site: Site) -> bool:
+def _asks_for_fast_kernel(site: Site) -> bool:
     """Whether this DequantizeLinear tells TensorRT to run a product in low precision, which must be symmetric."""
     zero = site.optional(2)
     if site.input(0).type in NO_KERNELS or (zero and zero.constant is not None and zero.array.astype(float).any()):
@@ -36,6 +40,16 @@ def asks_for_fast_kernel(site: Site) -> bool:
             if reader.operator in MOVES:
                 pending.append(reader.output())
     return False
+
+
+def _keeping_kernels(rewrite: NodeRewrite, op: Writer, site: Site) -> Value | Sequence[Value | None]:
+    require(not _asks_for_fast_kernel(site), "a product would lose its quantized kernel")
+    return rewrite(op, site)
+
+
+def _giving_up_kernels(rewrite: NodeRewrite, op: Writer, site: Site) -> Value | Sequence[Value | None]:
+    require(_asks_for_fast_kernel(site), "no quantized kernel reads it")
+    return rewrite(op, site)
 
 
 def _spread(site: Site, parameter: Array, shape: tuple[int, ...]) -> Array:
@@ -81,8 +95,8 @@ def quantized(op: Writer, site: Site) -> Value:
 
 def as_arithmetic(op: Writer, site: Site) -> Value:
     maker = site.input(0).maker
-    require(maker and maker.operator == "QuantizeLinear", "no QuantizeLinear comes before it")
-    assert maker is not None
+    if maker is None or maker.operator != "QuantizeLinear":
+        raise Declined("no QuantizeLinear comes before it")
     levels = quantized(op, maker)
     result = (levels - _parameter(op, site, 2, levels)) * _parameter(op, site, 1, levels)
     return op.cast(result, site.attribute("output_dtype") or site.input(1).type)
@@ -94,8 +108,7 @@ FOLD_CONSTANT = Rule(
     "replaces DequantizeLinear of a constant with its value",
     Guarantee.EXACT,
     ("DequantizeLinear",),
-    fold,
-    lambda site: not asks_for_fast_kernel(site),
+    partial(_keeping_kernels, fold),
     advice="Quantize only the inputs and weights of convolutions and matrix products, symmetrically.",
     hints=("dq", "quantiz"),
 )
@@ -104,8 +117,7 @@ FOLD_WEIGHTS = Rule(
     "replaces quantized weights with their values in floating point",
     Guarantee.PRECISION,
     ("DequantizeLinear",),
-    fold,
-    asks_for_fast_kernel,
+    partial(_giving_up_kernels, fold),
     advice="Leave these layers out when quantizing.",
     cost=f"the weights take more room, and {FLOAT_KERNELS}",
     hints=("dq", "quantiz", "int8", "dtype"),
@@ -115,8 +127,7 @@ PAIR_AS_ARITHMETIC = Rule(
     "writes a QuantizeLinear and DequantizeLinear pair as rounding and clipping",
     Guarantee.EXACT,
     ("DequantizeLinear",),
-    as_arithmetic,
-    lambda site: not asks_for_fast_kernel(site),
+    partial(_keeping_kernels, as_arithmetic),
     advice="Quantize only the inputs and weights of convolutions and matrix products, symmetrically.",
     hints=("dq", "quantiz", "zero point", "uint8"),
 )
@@ -125,8 +136,7 @@ OPERAND_AS_ARITHMETIC = Rule(
     "writes the QuantizeLinear and DequantizeLinear before a product as rounding and clipping",
     Guarantee.PRECISION,
     ("DequantizeLinear",),
-    as_arithmetic,
-    asks_for_fast_kernel,
+    partial(_giving_up_kernels, as_arithmetic),
     advice="Leave these layers out when quantizing.",
     cost=FLOAT_KERNELS,
     hints=("dq", "quantiz", "int8"),

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
@@ -32,6 +33,7 @@ def pad_hidden(op: Writer, site: Site) -> list[Value]:
 
 
 def split_directions(op: Writer, site: Site) -> list[Value | None]:
+    require(site.attribute("direction") == "bidirectional", "it has one direction")
     require(not site.attribute("layout"), "the batch comes first")
     require({"activation_alpha", "activation_beta"}.isdisjoint(site.attributes), "the activations have parameters")
     activations = site.attributes.get("activations", [])
@@ -61,5 +63,4 @@ SPLIT_DIRECTIONS = Rule(
     Guarantee.ROUNDING,
     ("RNN", "GRU", "LSTM"),
     split_directions,
-    lambda site: site.attribute("direction") == "bidirectional",
 )

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from onnx import TensorProto
 
-from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.rules.barriers import barrier
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.rule import Guarantee, Rule, require
+from reducer.rewrites.declining import require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.rules.compaction import MOST_PAIRS
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
@@ -22,6 +23,7 @@ REDUCTIONS = {
 
 
 def scatter_reduced(op: Writer, site: Site) -> Value:
+    require(site.attribute("reduction") in REDUCTIONS, "it has no reduction")
     data, indices, updates = site.input(0), op.cast(site.input(1), INT64), site.input(2)
     reduction = site.attribute("reduction")
     require(data.is_float or data.dtype.kind == "i", "the type has no arithmetic")
@@ -44,6 +46,7 @@ def _as_rows(op: Writer, data: Value, indices: Value, updates: Value) -> tuple[V
 
 def add_rows(op: Writer, site: Site) -> Value:
     """Message passing adds whole rows, for which a product needs far less memory than comparing pairs."""
+    require(site.attribute("reduction") == "add" and site.input(0).is_float, "it does not add floats")
     data, indices, updates = site.input(0), site.input(1), site.input(2)
     if site.operator == "ScatterND":
         table, rows, entries = _as_rows(op, data, op.cast(indices, INT64), updates)
@@ -118,7 +121,6 @@ SCATTER_REDUCTION = Rule(
     Guarantee.ROUNDING,
     ("ScatterElements", "ScatterND"),
     scatter_reduced,
-    lambda site: site.attribute("reduction") in REDUCTIONS,
     cost="time and memory grow with the square of the number of updates",
     hints=("scatter", "reduction"),
 )
@@ -128,7 +130,6 @@ ADD_ROWS = Rule(
     Guarantee.ROUNDING,
     ("ScatterElements", "ScatterND"),
     add_rows,
-    lambda site: site.attribute("reduction") == "add" and site.input(0).is_float,
     cost="the matrix has an element for each row and each update; an infinite update makes its column NaN",
     hints=("scatter", "reduction"),
 )

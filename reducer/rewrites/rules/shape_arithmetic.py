@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import ml_dtypes
 from onnx import TensorProto
 
-from reducer.rewrites.flow import flow_of
+from reducer.rewrites.declining import Declined, require
 from reducer.rewrites.intervals import Intervals
-from reducer.rewrites.rule import Declined, Guarantee, Rule, require
+from reducer.rewrites.rule import Guarantee, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
@@ -53,7 +53,7 @@ def _constant(op: Writer, value: Value) -> Ratio:
 
 def _computed(op: Writer, value: Value, depth: int) -> Ratio:
     site = value.maker
-    if site is None or value.name not in flow_of(op.analysis).sizes:
+    if site is None or value.name not in op.analysis.index.static:
         raise Declined("it does not follow from sizes")
     first = site.input(0)
     if site.operator == "Cast" and not first.is_float:

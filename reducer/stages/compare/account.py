@@ -2,60 +2,52 @@
 
 from dataclasses import replace
 
-from oracles.sample import LARGEST_HALF
+from oracles.observation import Observation
+from oracles.worker.measure import LARGEST_HALF
 from reducer.graph import values
+from reducer.graph.case import Case
 from reducer.graph.samples import sample_of
 from reducer.passes.values import round_scalars, with_tensors
 from reducer.report import privacy
 from reducer.report.comparison import Compared
-from reducer.report.data import NOT_ANONYMOUS, Blame, Report
-from reducer.stages.compare.cause import Causes
-from reducer.stages.compare.search import Diagnosed
-from reducer.stages.load import Loaded
+from reducer.report.data import Blame, Report
+from reducer.runner.runner import Runner
+from reducer.stages.compare.search import Diagnosis
+from reducer.stages.failing import Failing
+from reducer.stages.minimize import Minimized
 
 ROUNDING = 1e-5  # of an output's magnitude
 
 
-def with_comparison(report: Report, found: Diagnosed, run: Loaded) -> Report:
-    """What only a comparison can tell, and the rest in its words."""
-    sample, is_last = sample_of(report.case), report.case is found.case
-    seen = found.wrong.seen
-    if report.case is not found.wrong.case:  # as the journal has it
-        seen = Causes(run, replace(found.policy, deadline=None)).observe(report.case)
-    before = found.wrong.seen.comparison
+def with_comparison(report: Report, failing: Failing, last: Minimized, diagnosis: Diagnosis, runner: Runner) -> Report:
+    """Add what only a comparison can tell."""
+    seen: Observation | None = failing.seen
+    if report.case is not failing.case:  # as the journal has it
+        seen = runner.observe(replace(last.policy, deadline=None).trial(report.case, runner))
+    cause = diagnosis.cause
     compared = Compared(
-        sample.tolerance,
-        result=seen.comparison.worst if seen.comparison else None,
-        original=before.worst if before else None,
-        cure=found.cause.words if found.cause and is_last else "",
-        by_precision=bool(found.cause and found.cause.is_precision),
-        marks=found.located.marks,
-        hidden=found.located.hidden,
+        sample_of(report.case).tolerance,
+        result=seen.comparison.worst if seen and seen.comparison else None,
+        original=failing.seen.comparison.worst if failing.seen.comparison else None,
+        cure=cause.words if cause and report.case is last.case else "",
+        by_precision=bool(cause and cause.is_precision),
+        marks=diagnosis.located.marks,
+        hidden=diagnosis.located.hidden,
     )
-    needs, public = (
-        tuple(f"is right {line.removeprefix('builds ')}" for line in lines)
-        for lines in (report.explanation.needs, report.explanation.public_needs)
-    )
-    # The nearest model that is right would need inputs of its own.
-    explanation = replace(report.explanation, needs=needs, public_needs=public, passing=None)
-    explanation = replace(explanation, blame=_blame(compared, explanation.blame))
-    return replace(report, compared=compared, kept=_kept(report, found, run), explanation=explanation)
+    explanation = replace(report.explanation, blame=_blame(compared, report.explanation.blame))
+    return replace(report, compared=compared, explanation=explanation)
 
 
-def _kept(report: Report, found: Diagnosed, run: Loaded) -> tuple[str, ...]:
-    if report.no_zip == NOT_ANONYMOUS:
-        return ()
-    case, scalars = report.case, round_scalars(report.case)
-    choices = run.settings.keep_names, run.settings.keep_weights, found.policy.keep_io
-    ones = {name: values.filled(one.data_type, one.dims, (1,)) for name, one in scalars.items()}
-    lines = privacy.kept(with_tensors(case, ones), *choices)
-    lines += [line for line in report.kept if line not in privacy.kept(case, *choices)]
+def kept_with_values(case: Case, keep_names: bool, keep_weights: bool, keep_io: bool) -> list[str]:
+    """As `privacy.kept`, for a case that has input values, and in which round numbers were left alone."""
+    scalars = round_scalars(case)
+    ones = {name: values.filled(tensor.data_type, tensor.dims, (1,)) for name, tensor in scalars.items()}
+    lines = privacy.kept(with_tensors(case, ones), keep_names, keep_weights, keep_io)
     rows = (
         ("the one-digit constants", scalars, "they are part of the formula"),
         ("the input values of", sorted(sample_of(case).private), "the error was not seen with synthetic ones"),
     )
-    lines += [f"{what} {', '.join(f'`{name}`' for name in names)}: {why}" for what, names, why in rows if names]
-    return tuple(lines)
+    return lines + [f"{what} {', '.join(f'`{name}`' for name in names)}: {why}" for what, names, why in rows if names]
 
 
 def _blame(compared: Compared, usual: Blame) -> Blame:

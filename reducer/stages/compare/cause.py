@@ -1,30 +1,26 @@
 """Find the switch that cures a wrong result: an optimizer, a flag or a precision. It tells one bug from another."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
-from oracles.backends.comparing.session import SessionSubject, optimizers_among, without_optimizers
-from oracles.backends.comparing.subject import Switch
+from oracles.backends.comparing.session import optimizers_among, without_optimizers
+from oracles.backends.comparing.subject import Switch, SwitchKind
 from oracles.observation import Observation
 from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.samples import sample_of
-from reducer.search import orders
-from reducer.stages.compare.inputs import comparing_of
-from reducer.stages.load import Loaded
+from reducer.runner.runner import Runner
+from reducer.search.fewest import fewest
 from reducer.stages.policy import BuildPolicy
 
-T = TypeVar("T")
 MOST_SUCCESSORS = 4  # optimizers that take over a pattern once another has left it alone
 
 
 class Causes:
-    def __init__(self, run: Loaded, policy: BuildPolicy) -> None:
-        self.run, self.policy, self.subject = run, policy, comparing_of(run).subject
+    def __init__(self, runner: Runner, policy: BuildPolicy) -> None:
+        self.runner, self.policy = runner, policy
 
     def observe(self, case: Case, attempt: int = 0) -> Observation:
-        seen = self.run.runner.observe(self.policy.trial(case, self.run.runner, attempt))
+        seen = self.runner.observe(self.policy.trial(case, self.runner, attempt))
         assert seen is not None
         return seen
 
@@ -33,27 +29,28 @@ class Causes:
         return all(self.observe(switched, attempt).is_right for attempt in range(self.policy.repeats))
 
     def find(self, case: Case) -> Switch | None:
-        if isinstance(self.subject, SessionSubject):
+        if self.runner.traits.is_onnxruntime:
             return self._optimizers(case)
-        return next((switch for switch in self.subject.switches(case.flags) if self.cures(switch, case)), None)
+        return next((switch for switch in self.runner.switches(case.flags) if self.cures(switch, case)), None)
 
     def least_that_cures(self, switch: Switch, case: Case) -> Switch | None:
         """A part of a switch that was found for another case. If less will do here, that one has a further bug."""
         if not self.cures(switch, case):
             return None
-        if not isinstance(self.subject, SessionSubject):
+        if switch.kind is not SwitchKind.OPTIMIZERS:
             return self._for(switch, case)
         names = list(switch.flags[-1].values)
-        needed = fewest(names, lambda some: self.cures(without_optimizers(some, case.flags), case))
+        needed = fewest(names, lambda some, _: self.cures(without_optimizers(some, case.flags), case))
         return without_optimizers(needed, case.flags)
 
     def _for(self, switch: Switch, case: Case) -> Switch:
         """The same switch for a case with other flags."""
-        if isinstance(self.subject, SessionSubject):
+        if switch.kind is SwitchKind.OPTIMIZERS:
             return without_optimizers(switch.flags[-1].values, case.flags)
-        offered = self.subject.switches(case.flags)
-        same = [one for one in offered if one.words == switch.words]
-        return next(iter(same or [one for one in offered if one.is_precision and switch.is_precision]), switch)
+        offered = self.runner.switches(case.flags)
+        same = [other for other in offered if other.kind is switch.kind]
+        alike = [other for other in offered if other.is_precision and switch.is_precision]
+        return [*same, *alike, switch][0]
 
     def _optimizers(self, case: Case) -> Switch | None:
         """The fewest optimizers that must be off."""
@@ -75,19 +72,7 @@ class Causes:
         if not cured_without(off):
             return None
         # Those that come last are the least particular, so they are switched on again first.
-        return without_optimizers(fewest(off[::-1], cured_without)[::-1], case.flags)
-
-
-def fewest(items: list[T], suffices: Callable[[list[T]], bool]) -> list[T]:
-    """A part of them that suffices, from which no one can be left out. All of them are known to."""
-    kept, order = items, orders.halving(len(items), (len(items) + 1) // 2)
-    dropped = next(order, None)
-    while dropped is not None:
-        rest = [item for at, item in enumerate(items) if at not in dropped]
-        enough = bool(rest) and suffices(rest)
-        kept = rest if enough else kept
-        dropped = orders.send(order, enough)
-    return kept
+        return without_optimizers(fewest(off[::-1], lambda some, _: cured_without(some))[::-1], case.flags)
 
 
 def _switched(case: Case, switch: Switch) -> Case:

@@ -18,12 +18,12 @@ from reducer.graph.cut import extract, with_computations
 from reducer.graph.draft import Unrepairable
 from reducer.graph.facts import facts_of
 from reducer.graph.index import layers
-from reducer.graph.samples import sample_of, with_values_of
+from reducer.graph.samples import recorded, sample_of, with_values_of
 from reducer.graph.together import part_of, side_by_side
 from reducer.report.comparison import Mark
-from reducer.stages.compare.inputs import recording_of
-from reducer.stages.load import Loaded
+from reducer.runner.runner import Runner
 from reducer.stages.policy import BuildPolicy
+from reducer.stages.watcher import Watcher
 
 LOOKS = (32, 13)  # how many tensors are looked at, in the first try and if that hid the error
 FEWEST_BETWEEN = 4  # nodes between two of them
@@ -42,10 +42,10 @@ class Located:
 
 
 class Locator:
-    def __init__(self, run: Loaded, case: Case, target: WrongResult, policy: BuildPolicy) -> None:
-        self.run, self.case, self.policy, self.index = run, case, policy, case.index
+    def __init__(self, case: Case, target: WrongResult, policy: BuildPolicy, runner: Runner, watcher: Watcher) -> None:
+        self.case, self.index, self.policy, self.runner, self.watcher = case, case.index, policy, runner, watcher
         self.target = replace(target, overflows=sample_of(case).half)
-        self.facts, self.recording = facts_of(case, run.runner.prober), recording_of(run)
+        self.facts = facts_of(case, runner.reference)
         self.positions = [at for at in self.index.operations if at not in self.index.computations]
 
     def locate(self) -> Located:
@@ -98,8 +98,8 @@ class Locator:
         return replace(self.case, model=model)
 
     def _differences(self, case: Case, title: str) -> tuple[Difference, ...]:
-        self.run.show(title, self.case)
-        seen = self.run.runner.observe(self.policy.trial(case, self.run.runner))
+        self.watcher.working(title, self.case)
+        seen = self.runner.observe(self.policy.trial(case, self.runner))
         return seen.comparison.differences if seen and seen.comparison else ()
 
     def _with_region(self, found: Located, suspects: set[int]) -> Located:
@@ -111,15 +111,16 @@ class Locator:
                 break
         else:
             return found
-        end = first[0][0]
-        orders = (first[0], sorted(self.index.ancestors([end]).intersection(self.positions), reverse=True))
-        shorter = [order[:length] for length in range(1, len(first[0])) for order in orders]
+        nearest, _ = first
+        end = nearest[0]
+        orders = (nearest, sorted(self.index.ancestors([end]).intersection(self.positions), reverse=True))
+        shorter = [order[:length] for length in range(1, len(nearest)) for order in orders]
         cut, difference = self._first_wrong(shorter, "finding the nodes that it needs") or first
         region = frozenset(name for at in cut for name in self.index.top[at].output if name)
         return replace(found, region=region, overflow=difference.overflow)
 
     def _nearest(self, end: int) -> list[int]:
-        """It, and what feeds it."""
+        """This node, and the nearest of those that it is computed from."""
         around = chain.from_iterable(sorted(layer, reverse=True) for layer in layers(self.index.upstream, [end]))
         return list(islice((at for at in around if at not in self.index.computations), REACH))
 
@@ -130,10 +131,10 @@ class Locator:
                 bare.append((cut, extract(self.case, with_computations(self.case, cut), self.facts)))
         needed = [port.name for _, case in bare for port in case.inputs if port.name in self.index.position]
         with suppress(Unrepairable):  # in one run of the reference, not one for each cut
-            self.recording.tensors(self.case, needed)
+            recorded(self.case, needed, self.runner.reference)
         for cut, case in bare:
             with suppress(Unrepairable):
-                parts.append((cut, with_values_of(self.case, case, self.recording)))
+                parts.append((cut, with_values_of(self.case, case, self.runner.reference)))
         if not parts:
             return None
         differences = self._differences(side_by_side([case for _, case in parts]), title)

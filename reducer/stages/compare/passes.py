@@ -7,16 +7,14 @@ from typing import Any
 
 from reducer.graph.case import Case
 from reducer.graph.cut import extract, with_computations
-from reducer.graph.samples import Recording
-from reducer.passes import Passes, bypass, cut, dynamic, fold, passes_for, sizes, tidy, values, weights
+from reducer.passes import Passes, named, values, without
 from reducer.passes.context import Context, Pass
 from reducer.search.edits import NO_EDITS, Edits, all_at_once
-from reducer.settings import Settings
 
 LARGE = 16  # nodes, above which bisection pays
 TIGHT = 10  # nodes, up to which polishing comes before trying to remove each
 # These change what is computed so much that they hardly ever keep a wrong result, or keep another.
-LEFT_OUT = (bypass.rewire_nodes, fold.freeze_nodes, weights.weights_to_inputs, sizes.shrink_multiples)
+LEFT_OUT = ("rewire-nodes", "freeze-nodes", "weight-inputs", "shrink-multiples")
 
 
 @dataclass(frozen=True)
@@ -28,27 +26,24 @@ class Rounds:
     hiding: Passes  # for when the time is up
 
 
-def rounds_for(settings: Settings, recording: Recording, region: frozenset[str]) -> Rounds:
-    usual = passes_for(settings.keep_names, settings.keep_weights)
-
+def rounds_for(usual: Passes, region: frozenset[str]) -> Rounds:
     def carrying(*passes: Pass) -> tuple[Pass, ...]:
-        return tuple(values.carrying_values(one, recording) for one in passes if one.edits not in LEFT_OUT)
+        return tuple(map(values.carrying_values, without(passes, *LEFT_OUT)))
 
     locate = carrying(
-        *(one for one in usual.locate if one.edits is tidy.tidy),
-        Pass("trying where it first goes wrong", partial(_keep_region, region)),
-        Pass("fixing the shapes", values.pin_to_values, insight=5, changes_inputs=True),
-        *(_only(_is_large, one) for one in usual.locate if one.edits is not dynamic.narrow_while_large),
+        *named(usual.locate, "sort"),
+        Pass("first-wrong", "trying where it first goes wrong", partial(_keep_region, region)),
+        Pass("pin-shapes", "fixing the shapes", values.pin_to_values, insight=5, changes_inputs=True),
+        *(_only(_is_large, kind) for kind in without(usual.locate, "narrow-early")),
     )
     # In a flat graph, removing nodes does all that cutting to inputs would.
-    structure = carrying(
-        *(_only(_has_bodies, one) if one.edits is cut.cut_to_inputs else one for one in usual.structure)
-    )
-    cosmetic = carrying(*(one for one in usual.polish if one.hides in ("remarks", "names")))
+    cutting = named(usual.structure, "cut-to-inputs")
+    structure = carrying(*(_only(_has_bodies, kind) if kind in cutting else kind for kind in usual.structure))
+    cosmetic = carrying(*(kind for kind in usual.polish if kind.hides in ("remarks", "names")))
     first = (
-        Pass("replacing names and metadata", values.in_one_go(cosmetic), hides="remarks"),
-        *carrying(Pass("replacing input values", values.replace_all_values, hides="weights")),
-        *carrying(Pass("replacing input values", values.replace_values, insight=3, hides="weights")),
+        Pass("anonymize", "replacing names and metadata", values.in_one_go(cosmetic), hides="remarks"),
+        *carrying(Pass("all-values", "replacing input values", values.replace_all_values, hides="weights")),
+        *carrying(Pass("each-value", "replacing input values", values.replace_values, insight=3, hides="weights")),
     )
     polish = (*first, *carrying(*usual.polish))
     loose = tuple(_only(_is_loose, one) for one in structure)

@@ -10,48 +10,61 @@ from reducer.graph.case import Case
 from reducer.graph.draft import Unrepairable
 from reducer.graph.samples import sample_of
 from reducer.graph.tidy import tidied
-from reducer.passes import Passes
+from reducer.passes import LOCATING, Passes
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
 from reducer.stages.compare.cause import Causes
-from reducer.stages.compare.inputs import recording_of
 from reducer.stages.compare.locate import Located, Locator
 from reducer.stages.compare.passes import Rounds, rounds_for
-from reducer.stages.compare.reproduce import Wrong
-from reducer.stages.load import Loaded
-from reducer.stages.minimize import OUT_OF_TIME, Minimized, minimize
-from reducer.stages.minimize.watcher import Watcher
+from reducer.stages.failing import Failing
+from reducer.stages.minimize import Minimized, minimize
 from reducer.stages.policy import BuildPolicy
+from reducer.stages.watcher import Watcher
 
 
-@dataclass(frozen=True, kw_only=True)
-class Diagnosed(Minimized):
-    wrong: Wrong
+@dataclass(frozen=True)
+class Diagnosis:
     located: Located
     cause: Switch | None  # it cures the original and the last case alike
 
 
-def minimize_wrong_result(run: Loaded, wrong: Wrong, watcher: Watcher) -> Diagnosed:
+def minimize_wrong_result(
+    failing: Failing, passes: Passes, runner: Runner, watcher: Watcher
+) -> tuple[Minimized, Diagnosis]:
     """The switch is sought on the result, where runs are cheap. Only if it is not the original's does that cost."""
-    case, target, policy, located = wrong.case, wrong.target, wrong.policy, Located()
-    early = replace(policy, deadline=policy.deadline and policy.deadline - policy.reserve)
-    if isinstance(target, WrongResult) and not policy.keep_io:
-        with suppress(OutOfTime, Unrepairable):
-            located = Locator(run, tidied(case), target, early).locate()
-        target = replace(target, overflows=located.overflow)
-    rounds = rounds_for(run.settings, recording_of(run), located.region)
-    minimized, cause = _shrink(case, target, rounds, run.runner, policy, watcher), None
+    case, policy = failing.case, failing.policy
+    located, target = _where_it_starts(failing, runner, watcher)
+    rounds = rounds_for(passes, located.region)
+    minimized, cause = _shrink(case, target, rounds, runner, policy, watcher), None
     with suppress(OutOfTime):
-        run.show("finding the switch that cures it", minimized.case)
-        causes = Causes(run, minimized.policy)
+        watcher.working("finding the switch that cures it", minimized.case)
+        causes = Causes(runner, minimized.policy)
         switch = causes.find(minimized.case)
         switch = (switch and causes.least_that_cures(switch, case)) or causes.find(case)
         if switch and not causes.cures(switch, minimized.case):
-            run.display.note(f"that was another error, so the search starts again: yours is right {switch.words}")
+            watcher.note(f"that was another error, so the search starts again: yours is right {switch.words}")
             pinned = replace(case, sample=replace(sample_of(case), cure=switch.flags))
-            minimized = _shrink(pinned, target, rounds, run.runner, policy, watcher)
+            minimized = _shrink(pinned, target, rounds, runner, policy, watcher)
         cause = switch
-    return Diagnosed(**vars(minimized), wrong=wrong, located=located, cause=cause)
+    return minimized, Diagnosis(located, cause)
+
+
+def locate_wrong_result(failing: Failing, runner: Runner, watcher: Watcher) -> Case:
+    located, target = _where_it_starts(failing, runner, watcher)
+    rounds = rounds_for(LOCATING, located.region)
+    passes = replace(rounds.locating, structure=rounds.cycle.structure)
+    return minimize(failing.case, target, passes, runner, failing.policy, watcher).case
+
+
+def _where_it_starts(failing: Failing, runner: Runner, watcher: Watcher) -> tuple[Located, Target]:
+    """Also returns the target from here on, for which an overflow counts if the error began as one."""
+    target, policy = failing.target, failing.policy
+    if isinstance(target, WrongResult) and not policy.keep_io:
+        with suppress(OutOfTime, Unrepairable):  # the search can do without this hint
+            early = replace(policy, deadline=policy.deadline and policy.deadline - policy.reserve)
+            located = Locator(tidied(failing.case), target, early, runner, watcher).locate()
+            return located, replace(target, overflows=located.overflow)
+    return Located(), target
 
 
 def _shrink(
@@ -67,6 +80,6 @@ def _shrink(
         return replace(found, history=history, failure=failure, rate=rate, others=tuple(others.values()))
 
     found, nodes = minimize(case, target, rounds.locating, runner, policy, watcher), None
-    while found.case.nodes != nodes and found.reason != OUT_OF_TIME:
+    while found.case.nodes != nodes and not found.out_of_time:
         nodes, found = found.case.nodes, go_on(found, rounds.cycle)
-    return go_on(found, rounds.hiding) if found.reason == OUT_OF_TIME else found
+    return go_on(found, rounds.hiding) if found.out_of_time else found

@@ -8,6 +8,7 @@ from oracles.request import Request
 from reducer.graph.case import SHAREABLE_BYTES
 from reducer.graph.facts import facts_of
 from reducer.graph.validate import Validator
+from reducer.passes.sizes import Shrink
 from reducer.report import picture
 from reducer.report.data import Explanation, OtherFailure, Passing
 from reducer.report.privacy import Scrubber, reveals_no_more
@@ -23,16 +24,18 @@ from reducer.stages.minimize import Minimized
 
 
 def explain(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: Scrubber) -> Explanation:
-    case, validator = confirmed.case, Validator(runner.prober, minimized.history[0])
+    case, validator = confirmed.case, Validator(runner.reference, minimized.history[0])
     cures = _cures(confirmed, minimized, validator, runner) if confirmed.anonymous else []
-    facts = facts_of(case, runner.prober, deep=True) if confirmed.anonymous else None
-    found = blame(case, confirmed.failure, validator, runner.traits.opaque, runner.traits.name)
+    facts = facts_of(case, runner.reference, deep=True) if confirmed.anonymous else None
+    found = blame(case, confirmed.failure, validator, runner.traits)
+    lines = [f"{'is right' if case.sample else 'builds'} {label}" for label in needs(cures)]
     return Explanation(
         blame=replace(found, public=scrub(found.public or found.why)),
         checks={tool: scrub(said) for tool, said in checks(case, validator).items()},
-        needs=tuple(in_users_names(line, case) for line in needs(cures)),
-        public_needs=tuple(needs(cures)),
-        passing=_passing(nearest_passing(cures, case), runner, scrub),
+        needs=tuple(in_users_names(line, case) for line in lines),
+        public_needs=tuple(lines),
+        # The nearest model that is right would need inputs of its own.
+        passing=None if case.sample else _passing(nearest_passing(cures, case), runner, scrub),
         others=tuple(_other_failures(minimized, runner, scrub)),
         releases=tuple(outcomes(confirmed.request, confirmed.failure, runner, scrub)),
         picture=picture.draw(case, facts, confirmed.request.builder_profiles[0].values) if facts else "",
@@ -42,14 +45,12 @@ def explain(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: S
 def _cures(confirmed: Confirmed, minimized: Minimized, validator: Validator, runner: Runner) -> list[Edited]:
     """Single edits of the result after which a whole build succeeded."""
     case = confirmed.case
-    proposals = [
-        proposal
-        for proposal in minimized.cures
-        if proposal.parent.digest == case.digest and validator.accepts(proposal.case, case)
-    ]
-    known = [
-        Edited(proposal.label, proposal.case, proposal.kind.title, proposal.kind.insight) for proposal in proposals
-    ]
+    known = []
+    for proposal in minimized.cures:
+        if proposal.single and proposal.parent.digest == case.digest and validator.accepts(proposal.case, case):
+            target, label, subject = proposal.single
+            shrink = target if isinstance(target, Shrink) else None
+            known.append(Edited(label, proposal.case, proposal.kind.name, proposal.kind.insight, subject, shrink))
     if not can_experiment(minimized):
         return known
     return Experiments(minimized, validator, runner).cures(confirmed.failure, known)

@@ -4,6 +4,8 @@ import re
 
 from onnx import TensorProto
 
+from oracles.backends.backend import Traits
+from oracles.flags import LOWER_PRECISIONS
 from oracles.logs.signature import Signature
 from oracles.profile import POINTS
 from oracles.targets.failures import is_bare_exit
@@ -25,7 +27,6 @@ STATED_LIMIT = re.compile(
 # The builder states a rule. Of a model that is sound, that rule can only be the builder's own.
 STATED_RULE = re.compile(r"\b(?:must|cannot|can not|requires?|required|only)\b|IRecurrenceLayer", re.IGNORECASE)
 INTERNAL = re.compile(r"Internal Error|Myelin|Could not find any implementation|Error during shape inference", re.I)
-LOW_PRECISION_FLAGS = {"--fp16", "--bf16", "--int8", "--fp8", "--int4", "--best"}
 BUGS = {
     "assertion": "an internal check of the builder fails",
     "crash": "the builder crashes",
@@ -35,14 +36,14 @@ BUGS = {
 }
 
 
-def blame(case: Case, failure: Signature, validator: Validator, opaque: bool, builder: str) -> Blame:
+def blame(case: Case, failure: Signature, validator: Validator, traits: Traits) -> Blame:
     """`case` is the reduced model. That onnxruntime rejects the original counts only where it rejects this too."""
     words = _without_names(f"{failure.cause} {failure.message}", case)
     if failure.kind not in ("crash", "hang") and (failure.plugin or STATED_LIMIT.search(words)):
         what = f"it has no implementation of `{failure.plugin}`" if failure.plugin else "it does not support this"
         return Blame("unsupported", f"the builder says that {what}")
     rejections = validator.rejections(case)
-    if rejections and builder.startswith("onnxruntime"):
+    if rejections and traits.is_onnxruntime:
         return Blame("unknown", "the model is rejected with optimizations off too, and no second runtime was asked")
     if rejections:
         return _rejected(case, failure, rejections, validator)
@@ -51,7 +52,7 @@ def blame(case: Case, failure: Signature, validator: Validator, opaque: bool, bu
         return Blame("model", f"onnx.checker rejects it too: `{complaint[:240]}`")
     if unrunnable_nodes(case.model):
         return Blame("unknown", "the failure needs plugin nodes, which only the plugin can check")
-    if opaque and (is_bare_exit(failure) or failure.kind in ("crash", "hang")):
+    if traits.opaque and (is_bare_exit(failure) or failure.kind in ("crash", "hang")):
         return Blame("unknown", "the program does not show whether its own code or the builder fails")
     return _of_a_sound_model(case, failure, words, validator)
 
@@ -89,7 +90,7 @@ def _gist(error: str) -> str:
 
 
 def _of_a_sound_model(case: Case, failure: Signature, words: str, validator: Validator) -> Blame:
-    runs = not validator.errors(case, POINTS[:1]) and validator.ran(case, POINTS[:1])[0].faithful
+    runs = not validator.errors(case, POINTS[:1]) and validator.probes(case, POINTS[:1])[0].faithful
     valid = case.remember(check)[0] >= Validity.TYPED
     model = "a model that onnxruntime runs" if runs else "a model that passes onnx.checker"
     if not runs and not valid:
@@ -106,5 +107,5 @@ def _of_a_sound_model(case: Case, failure: Signature, words: str, validator: Val
 
 
 def _has_low_precision(case: Case) -> bool:
-    by_flag = any(flag.name in LOW_PRECISION_FLAGS for flag in case.flags)
+    by_flag = any(flag.name in LOWER_PRECISIONS for flag in case.flags)
     return by_flag or bool(element_types(case.model) & {TensorProto.FLOAT16, TensorProto.BFLOAT16})

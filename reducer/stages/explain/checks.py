@@ -1,6 +1,5 @@
 """What onnx.checker and onnxruntime say of a result."""
 
-from oracles.backends.onnxruntime import COSTLY
 from oracles.profile import POINTS
 from reducer.graph.case import Case
 from reducer.graph.plugins import unrunnable_nodes
@@ -17,14 +16,15 @@ def _runs(case: Case, validator: Validator) -> str:
     if unrunnable_nodes(case.model):
         return "could not be checked, because the model has plugin nodes"
     errors = validator.errors(case, POINTS[:1]) | validator.errors(case, POINTS[1:], thorough=True)
-    ran = validator.ran(case, POINTS[:1])[0]
-    changed = f", with {' and '.join(ran.changes)}" if ran.changes else ""
-    if not errors and not ran.faithful:
-        return f"could not check all of it: it runs only{changed[1:]}"
+    probe = validator.probes(case, POINTS[:1])[0]
+    substitutes = " and ".join(substitute.words for substitute in probe.substitutes)
+    if not errors and not probe.faithful:
+        return f"could not check all of it: it runs only with {substitutes}"
     if not errors:
-        return ("runs it at the min, opt and max shapes" if case.shapes else "runs it") + changed
+        runs = "runs it at the min, opt and max shapes" if case.shapes else "runs it"
+        return f"{runs}, with {substitutes}" if substitutes else runs
     point, error = next(iter(errors.items()))
-    why = error if error == COSTLY else f"it does not run the original either, and says `{error[:240]}`"
+    why = error.words if error.is_costly else f"it does not run the original either, and says `{error.words[:240]}`"
     if passed := [other for other in POINTS if other not in errors]:
         return f"runs it at the {' and '.join(passed)} shapes, but could not check {point}: {why}"
     return f"could not check it: {why}"

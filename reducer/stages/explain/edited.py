@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -15,6 +15,7 @@ from reducer.graph.draft import Draft, Unrepairable
 from reducer.graph.measures import HEAVY
 from reducer.graph.retype import element_types, retyped
 from reducer.graph.weights import Store
+from reducer.passes.sizes import Shrink
 
 # The first type of each family that a model has gives way to the other.
 FLOATS: dict[int, int] = {
@@ -39,8 +40,10 @@ class Edited:
 
     label: str  # completes "It builds ..."
     case: Case
-    kind: str
-    insight: int  # how much it tells a reader that this edit cures the failure
+    kind: str  # the name of its pass or experiment
+    insight: int  # as a pass has one
+    subject: Hashable = None  # shared by the edits of one kind that are alternatives for one thing
+    shrink: Shrink | None = None  # if it made a size smaller
 
 
 def other_types(case: Case) -> list[tuple[int, int]]:
@@ -53,7 +56,7 @@ def in_type(case: Case, old: int, new: int, store: Store) -> Edited:
     """Stored weights are converted too, since a Cast after one could cure the failure by itself."""
     whole = ModelProto.FromString(store.serialize(case.model, SHAREABLE_BYTES)[0])
     label = f"with {values.numpy_type(new)} in place of {values.numpy_type(old)}"
-    return Edited(label, replace(case, model=retyped(whole, {old: new})), "types", TYPE_INSIGHT)
+    return Edited(label, replace(case, model=retyped(whole, {old: new})), "types", TYPE_INSIGHT, subject=old)
 
 
 def with_constant_inputs(case: Case, failure: Signature) -> Iterator[Edited]:
@@ -68,7 +71,11 @@ def with_constant_inputs(case: Case, failure: Signature) -> Iterator[Edited]:
     for port in sorted(ports if len(case.inputs) > 1 else [], key=lambda port: port.name not in case.index.sizing):
         with suppress(Unrepairable):
             yield Edited(
-                f"when `{port.name}` is a constant", _as_constant(case, port.name), "constants", CONSTANT_INSIGHT
+                f"when `{port.name}` is a constant",
+                _as_constant(case, port.name),
+                "constants",
+                CONSTANT_INSIGHT,
+                port.name,
             )
 
 

@@ -21,7 +21,7 @@ from reducer.stages.minimize import Minimized
 MOST_BUILDS = 5
 MOST_SECONDS = 6  # once these are spent, no further build is begun
 MOST_CONSTANTS = 2
-SIZES = "the size at which it starts"
+SIZES = "size-limit"  # the kind of the experiment that looks for the size at which the failure starts
 
 
 def can_experiment(minimized: Minimized) -> bool:
@@ -42,10 +42,6 @@ def _numbers(text: str) -> list[int]:
     return list(map(int, re.findall(r"\b\d{1,9}\b", text)))
 
 
-def _is_about_sizes(cure: Edited) -> bool:
-    return cure.kind.startswith("shrinking")
-
-
 class Experiments:
     def __init__(self, minimized: Minimized, validator: Validator, runner: Runner) -> None:
         self.minimized, self.validator, self.runner = minimized, validator, runner
@@ -60,7 +56,7 @@ class Experiments:
                 if self._verdict(edited.case, whole=True) is Verdict.BUILDS:
                     found.append(edited)
         has_size = any(cure.kind == SIZES for cure in found)
-        return found + [cure for cure in known if not (has_size and _is_about_sizes(cure))]
+        return found + [cure for cure in known if not (has_size and cure.shrink)]
 
     def _screened(self, failure: Signature, known: Sequence[Edited]) -> Iterator[Edited]:
         types = [in_type(self.case, *pair, self.runner.store) for pair in other_types(self.case)]
@@ -75,13 +71,11 @@ class Experiments:
 
     def _where_it_starts(self, failure: Signature, known: Sequence[Edited]) -> Iterator[Edited]:
         """The search only halves sizes. A number in the message that lies between is likely to be the limit."""
-        edits = shrink_equal_sizes(self.case, Context(self.runner.prober, self.runner.store, failure))
+        edits = shrink_equal_sizes(self.case, Context(self.runner.reference, self.runner.store, failure))
         halves = {one.old: one.new for one in sorted(edits.targets, key=lambda one: one.new) if one.old - one.new > 1}
         hints = [near for number in _numbers(failure.detail) for near in (number, number + 1)]
         hinted = [size for size, half in halves.items() if any(half <= hint < size for hint in hints[::2])]
-        cured = [
-            size for cure in known if _is_about_sizes(cure) for size in _numbers(cure.label)[-1:] if size in halves
-        ]
+        cured = [cure.shrink.old for cure in known if cure.shrink and cure.shrink.old in halves]
         if not hinted and not cured:
             return
         size = max(hinted or cured)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from reducer.graph import walk
 from reducer.graph.case import Case
@@ -19,29 +19,21 @@ def _telling(cures: Sequence[Edited]) -> list[Edited]:
     return sorted((cure for cure in cures if cure.insight), key=lambda cure: -cure.insight)
 
 
-def _subject(label: str) -> str:
-    """A label less its numbers, and less any second clause."""
-    parts = label.partition(", and ")[0].split("`")
-    return "".join(part if at % 2 else "".join(filter(str.isalpha, part)) for at, part in enumerate(parts))
-
-
 def needs(cures: Sequence[Edited]) -> list[str]:
-    """The most telling first. Of several tries at one number, the closest, which comes last."""
-    chosen: dict[str, Edited] = {}
+    """The labels of the most telling cures. Of several tries at one thing, the closest, which comes last."""
+    chosen: dict[Hashable, Edited] = {}
     kinds: Counter[str] = Counter()
     models: set[str] = set()
     for cure in _telling(cures):
-        subject = _subject(cure.label)
-        repeated = cure.case.digest in models
+        subject = cure.kind, cure.subject
+        is_new = cure.case.digest not in models and all(cure.label != other.label for other in chosen.values())
         models.add(cure.case.digest)
         if subject in chosen:
-            if chosen[subject].insight == cure.insight:
-                chosen[subject] = cure
-            continue
-        if not repeated and kinds[cure.kind] < OF_ONE_KIND and (cure.insight > OBVIOUS or len(chosen) < ENOUGH):
+            chosen[subject] = cure
+        elif is_new and kinds[cure.kind] < OF_ONE_KIND and (cure.insight > OBVIOUS or len(chosen) < ENOUGH):
             kinds[cure.kind] += 1
             chosen[subject] = cure
-    return [f"builds {cure.label}" for cure in chosen.values()][:LINES]
+    return list(dict.fromkeys(cure.label for cure in chosen.values()))[:LINES]
 
 
 def in_users_names(line: str, case: Case) -> str:

@@ -70,7 +70,7 @@ def _axes(case: Case) -> list[InputAxis]:
 
 
 def _odd_one_out(whole: Case, feeding: list[str], point: str) -> tuple[InputAxis, InputAxis] | None:
-    """A dimension that leaves its like at this point, and one of the more numerous others."""
+    """A dimension that differs at this point from most others with its range or name, and one of those others."""
     axes, at = _axes(whole), POINTS.index(point)
     votes = Counter(axis.sizes for axis in axes)
 

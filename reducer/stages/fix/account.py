@@ -1,57 +1,68 @@
 """Tell a search and its result in the user's own names."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Collection
 
-from reducer.graph import walk
-from reducer.report.fix import Blocker, Change, Tried
-from reducer.rewrites.analysis import operator_of
-from reducer.rewrites.rule import Rule
+from reducer.graph.walk import operator_of
+from reducer.report.fix import Blocker, Change, Decline, Tried
+from reducer.rewrites.rule import ANY_OPERATOR, CaseRewrite, Rule
+from reducer.stages.fix.rule_log import RuleLog
 from reducer.stages.fix.search import Attempt, State
 from reducer.stages.fix.variant import Variant
 
-Namer = Callable[[str], str]  # from a key in the first variant's model to the user's name for that node
 LONGEST_OUTCOME = 160
+MOST_DECLINES = 20  # of one rule, away from the nodes at fault
 
 
-def _names(variant: Variant, keys: Iterable[str], name: Namer) -> list[str]:
-    return list(dict.fromkeys(name(variant.owner(key)) for key in keys))
-
-
-def changes(variant: Variant, name: Namer) -> tuple[Change, ...]:
+def changes(variant: Variant) -> tuple[Change, ...]:
     """One for each rule, however many steps used it."""
-    by_rule: dict[Rule, list[Variant]] = {}
-    for one in variant.lineage:
-        by_rule.setdefault(one.steps[-1].rule, []).append(one)
-    return tuple(_change(rule, results, name) for rule, results in by_rule.items())
+    return tuple(_change(variant, rule) for rule in dict.fromkeys(step.rule for step in variant.steps))
 
 
-def _change(rule: Rule, results: list[Variant], name: Namer) -> Change:
-    nodes, operators, added = [], [], 0
-    for after in results:
-        assert after.parent and after.step
-        before = after.parent.analysis
-        nodes += _names(after.parent, after.step.keys, name)
-        operators += [operator_of(before.nodes[key]) for key in after.step.keys]
-        added += walk.count_nodes(after.model) - walk.count_nodes(before.model)
-    distinct = tuple(dict.fromkeys(nodes)), tuple(dict.fromkeys(operators))
-    return Change(rule.name, rule.does, rule.guarantee.value, *distinct, added, rule.cost, rule.advice)
+def _change(variant: Variant, rule: Rule) -> Change:
+    steps = [(before, step, after) for before, step, after in variant.history if step.rule is rule]
+    sites = [(before, key) for before, step, _ in steps for key in step.keys]
+    nodes = tuple(dict.fromkeys(before.users_name(key) for before, key in sites))
+    operators = tuple(dict.fromkeys(operator_of(before.analysis.index.by_key[key]) for before, key in sites))
+    added = sum(after.analysis.case.nodes - before.analysis.case.nodes for before, _, after in steps)
+    if isinstance(rule.rewrite, CaseRewrite):
+        added = variant.to_build.nodes - variant.analysis.case.nodes
+    return Change(rule.name, rule.does, rule.guarantee.value, nodes, operators, added, rule.cost, rule.advice)
 
 
-def blocker(state: State, name: Namer) -> Blocker:
-    nodes = state.variant.analysis.nodes
-    keys = [key for key, node in nodes.items() if key in state.suspects and node.op_type != "Constant"]
-    operators = tuple(dict.fromkeys(operator_of(nodes[key]) for key in keys))
-    return Blocker(state.failure, tuple(_names(state.variant, keys, name)), operators, changes(state.variant, name))
+def blocker(state: State) -> Blocker:
+    variant = state.variant
+    at_fault = {
+        key: node
+        for key, node in variant.analysis.index.by_key.items()
+        if key in state.suspects and node.op_type != "Constant"
+    }
+    nodes = tuple(dict.fromkeys(map(variant.users_name, at_fault)))
+    return Blocker(state.failure, nodes, tuple(dict.fromkeys(map(operator_of, at_fault.values()))), changes(variant))
+
+
+def declines(log: RuleLog, at_fault: Collection[str]) -> tuple[Decline, ...]:
+    """Those at the nodes at fault first, and among them those of rules that were written for that operator."""
+    counts: Counter[str] = Counter()
+    listed = []
+    for decline in log.declines:
+        if decline.node not in at_fault:
+            counts[decline.rule] += 1
+        if decline.node in at_fault or counts[decline.rule] <= MOST_DECLINES:
+            listed.append(decline)
+    listed.sort(key=lambda decline: (decline.node not in at_fault, ANY_OPERATOR in log.declines[decline].operators))
+    return tuple(listed)
 
 
 def tried(attempt: Attempt) -> Tried:
     steps, outcome = attempt.variant.steps, attempt.outcome
+    success = "it is right" if attempt.variant.case.sample else "it builds"
     if outcome.cured:
-        words = "it builds"
+        words = f"{success}, but {attempt.differs}" if attempt.differs else success
     elif outcome.failure is None:
         words = outcome.why
     elif attempt.changed:
         words = f"another failure: {outcome.failure.message[:LONGEST_OUTCOME]}"
     else:
-        words = "the same failure"
-    return Tried(tuple(step.rule.name for step in steps), len(steps[-1].keys), words)
+        words = "it is still wrong" if outcome.comparison else "the same failure"
+    return Tried(tuple(step.rule.name for step in steps), len(steps[-1].keys), words, bool(attempt.differs))

@@ -10,11 +10,12 @@ import networkx
 
 from oracles.logs.signature import Signature
 from reducer.graph import walk
-from reducer.rewrites.analysis import Analysis, key_of, operator_of
-from reducer.rewrites.rule import ANY_OPERATOR, Rule
+from reducer.graph.index import Index
+from reducer.graph.walk import key_of, operator_of
+from reducer.rewrites.rule import ANY_OPERATOR, CaseRewrite, Rule
 from reducer.stages.fix.variant import Step, Variant
 
-# How much doubt a move adds, by where its sites are.
+# The penalty of a move, by where its sites are.
 AT_FAULT, NEARBY, LAST_RESORT, ELSEWHERE = 0, 1, 2, 3
 CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
 REACH = 2  # nodes
@@ -25,42 +26,41 @@ MOST_SINGLES = 4
 @dataclass(frozen=True)
 class Move:
     step: Step
-    doubt: int
-    near: tuple[str, ...] = ()  # those of its sites that are at or near the failure
-    is_guess: bool = False
+    penalty: int
+    is_guess: bool = False  # unless it cures, the search does not go on from it
     is_narrowed: bool = False
 
     def narrowed(self) -> list["Move"]:
         """For when rewriting every site leads to another failure, which a needless one may have caused."""
-        if self.is_narrowed:
+        if self.is_narrowed or isinstance(self.step.rule.rewrite, CaseRewrite):
             return []
-        singles = [(key,) for key in (self.near or self.step.keys)[:MOST_SINGLES]]
-        choices = dict.fromkeys([self.near, *singles])
+        singles = [(key,) for key in (self.step.near or self.step.keys)[:MOST_SINGLES]]
+        choices = dict.fromkeys([self.step.near, *singles])
         steps = [Step(self.step.rule, keys) for keys in choices if keys and keys != self.step.keys]
-        return [Move(step, self.doubt, is_narrowed=True) for step in steps]
+        return [Move(step, self.penalty, is_narrowed=True) for step in steps]
 
 
-def named_nodes(analysis: Analysis, failure: Signature) -> frozenset[str]:
+def named_nodes(index: Index, failure: Signature) -> frozenset[str]:
     """The nodes that the error names. TensorRT calls an unnamed node after its first output."""
     names = set(failure.nodes)
-    found = [key for key, node in analysis.nodes.items() if not names.isdisjoint((node.name, key, f"node_of_{key}"))]
+    found = [key for key, node in index.by_key.items() if not names.isdisjoint((node.name, key, f"node_of_{key}"))]
     return frozenset(found)
 
 
-def with_holders(analysis: Analysis, keys: Collection[str]) -> frozenset[str]:
+def with_holders(index: Index, keys: Collection[str]) -> frozenset[str]:
     """These nodes, and each If, Loop or Scan that holds one."""
     found = set(keys)
-    for key, node in reversed(analysis.nodes.items()):
+    for key, node in reversed(index.by_key.items()):
         if any(key_of(inner) in found for body in walk.bodies(node) for inner in body.node):
             found.add(key)
     return frozenset(found)
 
 
-def neighbours(analysis: Analysis, keys: Collection[str]) -> frozenset[str]:
+def neighbours(index: Index, keys: Collection[str]) -> frozenset[str]:
     graph = networkx.Graph()
     graph.add_nodes_from(keys)
-    for key, node in analysis.nodes.items():
-        makers = (analysis.makers[name] for name in walk.reads(node) if name in analysis.makers)
+    for key, node in index.by_key.items():
+        makers = (index.maker[name] for name in walk.reads(node) if name in index.maker)
         graph.add_edges_from((key_of(maker), key) for maker in makers if maker.op_type != "Constant")
         graph.add_edges_from((key_of(inner), key) for body in walk.bodies(node) for inner in body.node if key in keys)
     return frozenset(networkx.multi_source_dijkstra_path_length(graph, set(keys), cutoff=REACH) if keys else ())
@@ -72,25 +72,37 @@ def _is_hinted(rule: Rule, failure: Signature) -> bool:
 
 
 def moves_at(
-    variant: Variant, rules: Sequence[Rule], failure: Signature, keys: Collection[str], doubt: int
+    variant: Variant, rules: Sequence[Rule], failure: Signature, keys: Collection[str], penalty: int
 ) -> Iterator[Move]:
     """For each rule that fits one of these nodes: all its sites of that operator, as models repeat their blocks."""
-    nodes = variant.analysis.nodes
-    ordered = [key for key in nodes if key in keys]
+    nodes = variant.analysis.index.by_key
     for rule in sorted(rules, key=lambda rule: not _is_hinted(rule, failure)):
-        if rule.last_resort and doubt > AT_FAULT:
+        if isinstance(rule.rewrite, CaseRewrite):
+            if penalty == AT_FAULT and variant.sites(rule):
+                yield from _ever_wider(variant, rule, rule.rewrite, keys)
             continue
-        near = variant.sites(rule, ordered)
+        if rule.last_resort and penalty > AT_FAULT:
+            continue
+        near = variant.sites(rule, keys)
         for operator in dict.fromkeys(operator_of(nodes[key]) for key in near):
-            alike = tuple(variant.sites(rule, [key for key, node in nodes.items() if operator_of(node) == operator]))
+            alike = variant.sites(rule, [key for key, node in nodes.items() if operator_of(node) == operator])
             chosen = tuple(key for key in near if operator_of(nodes[key]) == operator)
-            yield Move(Step(rule, alike), doubt + (LAST_RESORT if rule.last_resort else 0), chosen)
-        if near and not rule.last_resort and doubt < ELSEWHERE:
-            everywhere = tuple(variant.sites(rule))
+            yield Move(Step(rule, alike, chosen), penalty + (LAST_RESORT if rule.last_resort else 0))
+        if near and not rule.last_resort and penalty < ELSEWHERE:
+            everywhere = Step(rule, variant.sites(rule))
             if ANY_OPERATOR not in rule.operators:  # its operators belong together, and may need each other's change
-                yield Move(Step(rule, everywhere), doubt)
+                yield Move(everywhere, penalty)
             else:
-                yield Move(Step(rule, everywhere), doubt + (1 if len(everywhere) <= FEW_SITES else ELSEWHERE))
+                yield Move(everywhere, penalty + (NEARBY if len(everywhere.keys) <= FEW_SITES else ELSEWHERE))
+
+
+def _ever_wider(variant: Variant, rule: Rule, rewrite: CaseRewrite, at_fault: Collection[str]) -> list[Move]:
+    """What a narrow region leaves may be more of the same failure, so only the widest shows another."""
+    with variant.calling(rule, variant.sites(rule)[0]):
+        regions = dict.fromkeys(variant.sites(rule, keys) for keys in rewrite.regions(variant.analysis, at_fault))
+        *narrow, widest = (Step(rule, keys) for keys in regions if keys)
+        return [*(Move(step, AT_FAULT, is_guess=True) for step in narrow), Move(widest, AT_FAULT)]
+    return []
 
 
 def guesses(variant: Variant, rules: Sequence[Rule], failure: Signature) -> Iterator[Move]:
@@ -99,4 +111,4 @@ def guesses(variant: Variant, rules: Sequence[Rule], failure: Signature) -> Iter
         fits_few = ANY_OPERATOR not in rule.operators and not rule.last_resort
         likely = _is_hinted(rule, failure) or CONTROL_FLOW.issuperset(rule.operators)
         if fits_few and likely and (keys := variant.sites(rule)):
-            yield Move(Step(rule, tuple(keys)), AT_FAULT, is_guess=True)
+            yield Move(Step(rule, keys), AT_FAULT, is_guess=True)

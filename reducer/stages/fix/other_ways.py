@@ -1,14 +1,18 @@
 """Ways out that leave the model as it is: a builder flag added or dropped, or another release."""
 
+import shlex
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 from oracles.errors import ReduceError, UsageError
-from oracles.flags import ROLES, Flag, Role
+from oracles.flags import PER_LAYER, ROLES, Flag, Role
 from oracles.targets.failures import failures_of
+from reducer.report.display import Judged
 from reducer.report.fix import WayOut
+from reducer.rewrites.rules.precision import KEEP_FP32, by_flags
 from reducer.stages.fix.building import Building
+from reducer.stages.fix.delivery import spelled_flags
+from reducer.stages.fix.variant import Variant
 
 # None of these bears on the parser.
 ADDED = (
@@ -21,27 +25,45 @@ MOST_DROPPED = 8
 
 
 def with_other_flags(building: Building) -> Iterator[WayOut]:
-    case, run = building.whole, building.run
+    case, runner = building.whole, building.runner
     droppable = [flag for flag in case.flags if ROLES.get(flag.name) not in (Role.LOADS, Role.READS)]
     changes = {
         f"without `{flag.name}`": tuple(other for other in case.flags if other is not flag)
         for flag in droppable[:MOST_DROPPED]
     }
-    if run.runner.traits.has_levels and building.failing.seen.stage != "parse":  # so it takes trtexec's flags
+    if runner.traits.has_levels and building.failing.seen.stage != "parse":  # so it takes trtexec's flags
         given = {flag.name for flag in case.flags}
         changes |= {f"with `{flag}`": (*case.flags, flag) for flag in ADDED if flag.name not in given}
     for how, flags in changes.items():
-        run.show(f"trying it {how}", case)
-        with suppress(UsageError):  # this release has no such flag
+        building.watcher.working(f"trying it {how}", case)
+        try:
             if building.outcome_of(replace(case, flags=flags)).cured:
                 yield WayOut("flag", how)
+        except UsageError as refusal:  # as when this release has no such flag
+            building.watcher.display.tried(Judged("other-flags", how, case.nodes, str(refusal), False, 0))
+
+
+def with_layer_flags(building: Building, cure: Variant) -> Iterator[WayOut]:
+    """Where casts alone cured it: the same nodes in FP32, but by flags."""
+    whole, start = building.whole, cure.root
+    if cure.case is not whole or cure.to_build.model is whole.model or whole.model.functions:
+        return
+    keys, flagged = [key for step in cure.steps for key in step.keys], None
+    with start.calling(KEEP_FP32, keys[0]):
+        flagged = by_flags(start.analysis, keys)
+    if flagged and building.outcome_of(flagged).cured:
+        added = (str(flag) for flag in spelled_flags(flagged) if flag.name in PER_LAYER)
+        yield WayOut("layers", f"unchanged, with `{shlex.join(added)}` added")
 
 
 def on_other_releases(building: Building) -> Iterator[WayOut]:
-    case, run = building.whole, building.run
-    for number, traits in enumerate(run.runner.releases):
-        run.show(f"trying it on {traits.name}", case)
-        with suppress(ReduceError):
-            seen = run.runner.build_on(number, run.runner.request(case, building.limit(case)))
-            if not failures_of(seen, opaque=False):
-                yield WayOut("release", f"on {traits.name}")
+    case, runner = building.whole, building.runner
+    for number, traits in enumerate(runner.releases):
+        building.watcher.working(f"trying it on {traits.name}", case)
+        try:
+            seen = runner.build_on(number, runner.request(case, building.limit(case)))
+        except ReduceError as error:
+            building.watcher.note(f"your whole model was not built on {traits.name}: {error}")
+            continue
+        if not failures_of(seen, opaque=False):
+            yield WayOut("release", f"on {traits.name}")

@@ -1,8 +1,8 @@
-"""Look for a chain of rewrites after which the whole model builds, least doubtful first.
+"""Look for a chain of rewrites after which the whole model is cured, likeliest first.
 
-A *state* is a variant that still fails. Doubt grows along a chain: with a rewrite far from the failure, with a
-failure in nodes that a rewrite made, and most with a rewrite that changed nothing. A chain without doubt is followed
-to its end, and a dead end leads back to the next best. The same verdicts always give the same search.
+A *state* is a variant that still fails. A chain's penalty grows with a rewrite far from the failure, with a failure
+in nodes that a rewrite made, and most with a rewrite that changed nothing. A chain without any is followed to its
+end, and a dead end leads back to the next best. The same verdicts always give the same search.
 """
 
 import heapq
@@ -10,18 +10,19 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
+from oracles.comparison import Comparison
 from oracles.logs.signature import Signature
-from reducer.report.fix import BUILDS_BUT
 from reducer.rewrites.rule import Rule
 from reducer.stages.fix import moves
 from reducer.stages.fix.judge import Judge, Outcome
 from reducer.stages.fix.moves import AT_FAULT, ELSEWHERE, NEARBY, Move
 from reducer.stages.fix.variant import Step, Variant
 
-SELF_MADE, SEEN_BEFORE, NO_CHANGE = 1, 2, 3  # doubts
-NAMED_BY_PARSER = 3  # the doubt of searching for the nodes at fault, when the parser has named one
-MOST_DOUBT = 4
+SELF_MADE, SEEN_BEFORE, NO_CHANGE = 1, 2, 3  # penalties
+NAMED_BY_PARSER = 3  # the penalty of searching for the nodes at fault, when the parser has named one
+MOST_PENALTY = 4
 PATIENCE = 40  # tries, and so many more for each failure that was got past
 PATIENCE_PER_STEP = 15
 LOCATING = 8  # tries that finding a failure's nodes counts as
@@ -32,7 +33,8 @@ LOOK_AHEAD = 16
 class State:
     variant: Variant
     failure: Signature
-    doubt: int = 0
+    comparison: Comparison | None = None  # of a wrong result
+    penalty: int = 0
     suspects: frozenset[str] = frozenset()
     progress: bool = True  # each step so far got past a failure of the user's own nodes
     offered: set[tuple[Step, bool]] = field(default_factory=set)
@@ -43,7 +45,7 @@ class State:
 
     @cached_property
     def named(self) -> frozenset[str]:
-        return moves.named_nodes(self.variant.analysis, self.failure)
+        return moves.named_nodes(self.variant.analysis.index, self.failure)
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,21 @@ class Attempt:
     variant: Variant
     outcome: Outcome
     changed: bool  # the failure is not the one that it was meant to cure
+    differs: str = ""  # how it does not compute the same, though it is cured
+
+
+class _Rank(NamedTuple):
+    """The lowest goes first."""
+
+    penalty: int
+    shallowness: int  # minus the number of steps
+    is_no_move: bool
+    serial: int
 
 
 @dataclass(order=True)
 class _Task:
-    rank: tuple[int, ...]
+    rank: _Rank
     state: State = field(compare=False)
     work: Move | Callable[[], None] = field(compare=False)
 
@@ -66,7 +78,7 @@ class _Task:
 
 class Search:
     def __init__(self, judge: Judge, rules: Mapping[Rule, int], start: State) -> None:
-        """`rules` gives the doubt that using each one adds."""
+        """`rules` gives the penalty that using each one adds."""
         self.judge, self.rules = judge, dict(rules)
         self.states = [start]
         self.attempts: list[Attempt] = []
@@ -95,7 +107,7 @@ class Search:
     def rule_out(self, culprit: Variant, why: str) -> None:
         """Its last step changed what the model computes, so no chain that holds that step is tried."""
         self._wrong.append(culprit.steps[-1])
-        self.attempts[-1] = Attempt(culprit, Outcome(False, why=f"{BUILDS_BUT}{why}"), changed=True)
+        self.attempts[-1] = Attempt(culprit, Outcome(True), changed=True, differs=why)
 
     def _patience(self) -> int:
         return PATIENCE + PATIENCE_PER_STEP * max(state.depth for state in self.states if state.progress)
@@ -105,14 +117,14 @@ class Search:
         return self._holds_wrong([*task.state.variant.steps, *own])
 
     def _holds_wrong(self, steps: Iterable[Step]) -> bool:
-        return any(one.rule == bad.rule and set(one.keys) >= set(bad.keys) for one in steps for bad in self._wrong)
+        return any(step.rule == bad.rule and set(step.keys) >= set(bad.keys) for step in steps for bad in self._wrong)
 
     def _try(self, task: _Task, move: Move, variant: Variant) -> bool:
         parent = task.state
         upcoming = (other.variant for other in heapq.nsmallest(LOOK_AHEAD, self._tasks))
-        outcome = self.judge.outcome(variant, (one for one in upcoming if one))
+        outcome = self.judge.outcome(variant, filter(None, upcoming))
         self._effort += 1
-        child = State(variant, outcome.failure, task.rank[0]) if outcome.failure else None
+        child = State(variant, outcome.failure, outcome.comparison, task.rank.penalty) if outcome.failure else None
         unchanged = child is not None and _same_place(child, parent)
         self.attempts.append(Attempt(variant, outcome, not unchanged))
         if move.is_guess:  # if it is at the failure, it comes up again, and the cache answers
@@ -124,15 +136,15 @@ class Search:
         if child is None:
             return outcome.cured
         if unchanged:
-            child.doubt += NO_CHANGE
+            child.penalty += NO_CHANGE
             child.suspects = variant.follow(parent.suspects)
         elif any(_same_place(child, other) for other in self.states):
-            child.doubt += SEEN_BEFORE
+            child.penalty += SEEN_BEFORE
         elif any(map(variant.is_new, child.named)):
-            child.doubt += SELF_MADE
-        child.progress = parent.progress and child.doubt == task.rank[0]
+            child.penalty += SELF_MADE
+        child.progress = parent.progress and child.penalty == task.rank.penalty
         self.states.append(child)
-        self._later(child, child.doubt, child.depth, partial(self._open, child))
+        self._push(child, child.penalty, child.depth, partial(self._open, child))
         return False
 
     def _open(self, state: State) -> None:
@@ -140,7 +152,7 @@ class Search:
         if state.suspects:
             self._around(state, state.suspects | state.named)
             if state.depth:
-                self._later(state, state.doubt + 1, state.depth - 1, partial(self._locate, state))
+                self._push(state, state.penalty + 1, state.depth - 1, partial(self._locate, state))
             return
         state.suspects = state.named
         if state.named:
@@ -148,48 +160,48 @@ class Search:
         else:
             self._offer(state, moves.guesses(state.variant, list(self.rules), state.failure))
         trusted = state.named and (state.failure.stage == "parse" or state.failure.kind == "parser-error")
-        self._later(
-            state, state.doubt + (NAMED_BY_PARSER if trusted else 0), state.depth - 1, partial(self._locate, state)
+        self._push(
+            state, state.penalty + (NAMED_BY_PARSER if trusted else 0), state.depth - 1, partial(self._locate, state)
         )
 
     def _locate(self, state: State) -> None:
         self._effort += LOCATING
-        state.suspects = self.judge.locate(state.variant, state.failure) or state.suspects
+        state.suspects = self.judge.locate(state.variant) or state.suspects
         if state.progress and state.suspects and all(map(state.variant.is_new, state.suspects)):
-            state.doubt, state.progress = state.doubt + SELF_MADE, False
+            state.penalty, state.progress = state.penalty + SELF_MADE, False
         self._around(state, state.suspects | state.named)
 
     def _around(self, state: State, suspects: frozenset[str]) -> None:
-        analysis = state.variant.analysis
-        guilty = moves.with_holders(analysis, suspects)
+        index = state.variant.analysis.index
+        guilty = moves.with_holders(index, suspects)
         self._at(state, guilty, AT_FAULT)
 
         def nearby() -> None:
-            self._at(state, moves.neighbours(analysis, guilty), NEARBY)
+            self._at(state, moves.neighbours(index, guilty), NEARBY)
 
-        self._later(state, state.doubt + NEARBY, state.depth, nearby)
-        self._later(state, state.doubt + ELSEWHERE, state.depth, partial(self._at, state, analysis.nodes, ELSEWHERE))
+        self._push(state, state.penalty + NEARBY, state.depth, nearby)
+        self._push(state, state.penalty + ELSEWHERE, state.depth, partial(self._at, state, index.by_key, ELSEWHERE))
 
-    def _at(self, state: State, keys: Iterable[str], doubt: int) -> None:
-        self._offer(state, moves.moves_at(state.variant, list(self.rules), state.failure, frozenset(keys), doubt))
+    def _at(self, state: State, keys: Iterable[str], penalty: int) -> None:
+        self._offer(state, moves.moves_at(state.variant, list(self.rules), state.failure, frozenset(keys), penalty))
 
     def _offer(self, state: State, found: Iterable[Move]) -> None:
         for move in found:
             if (move.step, move.is_guess) not in state.offered:
                 state.offered.add((move.step, move.is_guess))
-                self._push(state, state.doubt + move.doubt + self.rules[move.step.rule], state.depth, 0, move)
+                self._push(state, state.penalty + move.penalty + self.rules[move.step.rule], state.depth, move)
 
-    def _later(self, state: State, doubt: int, depth: int, work: Callable[[], None]) -> None:
-        """After the moves of the same doubt and depth."""
-        self._push(state, doubt, depth, 1, work)
-
-    def _push(self, state: State, doubt: int, depth: int, turn: int, work: Move | Callable[[], None]) -> None:
-        if doubt <= MOST_DOUBT:
-            heapq.heappush(self._tasks, _Task((doubt, -depth, turn, next(self._serial)), state, work))
+    def _push(self, state: State, penalty: int, depth: int, work: Move | Callable[[], None]) -> None:
+        if penalty <= MOST_PENALTY:
+            heapq.heappush(
+                self._tasks, _Task(_Rank(penalty, -depth, not isinstance(work, Move), next(self._serial)), state, work)
+            )
 
 
 def _same_failure(a: State, b: State) -> bool:
-    names = a.variant.analysis.names | b.variant.analysis.names | {*a.failure.nodes, *b.failure.nodes}
+    if a.comparison and b.comparison:
+        return a.comparison.shows_same_error(b.comparison)
+    names = a.variant.analysis.case.names | b.variant.analysis.case.names | {*a.failure.nodes, *b.failure.nodes}
     return replace(a.failure, stage=b.failure.stage).same_as(b.failure, names)
 
 

@@ -1,63 +1,84 @@
-"""The user's model with some rewrites made, and the steps that made it."""
+"""The user's case with some rewrites made, and the steps that made it."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from onnx import ModelProto
-
-from reducer.rewrites.analysis import Analysis
-from reducer.rewrites.apply import apply, sites
-from reducer.rewrites.rule import Declined, Rule
-
-# A rule that trips over a strange model costs that rewrite, and not the run.
-MISHAPS = (Declined, ArithmeticError, LookupError, ValueError, TypeError, AttributeError)
+from reducer.graph.case import Case
+from reducer.graph.provenance import Provenance
+from reducer.graph.walk import operator_of
+from reducer.rewrites.analysis import Analysis, Surroundings
+from reducer.rewrites.apply import apply, check_site
+from reducer.rewrites.rule import CaseRewrite, Rule
+from reducer.stages.fix.rule_log import RuleLog
 
 
 @dataclass(frozen=True)
 class Step:
     rule: Rule
     keys: tuple[str, ...]  # its sites, in the model that the steps before it made
+    near: tuple[str, ...] = field(default=(), compare=False)  # those of them that are at or near the failure
 
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    model: ModelProto
-    analysis_of: Callable[[ModelProto], Analysis]
+    case: Case  # after the steps that rewrite nodes. This is what rules see, and what must compute the same.
+    surroundings: Surroundings
+    log: RuleLog
     parent: "Variant | None" = None
     step: Step | None = None
     made: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by the step, for each of its sites
+    _fits: dict[tuple[str, str], bool] = field(default_factory=dict)  # by rule and key
 
     @cached_property
     def analysis(self) -> Analysis:
-        return self.analysis_of(self.model)
+        if self.parent and self.parent.case is self.case:
+            return self.parent.analysis
+        return Analysis(self.case, self.surroundings)
+
+    @cached_property
+    def to_build(self) -> Case:
+        """After every step."""
+        return self._finished(self.case)
+
+    def traced(self) -> Case:
+        """As `to_build`, with a provenance that leads to this variant's own keys."""
+        return self._finished(replace(self.analysis.case, provenance=Provenance.of_users(self.analysis.model)))
 
     @property
-    def lineage(self) -> tuple["Variant", ...]:
-        """The variant after each step, first step first."""
-        return (*self.parent.lineage, self) if self.parent else ()
+    def history(self) -> tuple[tuple["Variant", Step, "Variant"], ...]:
+        """Each step, between the variants before and after it."""
+        return (*self.parent.history, (self.parent, self.step, self)) if self.parent and self.step else ()
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        return tuple(one.step for one in self.lineage if one.step)
+        return tuple(step for _, step, _ in self.history)
 
     @property
     def root(self) -> "Variant":
         return self.parent.root if self.parent else self
 
-    def sites(self, rule: Rule, among: Iterable[str] | None = None) -> list[str]:
-        keys = self.analysis.nodes if among is None else [key for key in among if key in self.analysis.nodes]
-        try:
-            return sites(rule, self.analysis, keys)
-        except MISHAPS:
-            return [key for key in keys if self.sites(rule, [key])] if len(keys) > 1 else []
+    def sites(self, rule: Rule, among: Collection[str] | None = None) -> tuple[str, ...]:
+        """The keys of the nodes that the rule can rewrite, in the model's order."""
+        nodes = self.analysis.index.by_key
+        wanted = nodes if among is None else set(among)
+        keys = (key for key, node in nodes.items() if key in wanted and rule.is_for(operator_of(node)))
+        return tuple(key for key in keys if self._is_site(rule, key))
 
     def after(self, step: Step) -> "Variant | None":
-        try:
-            rewritten = apply(step.rule, self.analysis, step.keys)
-        except MISHAPS:
-            return None
-        return Variant(rewritten.model, self.analysis_of, self, step, rewritten.made)
+        with self.calling(step.rule, step.keys[0]):
+            if isinstance(step.rule.rewrite, CaseRewrite):
+                variant = Variant(self.case, self.surroundings, self.log, self, step)
+            else:
+                case, made = apply(step.rule, self.analysis, step.keys)
+                variant = Variant(case, self.surroundings, self.log, self, step, made)
+            _ = variant.to_build  # now, since it calls rules too
+            return variant
+        return None
+
+    def calling(self, rule: Rule, key: str) -> AbstractContextManager[None]:
+        return self.log.calling(rule, self.users_name(key), self.is_new(key))
 
     def follow(self, keys: Collection[str]) -> frozenset[str]:
         """Nodes of the parent, as they are here: themselves, or what replaced them."""
@@ -69,9 +90,35 @@ class Variant:
             return self.analysis.caller(key)
         return self.parent.owner(self._sources.get(key, key))
 
+    def users_name(self, key: str) -> str:
+        return self.log.users_name(self.owner(key))
+
     def is_new(self, key: str) -> bool:
         """Whether a rewrite made this node."""
-        return any(key in one._sources for one in self.lineage)
+        return key in self._sources or (self.parent is not None and self.parent.is_new(key))
+
+    def _is_site(self, rule: Rule, key: str) -> bool:
+        if (rule.name, key) not in self._fits:
+            self._fits[rule.name, key] = False
+            with self.calling(rule, key):
+                check_site(rule, self.analysis, key)
+                self._fits[rule.name, key] = True
+        return self._fits[rule.name, key]
+
+    def _finished(self, case: Case) -> Case:
+        for rule, keys in self._case_rewrites.items():
+            case = apply(rule, Analysis(case, self.surroundings), self.sites(rule, keys)).case
+        return case
+
+    @cached_property
+    def _case_rewrites(self) -> dict[Rule, frozenset[str]]:
+        """Those among the steps, each with its nodes as they are now."""
+        if self.parent is None or self.step is None:
+            return {}
+        found = {rule: self.follow(keys) for rule, keys in self.parent._case_rewrites.items()}
+        if isinstance(self.step.rule.rewrite, CaseRewrite):
+            found[self.step.rule] = found.get(self.step.rule, frozenset()).union(self.step.keys)
+        return found
 
     @cached_property
     def _sources(self) -> dict[str, str]:

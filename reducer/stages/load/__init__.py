@@ -12,21 +12,20 @@ from pathlib import Path
 from typing import Any
 
 from oracles.backends.command import path_in
-from oracles.backends.comparing.backend import Comparing
 from oracles.flags import Flag
 from oracles.profile import Profile
+from oracles.sample import Arrays
 from oracles.targets.wanted import Wanted
-from reducer.clock import Clock
 from reducer.graph import walk
 from reducer.graph.case import Case
-from reducer.graph.feeds import Feed, check_within, read_feeds
+from reducer.graph.feeds import check_within, read_feeds
 from reducer.graph.load import Source, read_model
-from reducer.graph.start import first_case, fit_profile
+from reducer.graph.start import UserModel, first_case, fit_profile
 from reducer.output.writer import Output
-from reducer.report.display import Display, Progress
+from reducer.report.display import Display
 from reducer.runner.journal import Journal
 from reducer.runner.named_files import named_files
-from reducer.runner.probing import RuntimeProber
+from reducer.runner.reference import HostedReference
 from reducer.runner.runner import Runner
 from reducer.settings import Settings
 from reducer.stages.load.builders import Builder, open_builder, open_release
@@ -36,33 +35,24 @@ from reducer.stages.load.invocation import Invocation, resolve
 
 @dataclass(frozen=True)
 class Loaded:
-    """What a run has, once it is set up."""
+    """What a run has, once it is set up. Only the pipeline sees it, and hands each stage what that needs."""
 
-    settings: Settings
+    model: UserModel
     wanted: Wanted
-    source: Source
-    original: Case
     runner: Runner
     output: Output
-    display: Display
-    clock: Clock
     private_paths: tuple[Path, ...]  # to be kept out of what is shared
-    feeds: tuple[Feed, ...] = ()  # the values of --inputs
-    comparing: Comparing | None = None  # with --compare or --fix: the runner's backend
-
-    def show(self, title: str, case: Case) -> None:
-        self.display.progress(Progress(title, case.nodes, self.runner.builds, self.clock.seconds))
 
 
 @contextmanager
-def load(model: Any, settings: Settings, display: Display, clock: Clock) -> Iterator[Loaded]:
+def load(model: Any, settings: Settings, display: Display) -> Iterator[Loaded]:
     """Leaving the context ends every process and releases the folder."""
     with ExitStack() as stack:
         stack.callback(display.close)
-        yield _load(model, settings, display, clock, stack)
+        yield _load(model, settings, display, stack)
 
 
-def _load(model: Any, settings: Settings, display: Display, clock: Clock, stack: ExitStack) -> Loaded:
+def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) -> Loaded:
     notes: list[str] = []  # held back, since the first line names the builder
     overwritten = overwritten_gpu_runtime()
     warnings = [overwritten] if overwritten else []
@@ -97,20 +87,18 @@ def _load(model: Any, settings: Settings, display: Display, clock: Clock, stack:
     depended_on = named_files(words, but=[output.path, *inputs])
     identity = _identity(source, builder, flags, settings)
     journal = stack.enter_context(closing(Journal(output.journal_path, identity, depended_on)))
-    prober = stack.enter_context(closing(RuntimeProber(traits.jobs, output.store, journal)))
-    comparing = stack.enter_context(closing(Comparing(builder.backend))) if settings.compare or settings.fix else None
-    backend = comparing or builder.backend
-    runner = Runner(backend, output.store, journal, prober, settings.timeout, bool(source.files), releases)
+    reference = stack.enter_context(closing(HostedReference(traits.jobs, output.store, journal)))
+    runner = Runner(builder.backend, output.store, journal, reference, settings.timeout, bool(source.files), releases)
     stack.callback(runner.close)
     output.adopt_weights(proto, source.folder)
     threading.Thread(target=_import_ahead).start()
     original = first_case(proto, profiles, flags)
     named = [Path(path) for path in map(path_in, words) if os.path.exists(path)]
     private = (output.path, source.folder, *(path.absolute() for path in (*inputs, *named)))
-    return Loaded(settings, call.wanted, source, original, runner, output, display, clock, private, feeds, comparing)
+    return Loaded(UserModel(source, original, feeds), call.wanted, runner, output, private)
 
 
-def _feeds(settings: Settings, case: Case) -> tuple[Feed, ...]:
+def _feeds(settings: Settings, case: Case) -> tuple[Arrays, ...]:
     if settings.inputs is None:
         return ()
     feeds = read_feeds(settings.inputs, case.inputs)

@@ -10,12 +10,11 @@ from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
 from reducer.stages.minimize.assumptions import AssumptionChecks
 from reducer.stages.minimize.descent import Descent
-from reducer.stages.minimize.space import Proposal
-from reducer.stages.minimize.watcher import Watcher
+from reducer.stages.minimize.space import CaseProposal
 from reducer.stages.policy import BuildPolicy
+from reducer.stages.watcher import Watcher
 
 WORTH_CHECKING = 16  # nodes left after locating
-OUT_OF_TIME = "the budget ran out"
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,10 @@ class Minimized:
     failure: Signature  # as the last case showed it
     policy: BuildPolicy  # as they ended, since the search may have had to be more careful
     reason: str  # why the last case is not minimal; empty if it is
+    out_of_time: bool  # that is why
     anonymous: bool  # every pass that hides something has had its turn on it
     rate: tuple[int, int] | None  # (failures, builds), for an intermittent failure
-    cures: tuple[Proposal, ...]  # single edits of it after which a whole build succeeded
+    cures: tuple[CaseProposal, ...]  # single edits of it after which a whole build succeeded
     others: tuple[tuple[Signature, Case], ...]  # other failures met on the way, each with its smallest example
 
     @property
@@ -36,28 +36,24 @@ class Minimized:
 
 
 def minimize(
-    case: Case,
-    target: Target,
-    passes: Passes,
-    runner: Runner,
-    policy: BuildPolicy = BuildPolicy(),
-    watcher: Watcher = Watcher(),
+    case: Case, target: Target, passes: Passes, runner: Runner, policy: BuildPolicy, watcher: Watcher
 ) -> Minimized:
     search_deadline = policy.deadline and policy.deadline - policy.reserve
     descent = Descent(case, target, runner, replace(policy, deadline=search_deadline), watcher)
     checks = AssumptionChecks(descent)
     try:
         _descend(descent, checks, passes)
-        reason, anonymous = _why_not_minimal(descent), bool(passes.polish)
+        out_of_time, anonymous = False, bool(passes.polish)
     except OutOfTime:
         descent.policy = replace(descent.policy, deadline=policy.deadline)
-        reason, anonymous = OUT_OF_TIME, _hide_in_the_time_left(descent, passes)
+        out_of_time, anonymous = True, _hide_in_the_time_left(descent, passes)
     return Minimized(
         tuple(descent.history),
         descent.target,
         descent.failure,
         replace(descent.policy, deadline=policy.deadline),
-        reason,
+        "the budget ran out" if out_of_time else _why_not_minimal(descent),
+        out_of_time,
         anonymous,
         checks.rate,
         tuple(descent.findings.cures),
@@ -66,7 +62,7 @@ def minimize(
 
 
 def _descend(descent: Descent, checks: AssumptionChecks, passes: Passes) -> None:
-    """Starts over from the best case whenever a doubt proves right."""
+    """Starts over from the best case whenever an assumption proves wrong."""
     if descent.policy.intermittent:
         checks.measure_rate()
     if descent.target.signature.cut:

@@ -9,7 +9,7 @@ from oracles.observation import Observation
 from reducer.passes.context import Pass
 from reducer.runner.runner import Runner
 from reducer.runner.trial import Trial
-from reducer.stages.minimize.space import Proposal, Schedule
+from reducer.stages.minimize.space import CaseProposal, CaseSchedule
 
 LOOK_AHEAD = 8  # proposals examined for each builder, counting those whose verdict is known
 RECENT = 6  # verdicts of a pass that predict its next one
@@ -20,28 +20,28 @@ class Forecast:
     def __init__(
         self,
         runner: Runner,
-        trial_of: Callable[[Proposal], Trial],
-        is_wanted: Callable[[Proposal, Observation], bool],
-        foregone: Callable[[Proposal], object],
+        trial_of: Callable[[CaseProposal], Trial],
+        is_wanted: Callable[[CaseProposal, Observation], bool],
+        foregone: Callable[[CaseProposal], object],
     ) -> None:
         self.runner, self.trial_of, self.is_wanted = runner, trial_of, is_wanted
         self.foregone = foregone
         self.answers: defaultdict[Pass, list[bool]] = defaultdict(list)
 
-    def odds(self, proposal: Proposal) -> float:
+    def odds(self, proposal: CaseProposal) -> float:
         """That it is accepted: the pass's own guess, corrected by how the pass has fared of late."""
         recent = self.answers[proposal.kind][-RECENT:]
         return (proposal.odds * GUESS_WEIGHT + sum(recent)) / (GUESS_WEIGHT + len(recent))
 
-    def build_ahead(self, proposal: Proposal, awaited: Trial, schedule: Schedule) -> None:
+    def build_ahead(self, proposal: CaseProposal, awaited: Trial, schedule: CaseSchedule) -> None:
         runner, jobs, order = self.runner, self.runner.traits.jobs, itertools.count()
         wanted = {awaited.key: awaited}
-        futures: list[tuple[float, int, Proposal, bool]] = []  # a heap, by the chance that an answer comes to pass
+        futures: list[tuple[float, int, CaseProposal, bool]] = []  # a heap, by the chance that an answer comes to pass
 
-        def foresee(chance: float, at: Proposal, accepted: bool) -> None:
+        def foresee(chance: float, at: CaseProposal, accepted: bool) -> None:
             heapq.heappush(futures, (-chance, next(order), at, accepted))
 
-        def foresee_both(chance: float, at: Proposal) -> None:
+        def foresee_both(chance: float, at: CaseProposal) -> None:
             foresee(chance * self.odds(at), at, True)
             foresee(chance * (1 - self.odds(at)), at, False)
 

@@ -4,7 +4,6 @@ Each check here returns whether that trust was deserved. If not, it has made the
 """
 
 import itertools
-import math
 from dataclasses import replace
 
 from oracles.request import Shortcuts
@@ -14,8 +13,6 @@ from reducer.passes.context import OBVIOUS
 from reducer.stages.minimize.descent import Descent
 
 RATE_SAMPLES = 20
-MISS_CHANCE = 0.001  # that repeating a build still misses an intermittent failure
-MOST_REPEATS = 40
 MOST_WHOLE_BUILDS = 3
 WHOLE_BUILD_SECONDS = 6  # once these are spent on whole builds, no further one is begun
 
@@ -27,8 +24,8 @@ class AssumptionChecks:
         self._attempts = itertools.count(1000)  # which no candidate's repeats reach
 
     def fails_reliably(self) -> bool:
-        samples = self.descent.policy.samples
-        if self.rate or self.descent.hang or self._failures_in(samples) == samples:
+        rechecks = self.descent.policy.rechecks
+        if self.rate or self.descent.hang or self._failures_in(rechecks) == rechecks:
             return True
         self.measure_rate()
         return False
@@ -39,9 +36,7 @@ class AssumptionChecks:
         descent.watcher.working("measuring how often it fails", descent.best)
         hits = self._failures_in(RATE_SAMPLES)
         self.rate = hits, RATE_SAMPLES
-        cautious = max(hits - 2, 1) / RATE_SAMPLES
-        enough = min(MOST_REPEATS, math.ceil(math.log(MISS_CHANCE) / math.log(1 - cautious)))
-        descent.policy = replace(descent.policy, repeats=max(descent.policy.repeats, enough))
+        descent.policy = descent.policy.for_rate(hits, RATE_SAMPLES)
         descent.forget_skips()
 
     def still_hangs(self) -> bool:
@@ -95,7 +90,7 @@ class AssumptionChecks:
         )
         if any(proposal.kind.insight > OBVIOUS for proposal in (*telling, *findings.cures)):
             telling = [proposal for proposal in telling if proposal.kind.insight > OBVIOUS]
-        one_of_each = {(proposal.kind, proposal.label.partition("`")[2]): proposal for proposal in telling}
+        one_of_each = {(proposal.kind, proposal.single and proposal.single.subject): proposal for proposal in telling}
         chosen = list({proposal.case.digest: proposal for proposal in one_of_each.values()}.values())[
             :MOST_WHOLE_BUILDS
         ]

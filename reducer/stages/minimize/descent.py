@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from oracles.errors import MachineError
 from oracles.observation import Observation
@@ -10,7 +11,7 @@ from oracles.targets.failures import machine_fault
 from oracles.targets.verdict import Judgement, Target, Verdict
 from reducer.graph import names
 from reducer.graph.case import Case
-from reducer.graph.probe import SMALL_GRAPH
+from reducer.graph.reference import SMALL_GRAPH
 from reducer.graph.validate import Validator
 from reducer.passes.context import Context, Pass
 from reducer.report.display import Judged
@@ -21,9 +22,9 @@ from reducer.search.schedule import Round
 from reducer.stages.minimize.ahead import Forecast
 from reducer.stages.minimize.findings import Findings
 from reducer.stages.minimize.skip_cache import SkipCache
-from reducer.stages.minimize.space import CaseSpace, Proposal, Schedule
-from reducer.stages.minimize.watcher import Watcher
+from reducer.stages.minimize.space import CaseProposal, CaseSchedule, CaseSpace
 from reducer.stages.policy import BuildPolicy, shows_in_script
+from reducer.stages.watcher import Watcher
 
 
 class Descent:
@@ -34,7 +35,7 @@ class Descent:
         self.history = [start]
         self.failure = target.signature  # as the best case showed it
         self.findings = Findings()
-        self.validator = Validator(runner.prober, start)
+        self.validator = Validator(runner.reference, start)
         self.hang = target.signature.kind == "hang"
         self.shortest_hang = 1.0  # seconds that a candidate must last to be taken for a hang
         self.trusts_renaming = True  # to leave a refusal as it was
@@ -47,13 +48,13 @@ class Descent:
         return self.history[-1]
 
     def search(self, passes: Sequence[Pass], repeat: bool, skip_unlikely: bool = False) -> None:
-        """Run these passes once, or until none changes anything. In haste, skip what will very likely be refused."""
+        """Run these passes once, or until none changes anything. `skip_unlikely` skips what is likely to pass."""
         self._skip_unlikely = skip_unlikely
         runner, jobs = self.runner, self.runner.traits.jobs
         space = CaseSpace(
-            Context(runner.prober, runner.store, self.failure, self.policy.keep_io, self.policy.hints), self.watcher
+            Context(runner.reference, runner.store, self.failure, self.policy.keep_io, self.policy.hints), self.watcher
         )
-        schedule = Schedule(space, passes, repeat, remember=2 if jobs == 1 else 64 * jobs)
+        schedule = CaseSchedule(space, passes, repeat, remember=2 if jobs == 1 else 64 * jobs)
         self.findings.forget_edits()
         proposals = schedule.proposals(Round(self.best))
         try:
@@ -61,9 +62,11 @@ class Descent:
             while proposal is not None:
                 self.watcher.working(proposal.kind.title, self.best)
                 accepted, verdict = self._decide(proposal, schedule)
-                edit = proposal.label or f"{proposal.edits} at once"
+                edit = proposal.single.label if proposal.single else f"{proposal.edits} at once"
                 seconds = time.monotonic() - started
-                self.watcher.tried(Judged(proposal.kind.title, edit, proposal.case.nodes, verdict, accepted, seconds))
+                self.watcher.display.tried(
+                    Judged(proposal.kind.name, edit, proposal.case.nodes, verdict, accepted, seconds)
+                )
                 self._forecast.answers[proposal.kind].append(accepted)
                 started, proposal = time.monotonic(), send(proposals, accepted)
         finally:
@@ -72,7 +75,8 @@ class Descent:
 
     def observe(self, trial: Trial) -> Observation:
         """For a case from outside the search."""
-        seen = self._checked(self.runner.observe(trial))
+        seen = self.runner.observe(trial)
+        self._check_machine(seen)
         assert seen is not None
         return seen
 
@@ -84,7 +88,7 @@ class Descent:
         del self.history[steps_kept:]
         self.watcher.improved(self.best, self.failure)
 
-    def _decide(self, proposal: Proposal, schedule: Schedule) -> tuple[bool, str]:
+    def _decide(self, proposal: CaseProposal, schedule: CaseSchedule) -> tuple[bool, str]:
         """Whether the proposal is accepted, and the verdict in words."""
         if foregone := self._foregone(proposal):
             if not self._skip_unlikely:
@@ -92,8 +96,9 @@ class Descent:
             return False, "foregone, not built"
         for attempt in range(self.policy.repeats):
             trial = self._trial(proposal, attempt)
-            seen = self.runner.observe(trial, lambda trial=trial: self._forecast.build_ahead(proposal, trial, schedule))  # type: ignore[misc]
-            if self._checked(seen) is None or seen is None:
+            seen = self.runner.observe(trial, partial(self._forecast.build_ahead, proposal, trial, schedule))
+            self._check_machine(seen)
+            if seen is None:
                 return False, "unsound, not built"
             verdict, failure = judgement = self.judge(seen, proposal.case)
             if verdict in (Verdict.WANTED, Verdict.UNRESOLVED):
@@ -124,7 +129,7 @@ class Descent:
                 earlier.forget()
         return True, verdict.value
 
-    def _foregone(self, proposal: Proposal) -> Judgement | None:
+    def _foregone(self, proposal: CaseProposal) -> Judgement | None:
         """The refusal that a build would bring, if earlier builds tell."""
         case, skips = proposal.case, self._skips
         may_guess = self._skip_unlikely and case.nodes < proposal.parent.nodes
@@ -142,10 +147,10 @@ class Descent:
     def _shows_in_script(self, case: Case) -> bool:
         return shows_in_script(case, self.target, self.policy, self.runner)
 
-    def _is_wanted(self, proposal: Proposal, seen: Observation) -> bool:
+    def _is_wanted(self, proposal: CaseProposal, seen: Observation) -> bool:
         return self.judge(seen, proposal.case).verdict is Verdict.WANTED
 
-    def _trial(self, proposal: Proposal, attempt: int = 0) -> Trial:
+    def _trial(self, proposal: CaseProposal, attempt: int = 0) -> Trial:
         test = self.validator.as_valid if proposal.kind.cosmetic else self.validator.worth_building
         if proposal.kind.changes_inputs:  # which often unsettles only the larger points
             test = self.validator.accepts if proposal.case.nodes <= SMALL_GRAPH else test
@@ -159,7 +164,7 @@ class Descent:
             return replace(trial, limit=self.runner.limits.strict(proposal.case.nodes, hang=True))
         return replace(trial, limit=max(self.shortest_hang, self.runner.limits.taken_for_a_hang(proposal.case.nodes)))
 
-    def _checked(self, seen: Observation | None) -> Observation | None:
+    def _check_machine(self, seen: Observation | None) -> None:
         """The best case is known not to trouble a working machine, so it tells whose fault a fault was."""
         runner, opaque = self.runner, self.runner.traits.opaque
         if seen and machine_fault(seen, opaque):
@@ -167,7 +172,6 @@ class Descent:
             again = runner.build(runner.request(self.best, runner.limits.usual(self.best.nodes)))
             if fault := machine_fault(again, opaque):
                 raise MachineError(f"the machine keeps failing: {fault}")
-        return seen
 
 
 def _has_names(case: Case) -> bool:

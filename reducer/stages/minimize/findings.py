@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from oracles.logs.signature import Signature, words
 from oracles.targets.verdict import Judgement, Verdict
 from reducer.graph.case import Case
-from reducer.stages.minimize.space import Proposal
+from reducer.stages.minimize.space import CaseProposal
 
 ENOUGH = 5
 NEARLY_ALL = 0.9
@@ -15,29 +15,36 @@ MOST_OTHERS = 20
 
 @dataclass
 class Findings:
-    cures: list[Proposal] = field(default_factory=list)  # single edits of the best case after which it built wholly
-    likely_cures: list[Proposal] = field(default_factory=list)  # those that passed with a shortcut
-    unresolved: list[Proposal] = field(default_factory=list)  # edits of the best case with no verdict
+    cures: list[CaseProposal] = field(default_factory=list)  # single edits of the best case after which it built wholly
+    likely_cures: list[CaseProposal] = field(default_factory=list)  # those that passed with a shortcut
+    unresolved: list[CaseProposal] = field(default_factory=list)  # edits of the best case with no verdict
     others: dict[str, tuple[Signature, Case]] = field(default_factory=dict)  # by id, each with its smallest example
     pass_errors: list[str] = field(default_factory=list)  # in the last search
     _after_new_interface: Counter[str] = field(default_factory=Counter)
 
-    def record(self, proposal: Proposal, judgement: Judgement, whole: bool) -> None:
+    def record(self, proposal: CaseProposal, judgement: Judgement, whole: bool) -> None:
         verdict, failure = judgement
         if verdict is Verdict.WANTED:
             self.forget_edits()
         elif verdict is Verdict.UNRESOLVED:
             self.unresolved.append(proposal)
-        elif verdict is not Verdict.OTHER and proposal.label and proposal.parent is proposal.round.base:
+        elif verdict is not Verdict.OTHER and proposal.single and proposal.parent is proposal.round.base:
             (self.cures if whole and verdict is Verdict.BUILDS else self.likely_cures).append(proposal)
         outcome = ""
         if verdict is Verdict.OTHER and failure:
             outcome = f"{failure.id} {words(failure.message)[:4]}"
-            known = self.others.get(failure.id)
-            if proposal.case.nodes <= known[1].nodes if known else len(self.others) < MOST_OTHERS:
-                self.others[failure.id] = failure, proposal.case
+            self._keep_example(failure, proposal.case)
         if _port_names(proposal.case) != _port_names(proposal.parent):
             self._after_new_interface[outcome] += 1
+
+    def _keep_example(self, failure: Signature, case: Case) -> None:
+        if failure.id in self.others:
+            _, example = self.others[failure.id]
+            if case.nodes > example.nodes:
+                return
+        elif len(self.others) >= MOST_OTHERS:
+            return
+        self.others[failure.id] = failure, case
 
     def forget_edits(self) -> None:
         self.cures, self.likely_cures, self.unresolved = [], [], []

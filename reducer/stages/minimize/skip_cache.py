@@ -9,7 +9,7 @@ from oracles.sample import as_npz
 from oracles.targets.verdict import Judgement, Verdict
 from reducer.graph import names, walk
 from reducer.graph.case import Case
-from reducer.graph.probe import SMALL_GRAPH
+from reducer.graph.reference import SMALL_GRAPH
 
 REMEMBERED = 256
 LARGEST = 5000  # nodes of a case whose parts are remembered

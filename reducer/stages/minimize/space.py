@@ -1,9 +1,10 @@
 """Cases and passes, as the search sees them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from reducer.faults import containing_faults, fault_in_words
 from reducer.graph.case import Case
 from reducer.graph.draft import Unrepairable
 from reducer.graph.interface import with_interface_of
@@ -11,10 +12,10 @@ from reducer.graph.measures import is_smaller
 from reducer.passes.context import Context, Pass
 from reducer.search import schedule
 from reducer.search.edits import NO_EDITS, Edits
-from reducer.stages.minimize.watcher import Watcher
+from reducer.stages.watcher import Watcher
 
-Proposal = schedule.Proposal[Case, Pass]
-Schedule = schedule.Schedule[Case, Pass]
+CaseProposal = schedule.Proposal[Case, Pass]
+CaseSchedule = schedule.Schedule[Case, Pass]
 
 
 class CaseSpace:
@@ -42,11 +43,12 @@ class CaseSpace:
 
     @contextmanager
     def _contained(self, kind: Pass) -> Iterator[None]:
-        """A pass that trips over a strange model costs that edit, and not hours of work."""
-        try:
+        """An edit that cannot be made gives no candidate."""
+
+        def tell(error: Exception) -> None:
+            culprit = f"the pass {kind.name}"
+            self.errors.append(fault_in_words(culprit, error))
+            self.watcher.own_fault(culprit, error)
+
+        with containing_faults(tell), suppress(Unrepairable):
             yield
-        except Unrepairable:
-            pass
-        except (ArithmeticError, LookupError, ValueError, TypeError, StopIteration) as error:
-            self.errors.append(f"{kind.title} raised {type(error).__name__}: {error}")
-            self.watcher.tripped(kind.title, error)

@@ -35,32 +35,32 @@ def test_the_index():
     assert list(index.earlier("y")) == ["z", "b", "t", "x", "s", "a"]
 
 
-def test_facts_follow_each_profile(prober):
-    facts = facts_of(case_of(SHAPED, SMALL, LARGE), prober)
+def test_facts_follow_each_profile(reference):
+    facts = facts_of(case_of(SHAPED, SMALL, LARGE), reference)
     assert (facts.get("z").shape, facts.get("z").dynamic) == (Range((6, 2), (12, 2), (24, 2)), (True, False))
     assert facts.get("z").further[0].shape.max == (120, 2) and facts.get("t").values.opt == (12, 2)
 
 
-def test_facts_see_inside_a_loop(prober):
+def test_facts_see_inside_a_loop(reference):
     text = """g (float[N] x) => (float[?] y) <int64 n = {2}> { y = Loop (n, "", x)
         <body = b (int64 i, bool go, float[?] v) => (bool on, float[?] w) { on = Identity (go)  w = Concat <axis = 0> (v, v) }> }"""
-    assert facts_of(case_of(text, {"x": ((1,), (2,), (3,))}), prober, deep=True).get("w").shape == ((2,), (4,), (6,))
+    assert facts_of(case_of(text, {"x": ((1,), (2,), (3,))}), reference, deep=True).get("w").shape == ((2,), (4,), (6,))
 
 
-def test_facts_go_on_after_an_operator_of_onnxruntime(prober):
+def test_facts_go_on_after_an_operator_of_onnxruntime(reference):
     model = parse(
         """g (float[N,2] x) => (float[?,?] y) <float[2,3] w = {1,2,3,4,5,6}> {
             a = com.microsoft.FusedMatMul (x, w)  b = Cast <to = 7> (a)  y = Cast <to = 1> (b) }"""
     )
     model.opset_import.add(domain="com.microsoft", version=1)
-    facts = facts_of(case_of(model, SMALL), prober)
+    facts = facts_of(case_of(model, SMALL), reference)
     assert (facts.get("a").shape.max, facts.get("a").dynamic, facts.get("b").data_type) == ((4, 3), (True, False), 7)
 
 
-def test_a_cut_keeps_shape_computations_and_gives_its_inputs_ranges(prober):
+def test_a_cut_keeps_shape_computations_and_gives_its_inputs_ranges(reference):
     case = case_of(SHAPED, SMALL, LARGE)
     kept = with_computations(case, [5])
-    cut = extract(case, kept, facts_of(case, prober))
+    cut = extract(case, kept, facts_of(case, reference))
     assert kept == {1, 2, 3, 5} and [port.name for port in cut.inputs] == ["a", "b"]
     assert [profile.shapes["a"].max for profile in cut.profiles] == [(8, 2), (40, 2)]
     onnx.checker.check_model(cut.model, full_check=True)
@@ -79,9 +79,9 @@ def test_a_tensor_cannot_stand_in_for_itself():
         Draft(case_of(BRANCHES)).redirect({"a": "x", "x": "a"})
 
 
-def test_the_interface_comes_back(prober):
+def test_the_interface_comes_back(reference):
     case = case_of(chain(5, {2: "Tanh"}, (2,)))
-    kept = with_interface_of(case, extract(case, [2], facts_of(case, prober)))
+    kept = with_interface_of(case, extract(case, [2], facts_of(case, reference)))
     assert (kept.inputs, kept.outputs, operators(kept.model)) == (case.inputs, case.outputs, ["Tanh"])
 
 

@@ -8,7 +8,8 @@ from polygraphy.json import save_json
 
 from oracles.errors import UsageError
 from oracles.request import Port, Range
-from reducer.graph.feeds import as_npz, check_within, read_feeds
+from oracles.sample import as_npz
+from reducer.graph.feeds import check_within, read_feeds
 
 PORTS = (Port("ids", "int64", (1, -1)), Port("scale", "float32", ()))
 GOOD = {"ids": np.array([[3, 1, 4]]), "scale": np.array(0.5, np.float32)}

@@ -1,24 +1,12 @@
-from contextlib import closing
-
 import onnx
 import pytest
 
 import reducer
 from reducer.graph.case import Case
 from reducer.graph.validate import Validator
-from reducer.graph.weights import Store
-from reducer.runner.journal import Journal
-from reducer.runner.probing import RuntimeProber
 from tests.support import holds, operators
 
 NEWEST = onnx.defs.onnx_opset_version()
-
-
-@pytest.fixture(scope="module")
-def prober(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("probes")
-    with closing(RuntimeProber(1, Store(folder), Journal(folder / "journal", "test"))) as opened:
-        yield opened
 
 
 def reshaping(size, kind="float", opset=19, first="Tanh", ir=10):
@@ -40,9 +28,9 @@ def reshaping(size, kind="float", opset=19, first="Tanh", ir=10):
     ],
     ids=str,
 )
-def test_an_error_is_not_made_deserved_behind_what_onnxruntime_lacks(prober, lacking):
+def test_an_error_is_not_made_deserved_behind_what_onnxruntime_lacks(reference, lacking):
     original = Case(reshaping(6, **lacking))
-    validator = Validator(prober, original)
+    validator = Validator(reference, original)
     assert validator.errors(original, ["min"]) == {} and validator.rejections(original) == {}
     assert not validator.accepts(Case(reshaping(5, **lacking)), original)
 
@@ -65,7 +53,7 @@ def test_an_operator_that_onnxruntime_lacks_is_reduced_and_not_called_checked():
     assert result.report["checks"]["onnxruntime"].startswith("could not check")
 
 
-def test_an_output_that_numpy_cannot_hold_excuses_no_real_complaint(prober):
+def test_an_output_that_numpy_cannot_hold_excuses_no_real_complaint(reference):
     def ending_in_int4(size):
         model = reshaping(size, opset=21)
         model.graph.node.append(onnx.helper.make_node("Cast", ["y"], ["z"], to=onnx.TensorProto.INT4))
@@ -73,6 +61,6 @@ def test_an_output_that_numpy_cannot_hold_excuses_no_real_complaint(prober):
         return Case(model)
 
     original = ending_in_int4(6)
-    validator = Validator(prober, original)
+    validator = Validator(reference, original)
     assert validator.errors(original, ["min"]) and not validator.rejections(original)
     assert validator.accepts(ending_in_int4(6), original) and not validator.accepts(ending_in_int4(5), original)

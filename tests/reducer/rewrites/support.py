@@ -8,9 +8,13 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from reducer.graph import order, walk
-from reducer.rewrites.analysis import Analysis, operator_of
-from reducer.rewrites.apply import apply, replacement, sites
+from reducer.graph.case import Case
+from reducer.graph.walk import operator_of
+from reducer.rewrites.analysis import Analysis
+from reducer.rewrites.apply import apply, check_site
+from reducer.rewrites.declining import Declined
 from reducer.rewrites.rule import Guarantee
+from tests.support import case_of, shared_reference, surroundings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
@@ -60,30 +64,55 @@ def run(model, feed, reference=False):
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
 
 
-def rewritten(rule, model, surroundings=None):
+def analysis_of(model, profile=None):
+    """`profile` is {input: (min, opt, max)}. The rules observe it in the real reference."""
+    case = case_of(model, profile) if profile else Case(model)
+    return Analysis(case, surroundings(has_profile=bool(profile)))
+
+
+def verdicts(rule, analysis):
+    """For each node of the rule's operators, why it is declined; empty for a site."""
+    found = {}
+    for key, node in analysis.index.by_key.items():
+        if rule.is_for(operator_of(node)):
+            try:
+                check_site(rule, analysis, key)
+                found[key] = ""
+            except Declined as why:
+                found[key] = str(why)
+                assert found[key]
+    return found
+
+
+def sites(rule, analysis):
+    return [key for key, why in verdicts(rule, analysis).items() if not why]
+
+
+def whole(case):
+    """Its model, with the weights that a rule stored."""
+    return onnx.load_from_string(shared_reference().store.serialize(case.model, 1 << 30)[0])
+
+
+def rewritten(rule, model, profile=None):
     """The model with the rule applied at all its sites, of which there must be some."""
     before = model.SerializeToString()
-    analysis = Analysis(model, surroundings)
+    analysis = analysis_of(model, profile)
     keys = sites(rule, analysis)
-    if not keys:  # show why
-        for key, node in analysis.nodes.items():
-            if operator_of(node) in rule.operators:
-                replacement(rule, analysis, key)
-    assert keys
-    result = apply(rule, analysis, keys).model
+    assert keys, verdicts(rule, analysis)
+    result = whole(apply(rule, analysis, keys).case)
     assert model.SerializeToString() == before
     assert order.is_tidy(result)
     onnx.shape_inference.infer_shapes(result, check_type=True, strict_mode=True)
     return result
 
 
-def declines(rule, model, surroundings=None):
-    return not sites(rule, Analysis(model, surroundings))
+def declines(rule, model, profile=None):
+    return not sites(rule, analysis_of(model, profile))
 
 
-def assert_same(rule, model, *feeds, reference=False, tolerance=1e-5, surroundings=None):
+def assert_same(rule, model, *feeds, reference=False, tolerance=1e-5, profile=None):
     """Compare on each feed, exactly if the rule says so. `reference` runs the original in onnx.reference."""
-    result = rewritten(rule, model, surroundings)
+    result = rewritten(rule, model, profile)
     assert feeds
     for feed in feeds:
         for got, want in zip(run(result, feed), run(model, feed, reference), strict=True):

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from reducer.graph import walk, weights
-from reducer.rewrites.analysis import Analysis, Surroundings
-from reducer.rewrites.apply import apply, sites
-from reducer.rewrites.rule import Declined
+from reducer.rewrites.apply import apply
+from reducer.rewrites.declining import Declined
 from reducer.rewrites.rules.quantization import FOLD_CONSTANT
 from reducer.rewrites.rules.selection import HARDMAX
-from tests.reducer.rewrites.support import assert_same, declines, parse, rewritten, run, single
+from tests.reducer.rewrites.support import analysis_of, assert_same, parse, rewritten, run, single, sites
+from tests.support import shared_reference
 
 X = np.array([[1, 3, 3], [2, 0, -np.inf]], np.float32)
 NESTED = """
@@ -22,7 +22,7 @@ pick (p) => (r) { q = Hardmax(p)  r = Neg(q) }
 
 
 def test_sites_are_found_in_bodies_and_functions():
-    analysis = Analysis(parse(NESTED))
+    analysis = analysis_of(parse(NESTED))
     assert [analysis.caller(key) for key in sites(HARDMAX, analysis)] == ["a", "b", "d"]
     feeds = [{"x": X, "c": np.array(c), "unread": X[0, :1]} for c in (True, False)]
     result = assert_same(HARDMAX, parse(NESTED), *feeds)
@@ -31,13 +31,13 @@ def test_sites_are_found_in_bodies_and_functions():
 
 
 def test_a_subset_is_applied_and_its_nodes_are_told():
-    result = apply(HARDMAX, Analysis(parse(NESTED)), ["b"])
-    then_branch = result.model.graph.node[1].attribute[0].g
-    assert result.model.graph.node[0].op_type == "Hardmax"
+    result = apply(HARDMAX, analysis_of(parse(NESTED)), ["b"])
+    then_branch = result.case.model.graph.node[1].attribute[0].g
+    assert result.case.model.graph.node[0].op_type == "Hardmax"
     assert result.made == {"b": tuple(node.output[0] for node in then_branch.node)}
-    assert result.model == apply(HARDMAX, Analysis(parse(NESTED)), ["b"]).model
+    assert result.case.model == apply(HARDMAX, analysis_of(parse(NESTED)), ["b"]).case.model
     with pytest.raises(Declined):
-        apply(HARDMAX, Analysis(parse(NESTED)), ["y"])
+        apply(HARDMAX, analysis_of(parse(NESTED)), ["y"])
 
 
 @pytest.mark.parametrize(("opset", "after"), [(8, 11), (11, 11), (13, 13), (21, 21)])
@@ -56,12 +56,11 @@ def test_what_the_user_left_unread_stays():
     assert "idle" in walk.defined(assert_same(HARDMAX, model, {"x": X}).graph)
 
 
-def test_external_weights_are_read_through_the_callback():
+def test_external_weights_are_read_from_the_store():
     model = single("DequantizeLinear", {}, {"q": np.arange(4, dtype=np.int8), "s": np.float32(2)})
-    data = model.graph.initializer[0].raw_data
-    weights.point_to(model.graph.initializer[0], weights.Extent("elsewhere", 0, len(data)))
-    assert declines(FOLD_CONSTANT, model)
-    result = rewritten(FOLD_CONSTANT, model, Surroundings(read=lambda tensor: data))
+    shared_reference().store.keep(model.graph.initializer[0])
+    assert weights.is_external(model.graph.initializer[0])
+    result = rewritten(FOLD_CONSTANT, model)
     assert run(result, {})[0].tolist() == [0, 2, 4, 6]
 
 

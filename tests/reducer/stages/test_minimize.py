@@ -13,12 +13,13 @@ from oracles.targets.wanted import Wanted
 from reducer.graph.cut import extract
 from reducer.graph.facts import facts_of
 from reducer.passes import LOCATING, passes_for
+from reducer.stages import minimize as minimizer
 from reducer.stages.confirm import confirm
 from reducer.stages.hints import names_before_the_error
-from reducer.stages.minimize import minimize
 from reducer.stages.minimize.skip_cache import SkipCache
 from reducer.stages.policy import BuildPolicy
 from reducer.stages.shortcuts import with_shortcuts
+from reducer.stages.watcher import Watcher
 from tests.standins.scripted import Scripted, failed
 from tests.support import case_of, chain, holds, operators
 
@@ -36,6 +37,10 @@ def builder(fails, fails_late=lambda model: False, **traits):
         return failed() if fails_late(model) else Observation(0, seconds=4)
 
     return Scripted(answer, **traits)
+
+
+def minimize(case, target, passes, runner, policy=BuildPolicy()):
+    return minimizer.minimize(case, target, passes, runner, policy, Watcher())
 
 
 def early(runner):
@@ -121,9 +126,9 @@ def test_confirmation_goes_back_to_a_case_that_fails(runner_of):
         confirm(minimized, runner_of(builder(holds("Cos"))))
 
 
-def test_skips(prober):
+def test_skips(reference):
     def part(positions):
-        return extract(CASE, positions, facts_of(CASE, prober))
+        return extract(CASE, positions, facts_of(CASE, reference))
 
     skips, builds = SkipCache(), Judgement(Verdict.BUILDS)
     skips.learn(part(range(8)), CASE, builds)

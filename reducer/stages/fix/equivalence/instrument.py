@@ -1,12 +1,20 @@
-"""Prepare two models for comparison: show their inner tensors, take chance out, and let each If be steered."""
+"""Prepare two models for comparison: take chance out, and let each If be steered."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
+import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
+from oracles.sample import Arrays
 from reducer.graph import walk
 
 MOST_STEERED = 8
+
+
+class Forced(NamedTuple):
+    condition: str
+    branch: bool
 
 
 def shared_tensors(original: ModelProto, fixed: ModelProto) -> tuple[list[str], list[str]]:
@@ -36,16 +44,16 @@ def steerable_conditions(original: ModelProto, fixed: ModelProto, decided: Colle
     return [name for name in dict.fromkeys(changed) if name in made[0] and name in made[1]][:MOST_STEERED]
 
 
-def switches(conditions: Sequence[str], steered: str = "", branch: bool = False) -> dict[str, bool]:
+def switches(conditions: Sequence[str], forced: Forced | None = None) -> Arrays:
     """The values of the added inputs that force one condition, and leave the others free."""
     values = {}
     for name in conditions:
-        values[f"{name}@free"] = name != steered
-        values[f"{name}@forced"] = name == steered and branch
+        values[f"{name}@free"] = np.array(forced is None or forced.condition != name)
+        values[f"{name}@forced"] = np.array(forced == Forced(name, True))
     return values
 
 
-def instrumented(model: ModelProto, tensors: Sequence[str], conditions: Sequence[str]) -> ModelProto:
+def instrumented(model: ModelProto, conditions: Sequence[str]) -> ModelProto:
     model = walk.copied(model)
     for scope in reversed(walk.scopes(model)):  # bodies first, as replacing a list of nodes copies them
         nodes = [step for node in scope.node for step in _steered(_without_chance(node), conditions)]
@@ -54,10 +62,6 @@ def instrumented(model: ModelProto, tensors: Sequence[str], conditions: Sequence
         del scope.node[:]
         scope.node.extend(nodes)
     model.graph.input.extend(helper.make_tensor_value_info(name, TensorProto.BOOL, []) for name in switches(conditions))
-    shown = {value.name for value in model.graph.output}
-    for name in tensors:
-        if name not in shown:
-            model.graph.output.add(name=name)
     return model
 
 
@@ -84,7 +88,7 @@ def _own_outputs(body: GraphProto) -> list[NodeProto]:
 
 def _without_chance(node: NodeProto) -> list[NodeProto]:
     """A random operator becomes a function of its input, of the same shape and type."""
-    if node.domain not in ("", "ai.onnx") or not node.op_type.startswith(("Random", "Bernoulli", "Multinomial")):
+    if walk.operator_of(node) not in walk.RANDOM:
         return [node]
     settings = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
     result, dtype = node.output[0], settings.get("dtype")

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.analysis import Observed, Surroundings
 from reducer.rewrites.rules.branches import HOIST, ONLY_BRANCH, SELECT, SINK
 from tests.reducer.rewrites.support import assert_same, declines, parse
 from tests.support import operators
@@ -58,7 +57,7 @@ SQUEEZING = """g (float[n, 3] x) => (float[?, ?] y) <int64[1] zero = {0}, int64[
 
 
 def rows_between(low, high):
-    return Surroundings(observe=lambda name: Observed((low, 3), (high, 3)))
+    return {"x": ((low, 3), (low, 3), (high, 3))}
 
 
 def test_a_test_of_size_keeps_its_branch_from_other_sizes():
@@ -68,7 +67,7 @@ def test_a_test_of_size_keeps_its_branch_from_other_sizes():
 @pytest.mark.parametrize(("low", "high", "kept"), [(1, 1, ["Squeeze", "Unsqueeze"]), (2, 5, ["Neg"])])
 def test_the_profile_decides_a_branch(low, high, kept):
     samples = [{"x": np.ones((n, 3), np.float32)} for n in (low, high)]
-    assert operators(assert_same(ONLY_BRANCH, parse(SQUEEZING), *samples, surroundings=rows_between(low, high))) == kept
+    assert operators(assert_same(ONLY_BRANCH, parse(SQUEEZING), *samples, profile=rows_between(low, high))) == kept
 
 
 def test_an_open_condition_is_not_decided():

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.analysis import Observed, Surroundings
 from reducer.rewrites.rules.barriers import AFTER_INPUTS, BEFORE_NODE, CAPS
 from reducer.rewrites.rules.identities import ALL_POSITIONS, FOLD, NEUTRAL_OPERAND, POWER, POWERS
 from reducer.rewrites.rules.shape_arithmetic import INTEGER_SIZES
@@ -94,8 +93,8 @@ def test_what_the_float_would_round_stays():
     assert declines(INTEGER_SIZES, sized("a = Mul(f, tenth)  y = Cast<to=7>(a)"))
     assert declines(INTEGER_SIZES, sized("a = Div(f, three)  b = Mul(a, three)  y = Cast<to=7>(b)"))
     in_half = sized("y = Cast<to=7>(f)", to=10)
-    assert declines(INTEGER_SIZES, in_half, Surroundings(observe=lambda _: Observed((1,), (2049,))))
-    assert not declines(INTEGER_SIZES, in_half, Surroundings(observe=lambda _: Observed((1,), (2048,))))
+    assert declines(INTEGER_SIZES, in_half, {"x": ((1,), (1,), (2049,))})
+    assert not declines(INTEGER_SIZES, in_half, {"x": ((1,), (1,), (2048,))})
 
 
 RANGE = "g (float x) => (float[?] y) <float zero = {0}, float one = {1}> { y = Range(zero, x, one) }"

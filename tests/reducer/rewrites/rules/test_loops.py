@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.analysis import Observed, Surroundings
 from reducer.rewrites.rules.loops import UNROLL, UNROLL_SCAN
 from reducer.rewrites.rules.peeling import FIXED_WINDOWS, PEEL
 from tests.reducer.rewrites.support import assert_same, declines, parse
@@ -12,7 +11,7 @@ NUMBERS = "int64 zero = {0}, int64 one = {1}, int64 three = {3}, int64 four = {4
 
 
 def rows_between(low, high):
-    return Surroundings(observe=lambda name: Observed((low, 2), (high, 2)) if name == "x" else None)
+    return {"x": ((low, 2), (low, 2), (high, 2))}
 
 
 def rows(*counts):
@@ -33,7 +32,7 @@ OVER_ROWS = f"""g (float[n, 2] x) => (float[2] y, float[?, 2] all) <{NUMBERS}, f
 
 
 def test_a_count_that_follows_a_size_is_unrolled_to_the_profile():
-    result = assert_same(UNROLL, parse(OVER_ROWS), *rows(1, 2, 4, 6), surroundings=rows_between(1, 6))
+    result = assert_same(UNROLL, parse(OVER_ROWS), *rows(1, 2, 4, 6), profile=rows_between(1, 6))
     assert "Loop" not in operators(result) and operators(result).count("Neg") >= 5
     assert declines(UNROLL, parse(OVER_ROWS))
     assert declines(UNROLL, parse(OVER_ROWS), rows_between(1, 100_000))
@@ -83,11 +82,11 @@ def test_a_scan_is_unrolled_in_either_direction(backward, axis):
             }}>
         }}"""
     )
-    assert "Scan" not in operators(assert_same(UNROLL_SCAN, model, *rows(1, 3, 4), surroundings=rows_between(1, 4)))
+    assert "Scan" not in operators(assert_same(UNROLL_SCAN, model, *rows(1, 3, 4), profile=rows_between(1, 4)))
 
 
 def test_the_last_turn_is_peeled_only_if_there_is_one():
-    result = assert_same(PEEL, parse(OVER_ROWS), *rows(3, 7), surroundings=rows_between(3, 7))
+    result = assert_same(PEEL, parse(OVER_ROWS), *rows(3, 7), profile=rows_between(3, 7))
     assert operators(result).count("Neg") == 2
     assert declines(PEEL, parse(OVER_ROWS), rows_between(1, 7))
 
@@ -113,7 +112,7 @@ def chunked(extra):
 
 @pytest.mark.parametrize(("extra", "slices"), [(0, 0), (3, 1)])
 def test_whole_chunks_become_gathers(extra, slices):
-    result = assert_same(FIXED_WINDOWS, chunked(extra), *rows(*range(1, 14)), surroundings=rows_between(1, 13))
+    result = assert_same(FIXED_WINDOWS, chunked(extra), *rows(*range(1, 14)), profile=rows_between(1, 13))
     assert operators(result).count("Slice") == slices
 
 

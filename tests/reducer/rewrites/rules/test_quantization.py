@@ -2,9 +2,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from reducer.rewrites.analysis import Surroundings
+from reducer.graph import walk
+from reducer.graph.weights import is_external
+from reducer.rewrites.apply import apply
 from reducer.rewrites.rules.quantization import FOLD_CONSTANT, FOLD_WEIGHTS, OPERAND_AS_ARITHMETIC, PAIR_AS_ARITHMETIC
-from tests.reducer.rewrites.support import INFINITIES, assert_same, declines, draw, noise, parse, single
+from tests.reducer.rewrites.support import INFINITIES, analysis_of, assert_same, declines, draw, noise, parse, single
 
 GRAINS = [((), {}), ((3,), {"axis": 0}), ((5,), {}), ((3, 3), {"axis": -1, "block_size": 2})]
 PRODUCT = """
@@ -44,7 +46,7 @@ def test_only_giving_up_an_int8_kernel_is_a_concession(rng, kind, zero, concedes
 
 
 def test_large_new_weights_are_handed_to_the_store(rng):
-    stored = []
     model = single("DequantizeLinear", {}, {"q": draw(rng, 999, dtype="int8"), "s": np.float32(2)})
-    assert_same(FOLD_CONSTANT, model, {}, surroundings=Surroundings(store=stored.append))
-    assert [tensor.dims for tensor in stored] == [[999]]
+    assert_same(FOLD_CONSTANT, model, {})
+    folded = apply(FOLD_CONSTANT, analysis_of(model), ["y0"]).case.model
+    assert [(tensor.dims, is_external(tensor)) for tensor in walk.all_tensors(folded)] == [([999], True)]

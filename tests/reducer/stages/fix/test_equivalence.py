@@ -1,30 +1,30 @@
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 
-from oracles.hosting.job import HostSetup
-from oracles.hosting.placement import Placement
 from oracles.profile import Profile, Range
 from reducer.graph.case import Case
-from reducer.stages.fix.equivalence.check import Question, compare
-from reducer.stages.fix.equivalence.samples import points
+from reducer.graph.generating import points
+from reducer.graph.weights import Store
+from reducer.runner.journal import Journal
+from reducer.runner.reference import HostedReference
+from reducer.stages.fix.equivalence.check import compare
+from reducer.stages.fix.equivalence.question import Question
 from tests.support import parse
 
 SHAPES = {"x": Range((1, 4), (4, 4), (8, 4))}
 
 
-@pytest.fixture(scope="module")
-def check():
-    pool = Placement(HostSetup(env={"ORT_DISABLE_TELEMETRY": "1"})).open("onnxruntime")
+@pytest.fixture
+def check(reference):
+    def run(original, fixed, shapes=SHAPES, reference=reference, **settings):
+        question = Question(Case(original), Case(fixed), tuple(points(Case(original), Profile(shapes))))
+        return compare(replace(question, **settings), reference)
 
-    def run(original, fixed, shapes=SHAPES, **settings):
-        question = Question(Case(original), Case(fixed), tuple(points(Case(original), Profile(shapes))), "")
-        return compare(replace(question, **settings), pool.run)
-
-    yield run
-    pool.close()
+    return run
 
 
 def model(nodes, result="float[n, 4]", given="float[n, 4]"):
@@ -118,7 +118,8 @@ def test_external_data_is_read_in_place(check, tmp_path):
         onnx.save(one, tmp_path / name, save_as_external_data=True, size_threshold=0, location=f"{name}.bin")
         return onnx.load(tmp_path / name, load_external_data=False)
 
-    found = check(stored("Mul(x, w)", "a"), stored("Mul(w, x)", "b"), weights=str(tmp_path))
+    with closing(HostedReference(1, Store(tmp_path), Journal(tmp_path / "journal", ""))) as reference:
+        found = check(stored("Mul(x, w)", "a"), stored("Mul(w, x)", "b"), reference=reference)
     assert (found.verdict, found.runtimes) == ("same", ("onnxruntime",))
 
 

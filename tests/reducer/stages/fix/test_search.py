@@ -3,15 +3,17 @@
 import pytest
 
 from oracles.logs.signature import Signature
+from reducer.graph.case import Case
 from reducer.report.fix import Equivalence
-from reducer.rewrites.analysis import Analysis
 from reducer.rewrites.rule import Guarantee, Rule
 from reducer.stages.fix import account
 from reducer.stages.fix.cure import find_cure
 from reducer.stages.fix.judge import Outcome
+from reducer.stages.fix.rule_log import RuleLog
 from reducer.stages.fix.search import Search, State
 from reducer.stages.fix.variant import Variant
-from tests.support import chain, operators
+from reducer.stages.watcher import Watcher
+from tests.support import chain, operators, surroundings
 
 
 def swap(old, new):
@@ -29,35 +31,35 @@ class Picky:
 
     def outcome(self, variant, ahead=()):
         self.builds += 1
-        keys = self.faults(variant.analysis)
+        keys = self.faults(variant.analysis.index)
         if not keys:
             return Outcome(True)
-        node = variant.analysis.nodes[keys[0]]
+        node = variant.analysis.index.by_key[keys[0]]
         message = f"cannot build {node.op_type}"
         return Outcome(
             False, Signature("builder-error", message, (node.name,) if self.names_nodes else (), detail=message)
         )
 
-    def locate(self, variant, failure):
+    def locate(self, variant):
         self.searches += 1
-        return frozenset(self.faults(variant.analysis)[:1])
+        return frozenset(self.faults(variant.analysis.index)[:1])
 
     def equivalence(self, variant):
-        differs = any(kind in operators(variant.model) for kind in self.wrong)
+        differs = any(kind in operators(variant.case.model) for kind in self.wrong)
         return Equivalence("differs", "y differs") if differs else Equivalence("same")
 
 
 def refusing(*kinds):
-    return lambda analysis: [key for key, node in analysis.nodes.items() if node.op_type in kinds]
+    return lambda index: [key for key, node in index.by_key.items() if node.op_type in kinds]
 
 
 def cured(model, judge, *rules):
-    start = Variant(model, Analysis)
+    start = Variant(Case(model), surroundings(), RuleLog(str, Watcher()))
     failure = judge.outcome(start).failure
-    search = Search(judge, dict.fromkeys(rules, 0), State(start, failure, suspects=judge.locate(start, failure)))
+    search = Search(judge, dict.fromkeys(rules, 0), State(start, failure, suspects=judge.locate(start)))
     judge.builds = judge.searches = 0
     cure = find_cure(search, judge, lambda _: None)
-    return search, cure and [(change.rule, *change.nodes) for change in account.changes(cure.variant, str)]
+    return search, cure and [(change.rule, *change.nodes) for change in account.changes(cure.variant)]
 
 
 @pytest.mark.parametrize(("names_nodes", "searches"), [(True, 0), (False, 1)])
@@ -83,9 +85,9 @@ def test_a_rewrite_of_a_rewrite_keeps_the_users_name():
     assert changes == [("Sin-Cos", "link2"), ("Cos-Neg", "link2")]
 
 
-def after_exp(analysis):
-    sines = refusing("Sin")(analysis)
-    return [key for key in sines if analysis.makers[analysis.nodes[key].input[0]].op_type == "Exp"]
+def after_exp(index):
+    sines = refusing("Sin")(index)
+    return [key for key in sines if index.maker[index.by_key[key].input[0]].op_type == "Exp"]
 
 
 @pytest.mark.parametrize("at", [1, 9, 21, 37])
@@ -112,7 +114,7 @@ def test_a_cure_that_computes_otherwise_is_passed_over():
 def test_without_a_cure_the_last_failure_is_told():
     judge = Picky(refusing("Sin", "Exp"))
     search, changes = cured(chain(9, {2: "Sin", 6: "Exp"}), judge, swap("Sin", "Neg"), swap("Relu", "Relu"))
-    blocker = account.blocker(search.furthest, str)
+    blocker = account.blocker(search.furthest)
     assert changes is None and judge.builds < 40
     assert (blocker.nodes, blocker.operators, [one.rule for one in blocker.after]) == (
         ("link6",),
@@ -124,7 +126,7 @@ def test_without_a_cure_the_last_failure_is_told():
 def test_named_sites_are_not_taken_one_at_a_time():
     class NamesOnlySines(Picky):
         def outcome(self, variant, ahead=()):
-            self.names_nodes = "Sin" in operators(variant.model)
+            self.names_nodes = "Sin" in operators(variant.case.model)
             return super().outcome(variant)
 
     judge = NamesOnlySines(refusing("Sin", "Exp"))

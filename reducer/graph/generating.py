@@ -1,11 +1,13 @@
-"""Values to compare two models on: which points of the profile, and what each input should hold there."""
+"""Realistic values to run a model on: which points of the profile, and what each input should hold there."""
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from enum import IntEnum
 
 from onnx import ValueInfoProto
 
+from oracles.inputs import Distribution, InputSpec
 from oracles.profile import Profile
 from oracles.request import Port
 from reducer.graph import infer, walk
@@ -24,22 +26,20 @@ class Point:
     values: Mapping[str, tuple[float, ...]]
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How the worker makes one input."""
+class Style(IntEnum):
+    """Each gives other values, and is their seed."""
 
-    dtype: str
-    shape: tuple[int, ...]
-    container: str
-    kind: str  # "integers", "uniform", "normal", "padded" or "constant"
-    low: float = 0
-    high: float = 1
-    values: tuple[float, ...] | None = None
+    NOISE = 0  # with small integers, and full masks
+    PADDED = 1  # from here on, noise has ever larger offsets, and indices reach the ends of their tables
+    OFFSET = 2
+    OFFSET_AND_PADDED = 3
+    POSITIVE = 4
+    ONES = 5
+    ZEROS = 6
 
 
-# Each style gives other values. The tame ones serve where the original rejects all the wild ones.
-WILD_STYLES = (0, 1, 2, 3)
-POSITIVE, ONES, ZEROS = TAME_STYLES = (4, 5, 6)
+WILD_STYLES = (Style.NOISE, Style.PADDED, Style.OFFSET, Style.OFFSET_AND_PADDED)
+TAME_STYLES = (Style.POSITIVE, Style.ONES, Style.ZEROS)  # for a model that rejects all the wild ones
 
 
 def points(case: Case, profile: Profile) -> list[Point]:
@@ -83,35 +83,40 @@ def _uneven(case: Case, profile: Profile) -> Iterator[Point]:
         yield Point("uneven", shapes, {name: span.opt for name, span in profile.values.items()})
 
 
-def recipes(case: Case, point: Point, style: int) -> dict[str, Recipe]:
+def inputs_at(case: Case, point: Point, style: Style) -> dict[str, InputSpec]:
     tables = case.remember(_table_sizes)
-    return {port.name: _recipe(case, port, point, style, tables.get(port.name)) for port in case.inputs}
+    return {port.name: _spec(case, port, point, style, tables.get(port.name)) for port in case.inputs}
 
 
-def _recipe(case: Case, port: Port, point: Point, style: int, table: int | None) -> Recipe:
+def _spec(case: Case, port: Port, point: Point, style: Style, table_rows: int | None) -> InputSpec:
     shape = point.shapes.get(port.name, port.dims)
-    name = port.name.lower()
+    name, is_padded = port.name.lower(), style in (Style.PADDED, Style.OFFSET_AND_PADDED)
 
-    def recipe(kind: str, low: float = 0, high: float = 1) -> Recipe:
-        return Recipe(port.dtype, shape, port.container, kind, low, high, point.values.get(port.name))
+    def spec(kind: Distribution, low: float = 0, high: float = 1) -> InputSpec:
+        return InputSpec(
+            port.dtype, shape, kind, low, high, point.values.get(port.name, ()), port.container, int(style)
+        )
 
-    if style in (ONES, ZEROS):
-        return recipe("constant", high=int(style == ONES))
+    if style in (Style.ONES, Style.ZEROS):
+        return spec("constant", high=int(style is Style.ONES))
     if "mask" in name:
-        return recipe("padded" if style in (1, 3) else "constant")
+        return spec("padded" if is_padded else "constant")
     if port.dtype == "bool":
-        return recipe("constant", high=style % 2) if style < 2 or math.prod(shape) == 1 else recipe("integers")
+        is_uniform = style <= Style.PADDED or math.prod(shape) == 1
+        return spec("constant", high=int(is_padded)) if is_uniform else spec("integers")
     if "float" in port.dtype:
+        if style is Style.POSITIVE:
+            return spec("uniform", 0.1, 0.9)
         is_setting = math.prod(shape) <= SETTING_SIZE and port.name in case.index.sizing
-        if style == POSITIVE:
-            return recipe("uniform", 0.1, 0.9)
-        return recipe("uniform", 0.7, 1.3) if is_setting else recipe("normal", high=style)
+        return spec("uniform", 0.7, 1.3) if is_setting else spec("features", high=int(style))
     lengths = [dims[-1] for dims in point.shapes.values() if len(dims) > 1]
-    if "len" in name and lengths and not table:
-        return recipe("constant", high=min(lengths))
-    if style == POSITIVE:
-        return recipe("integers", 0, 1)
-    return recipe("integers", 0, table - 1 if table and style else min(SMALL_INTEGERS, (table or 1 << 30) - 1))
+    if "len" in name and lengths and not table_rows:
+        return spec("constant", high=min(lengths))
+    if style is Style.POSITIVE:
+        return spec("integers", 0, 1)
+    if not table_rows:
+        return spec("integers", 0, SMALL_INTEGERS)
+    return spec("integers", 0, min(SMALL_INTEGERS, table_rows - 1) if style is Style.NOISE else table_rows - 1)
 
 
 def _table_sizes(case: Case) -> dict[str, int]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
-from reducer.graph import infer, walk
+from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.draft import Draft
 
@@ -12,13 +12,18 @@ SUFFIXES = {TensorProto.FLOAT: "fp32", TensorProto.FLOAT16: "fp16"}
 TAKE_ANY_TYPE = ("Cast", "Shape", "Size")
 
 
-def element_types(case: Case) -> dict[str, int]:
-    return {name: kind.tensor_type.elem_type for name, kind in infer.types_of(infer.inferred(case.model)).items()}
+def with_casts(
+    case: Case,
+    types: Mapping[str, int],
+    positions: Collection[int],
+    old: TensorProto.DataType,
+    new: TensorProto.DataType,
+) -> Case:
+    """`types` are the element types of the tensors, and `positions` are in the main graph.
 
-
-def with_casts(case: Case, positions: Collection[int], old: TensorProto.DataType, new: TensorProto.DataType) -> Case:
-    """Inputs, outputs and weights keep their types. A node that cannot take the new type is left alone."""
-    draft, types = Draft(case), case.remember(element_types)
+    Inputs, outputs and weights keep their types. A node that cannot take the new type is left alone.
+    """
+    draft, origins = Draft(case), []
     nodes: list[NodeProto] = []
     twins: dict[str, str] = {}  # the same tensor in the new type
     only_twin: set[str] = set()  # not yet made in the old type
@@ -53,10 +58,15 @@ def with_casts(case: Case, positions: Collection[int], old: TensorProto.DataType
         for name in walk.reads(node):
             in_old_type(name)
         nodes.append(node)
+        origins += [
+            (made, case.provenance.origin(was))
+            for made, was in zip(walk.with_inner_nodes(node), walk.with_inner_nodes(original))
+        ]
     for port in case.outputs:
         in_old_type(port.name)
     del draft.graph.node[:]
     draft.graph.node.extend(nodes)
+    draft.provenance = case.provenance.with_origins(origins)
     return draft.finish(reshaped=False)
 
 
@@ -68,7 +78,7 @@ def _following(
     if schema is None or not schema.inputs or walk.bodies(node) or node.op_type in TAKE_ANY_TYPE:
         return [], []
     spelled = f"tensor({TensorProto.DataType.Name(new).lower()})"
-    free = {one.type_param_str for one in schema.type_constraints if spelled in one.allowed_type_strs}
+    free = {group.type_param_str for group in schema.type_constraints if spelled in group.allowed_type_strs}
     takes = [schema.inputs[min(at, len(schema.inputs) - 1)].type_str for at in range(len(node.input))]
     gives = [schema.outputs[min(at, len(schema.outputs) - 1)].type_str for at in range(len(node.output))]
     changed = {kind for name, kind in zip(node.input, takes) if kind in free and types.get(name) == old}

@@ -1,0 +1,88 @@
+"""The reference says what a model computes: unoptimized onnxruntime on this machine. The runner hosts it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple, Protocol
+
+from oracles.inputs import Inputs
+from reducer.graph.asking import Ask
+from reducer.graph.case import Case
+
+SMALL_GRAPH = 40  # nodes
+SECONDS = 600.0
+# onnxruntime tells only in words that it lacks something.
+LACKS_TYPE = re.compile(r"NOT_IMPLEMENTED|[Nn]umpy.type|data type '\w+' not understood")
+LACKS_OPERATOR = re.compile(r"implementation for (\w+)\(|(\w+)\(-?\d+\) is not a registered|No Op registered for (\w+)")
+LACKS_OPSET = re.compile(r"ValidateOpsetForDomain|officially released|official released")
+LACKS_FORMAT = re.compile(r"max supported IR version: (\d+)")
+NO_VERDICT = re.compile(r"allocate memory|bad_alloc|not (?:yet )?(?:supported|implemented)|unsupported", re.IGNORECASE)
+
+
+class Ending(Enum):
+    NOT_LOADED = auto()
+    ERROR = auto()
+    CRASH = auto()
+    OUT_OF_TIME = auto()
+    OUT_OF_MEMORY = auto()
+
+
+class NoReference(Exception):
+    """Why the reference does not run a model on some values."""
+
+    def __init__(self, words: str, ending: Ending = Ending.ERROR) -> None:
+        super().__init__(words)
+        self.words, self.ending = words, ending
+
+    @property
+    def is_costly(self) -> bool:
+        return self.ending in (Ending.OUT_OF_TIME, Ending.OUT_OF_MEMORY)
+
+    @property
+    def is_lack(self) -> bool:
+        """Whether onnxruntime lacks a kernel, an operator, the opset or the format. That says nothing of the model."""
+        return any(pattern.search(self.words) for pattern in (LACKS_TYPE, LACKS_OPERATOR, LACKS_OPSET, LACKS_FORMAT))
+
+    @property
+    def is_rejection(self) -> bool:
+        """Whether onnxruntime found fault with the model, and not with itself or with what it was fed."""
+        return "[ONNXRuntimeError]" in self.words and not self.is_lack and not NO_VERDICT.search(self.words)
+
+
+class Computed(NamedTuple):
+    tensors: Mapping[str, Any]  # by `Ask.output`; a sequence is a list
+    seconds: float  # of the processor's time, less the loading
+
+
+class Glimpse(NamedTuple):
+    """What a probe keeps of a tensor."""
+
+    shape: list[int]
+    values: list[Any] | None  # of a small one
+    dtype: str = ""  # the first release's journals lack it
+
+
+Probed = Mapping[str, Glimpse] | NoReference  # at one point, by output
+
+
+class Reference(Protocol):
+    def run(
+        self,
+        case: Case,
+        inputs: Inputs,
+        tensors: Sequence[Ask] | None = None,
+        *,
+        seconds: float = SECONDS,
+        memory: int | None = None,
+        in_python: bool = False,
+    ) -> Computed:
+        """The tensors asked for, or else the case's outputs. Raises NoReference.
+
+        `in_python` uses onnx.reference, which is slow, but has what onnxruntime lacks.
+        """
+
+    def probe(self, case: Case, points: Sequence[str], thorough: bool = False) -> dict[str, Probed]:
+        """Run it on plain values at these points of the first profile. The journal keeps the answer.
+
+        Unless `thorough`, a max point that would take seconds is left out as costly.
+        """

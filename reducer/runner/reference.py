@@ -1,0 +1,150 @@
+"""The reference, in limited subprocesses. Probes are kept in the journal."""
+
+import contextlib
+import hashlib
+import math
+import pickle
+import tempfile
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from oracles.backends.onnxruntime import ENVIRONMENT
+from oracles.errors import MachineError
+from oracles.hosting.job import HostSetup, Job, JobResult
+from oracles.hosting.placement import Placement
+from oracles.inputs import Inputs, for_the_worker, plain_inputs
+from oracles.request import Weights
+from reducer.graph import walk
+from reducer.graph.asking import SMALL, Ask, asking
+from reducer.graph.case import Case
+from reducer.graph.reference import SECONDS, SMALL_GRAPH, Computed, Ending, Glimpse, NoReference, Probed
+from reducer.graph.weights import Store
+from reducer.runner.journal import Journal
+
+MOST_PROCESSES = 4
+PROBE_MEMORY = 5 << 29
+LOOP_SECONDS = 0.1
+MOST_WORK = 2e8  # elements computed at one point of the profile
+COSTLY_RECORD = "it needs too much time or memory"  # journals hold it, so it must not change between releases
+KILLED = -9  # the status of a process that the system ended for its memory
+
+
+class HostedReference:
+    def __init__(self, jobs: int, store: Store, journal: Journal) -> None:
+        self.store, self.journal = store, journal
+        self.pool = Placement(HostSetup(env=ENVIRONMENT), min(jobs, MOST_PROCESSES)).open("onnxruntime")
+        self._probed: dict[tuple[bytes, str], Any] = {}
+        self._latest: tuple[bytes, Computed] | None = None  # a candidate is checked, and then compared
+        self._warming = threading.Thread(target=self._warm)
+        self._warming.start()
+
+    def run(
+        self,
+        case: Case,
+        inputs: Inputs,
+        tensors: Sequence[Ask] | None = None,
+        *,
+        seconds: float = SECONDS,
+        memory: int | None = None,
+        in_python: bool = False,
+    ) -> Computed:
+        model = case.model if tensors is None else asking(case, tensors).model
+        return self.run_file(*self.store.serialize(model, 0), inputs, seconds, memory, in_python)
+
+    def run_file(
+        self,
+        model: bytes,
+        weights: Weights,
+        inputs: Inputs,
+        seconds: float = SECONDS,
+        memory: int | None = None,
+        in_python: bool = False,
+    ) -> Computed:
+        files = {"model.onnx": model, "inputs.pickle": pickle.dumps(for_the_worker(inputs))}
+        key, latest = hashlib.sha256(b"".join([*files.values(), bytes(in_python)])).digest(), self._latest
+        if latest and latest[0] == key:
+            return latest[1]
+        with tempfile.TemporaryDirectory(prefix="reduce-") as folder:
+            results = Path(folder, "results.pickle")
+            arguments = {"in_python": in_python, "results": str(results)}
+            job = Job(".reference:run", arguments, files=files, weights=weights, timeout=seconds, memory=memory)
+            ended = self._run_job(job)
+            if ended.status != 0:
+                raise _why_not(ended)
+            with results.open("rb") as file:
+                computed = Computed(pickle.load(file), ended.notes["seconds"])
+        self._latest = key, computed
+        return computed
+
+    def probe(self, case: Case, points: Sequence[str], thorough: bool = False) -> dict[str, Probed]:
+        key = f"probe:{case.digest}:{','.join(points)}:{thorough}"
+        records = self.journal.recall(key, lambda: self._probe_new_inputs(case, points, thorough))
+        return {point: _from_record(record) for point, record in records.items()}
+
+    def close(self) -> None:
+        self._warming.join()
+        self.pool.close()
+
+    def _warm(self) -> None:
+        with contextlib.suppress(MachineError):  # the first real job raises it again
+            self.pool.run(Job(".runtime:list_providers"))
+
+    def _run_job(self, job: Job) -> JobResult:
+        """A fault of the machine gets one more try."""
+        for _ in range(2):
+            ended = self.pool.run(job)
+            if not ended.fault or "passed_its_cap" in ended.notes:
+                return ended
+        raise MachineError(f"onnxruntime cannot be run: {ended.fault}")
+
+    def _probe_new_inputs(self, case: Case, points: Sequence[str], thorough: bool) -> dict[str, Any]:
+        """A model runs once on the same inputs, whichever point or profile they come from."""
+        model = hashlib.sha256(case.model.SerializeToString()).digest()
+        inputs = {point: plain_inputs(case.inputs, case.profiles[0], point) for point in points}
+        runs = {point: (model, repr(specs)) for point, specs in inputs.items()}
+        new: dict[tuple[bytes, str], str] = {}  # the first point of each run that is not known
+        for point, run in runs.items():
+            if run not in self._probed:
+                new.setdefault(run, point)
+        records = self._probe(case, {point: inputs[point] for point in new.values()}, thorough) if new else {}
+        found = {runs[point]: record for point, record in records.items()}
+        self._probed.update({run: record for run, record in found.items() if not isinstance(record, str)})
+        return {point: found[run] if run in found else self._probed[run] for point, run in runs.items()}
+
+    def _probe(self, case: Case, points: dict[str, Inputs], thorough: bool) -> dict[str, Any]:
+        small = case.nodes <= SMALL_GRAPH and not thorough
+        # An edit can make a loop endless. Processor time tells, however busy the machine is.
+        looping = small and any(node.op_type == "Loop" for node in walk.all_nodes(case.model))
+        growth = max([1, *(math.prod(span.max) / max(1, math.prod(span.opt)) for span in case.shapes.values())])
+        arguments = {
+            "points": {point: for_the_worker(inputs) for point, inputs in points.items()},
+            "small": SMALL,
+            "most_work": math.inf if thorough else MOST_WORK / growth,
+            "cpu_seconds": LOOP_SECONDS if looping else 0,
+        }
+        model, weights = self.store.serialize(case.model, 0)
+        files, seconds = {"model.onnx": model}, 10 if small else 30
+        job = Job(".reference:probe", arguments, files=files, weights=weights, timeout=seconds, memory=PROBE_MEMORY)
+        ended = self._run_job(job)
+        is_costly = ended.status in (0, None) or looping
+        why = ended.notes.get("exception") or (COSTLY_RECORD if is_costly else "it crashed")
+        return {point: ended.notes.get(point, why[:400]) for point in points}
+
+
+def _from_record(record: Any) -> Probed:
+    if isinstance(record, str):
+        return NoReference(record, Ending.OUT_OF_TIME if record == COSTLY_RECORD else Ending.ERROR)
+    return {name: Glimpse(*fields) for name, fields in record.items()}
+
+
+def _why_not(ended: JobResult) -> NoReference:
+    if ended.fault or ended.status == KILLED:
+        return NoReference(ended.fault or "it ran out of memory", Ending.OUT_OF_MEMORY)
+    if ended.status is None:
+        return NoReference("it did not finish", Ending.OUT_OF_TIME)
+    if "exception" not in ended.notes:
+        return NoReference("it crashed", Ending.CRASH)
+    words = " ".join(ended.notes["exception"].split())[:400]
+    return NoReference(words, Ending.ERROR if "loaded" in ended.notes else Ending.NOT_LOADED)
