@@ -101,8 +101,7 @@ def _shapes_within_profile(flag: Flag, request: Request) -> list[tuple[str, str]
     entries = []
     for name, usual in profile.at("opt").items():
         shape = parse_shapes(Flag(flag.name, (f"x:{given[name]}",)))["x"] if name in given else usual
-        fits = len(shape) == len(usual) and all(a <= b <= c for a, b, c in zip(spans[name].min, shape, spans[name].max))
-        entries.append((name, shape_text(shape if fits else usual)))
+        entries.append((name, shape_text(shape if spans[name].holds(shape) else usual)))
     return entries
 
 

@@ -56,11 +56,11 @@ class Comparison:
 
     @property
     def worst(self) -> Difference | None:
-        return max(self.differences, key=lambda one: one.gravity, default=None)
+        return max(self.differences, key=lambda difference: difference.gravity, default=None)
 
     @property
     def is_right(self) -> bool:
-        return not self.no_reference and not any(one.kind for one in self.differences)
+        return not self.no_reference and not any(difference.kind for difference in self.differences)
 
     def shows_same_error(self, other: "Comparison") -> bool:
         """Whether the same outputs are wrong in the same way, and by as much but for rounding."""
@@ -71,8 +71,8 @@ class Comparison:
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Comparison":
-        def frozen(value: Any) -> Any:
-            return tuple(value) if isinstance(value, list) else value
+        def frozen(fields: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
 
-        differences = (Difference(**{name: frozen(one[name]) for name in one}) for one in record["differences"])
+        differences = (Difference(**frozen(fields)) for fields in record["differences"])
         return cls(**{**record, "differences": tuple(differences)})

@@ -40,7 +40,7 @@ class Observation:
     def to_record(self) -> dict[str, Any]:
         """As the worker reports it and the journal holds it: how the process ended, and all else under `notes`."""
         blank = Observation(None)
-        noted = [one.name for one in fields(self) if one.name not in OUTCOME]
+        noted = [member.name for member in fields(self) if member.name not in OUTCOME]
         notes = {name: getattr(self, name) for name in noted if getattr(self, name) != getattr(blank, name)}
         if self.comparison:
             notes["comparison"] = asdict(self.comparison)
@@ -48,7 +48,7 @@ class Observation:
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Observation":
-        known = {one.name for one in fields(cls)}
+        known = {member.name for member in fields(cls)}
         given = {**record.get("notes", {}), **record}
         facts: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value for name, value in given.items() if name in known

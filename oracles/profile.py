@@ -1,6 +1,6 @@
 """An optimization profile: the sizes for which an engine is built."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,6 +13,10 @@ class Range(NamedTuple):
     min: tuple[Any, ...]
     opt: tuple[Any, ...]
     max: tuple[Any, ...]
+
+    def holds(self, point: Sequence[Any]) -> bool:
+        sizes = zip(self.min, point, self.max)
+        return len(point) == len(self.min) and all(low <= size <= high for low, size, high in sizes)
 
 
 @dataclass(frozen=True)

@@ -43,8 +43,12 @@ class Shortcuts:
     lowest_level: bool = False  # optimization level 0
     timing_cache: bool = False  # share one with the other builds of this worker
 
+    @property
+    def alter_the_build(self) -> bool:
+        return self.lowest_level or self.timing_cache
+
     def __bool__(self) -> bool:
-        return bool(self.stop_at or self.lowest_level or self.timing_cache)
+        return bool(self.stop_at) or self.alter_the_build
 
 
 @dataclass(frozen=True)
@@ -74,4 +78,5 @@ def builder_profiles(
 ) -> tuple[Profile, ...]:
     """The profiles as a builder takes them: with values for every shape-tensor input, and for no other."""
     sizing = [port for port in inputs if port.name in shape_inputs]
-    return tuple(Profile(one.shapes, {port.name: port.shape_values(one) for port in sizing}) for one in profiles)
+    values = ({port.name: port.shape_values(profile) for port in sizing} for profile in profiles)
+    return tuple(map(Profile, (profile.shapes for profile in profiles), values))

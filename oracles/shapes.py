@@ -23,9 +23,7 @@ def _dimensions(flag: str, name: str, text: str) -> tuple[int, ...]:
 def without_brackets(text: str) -> str:
     """Polygraphy's `x:[1,80,1]` as `x:1x80x1`."""
     return re.sub(
-        r":\s*\[([-\d, ]*)\]",
-        lambda found: ":" + ("x".join(re.findall(r"-?\d+", found[1])) or "scalar"),
-        text,
+        r":\s*\[([-\d, ]*)\]", lambda found: ":" + ("x".join(re.findall(r"-?\d+", found[1])) or "scalar"), text
     )
 
 

@@ -19,9 +19,8 @@ from reducer.stages.failing import Failing
 from reducer.stages.inventory import take_inventory
 from reducer.stages.load import Loaded, load
 from reducer.stages.recorder import Recorder, stamped
-from reducer.stages.rehearse import rehearse
+from reducer.stages.rehearse import rehearse, retry_with_script_check
 from reducer.stages.reproduce import reproduce
-from reducer.stages.retry import retry_with_script_check
 from reducer.stages.shrink import shrink
 from reducer.stages.watcher import Watcher
 
@@ -47,7 +46,7 @@ class _Run:
 
     def reduce(self, failing: Failing, subfolder: str = "") -> Report:
         runner, settings, original, failure = self.runner, self.settings, self.model.case, failing.target.signature
-        self.watcher.display.failure(failure.message)
+        self.watcher.display.say("Failure: ", failure.message, "bold red")
         first = Report(runner.traits.name, original.nodes, failing.case, failure, runner.traits.reads_profile)
         recorder = Recorder(first, self.output, runner, self.clock, subfolder)
         watcher = replace(self.watcher, improved=recorder.improved)

@@ -83,7 +83,7 @@ class Result:
         return f"<Result: {self._report.headline}>"
 
     def _repr_html_(self) -> str:
-        return "".join(summary_html(one._report) for one in (self, *self.others))
+        return "".join(summary_html(part._report) for part in (self, *self.others))
 
 
 def result_of(output: Output, report: Report, others: Sequence[Report]) -> Result:

@@ -120,9 +120,7 @@ class Settings:
     @property
     def wanted(self) -> Wanted:
         return Wanted(
-            self.match or "",
-            self.regex or "",
-            self.exit_status if self.signal is None else -_number(self.signal),
+            self.match or "", self.regex or "", self.exit_status if self.signal is None else -_number(self.signal)
         )
 
 
@@ -160,7 +158,7 @@ def split_options(options: Mapping[str, object] | Sequence[str]) -> tuple[tuple[
 
 
 def one_or_more(items: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
-    return (os.fspath(items),) if isinstance(items, str | os.PathLike) else tuple(os.fspath(one) for one in items)
+    return (os.fspath(items),) if isinstance(items, str | os.PathLike) else tuple(os.fspath(item) for item in items)
 
 
 def split_words(text: str | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:

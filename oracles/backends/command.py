@@ -101,7 +101,7 @@ class CommandBackend(HostedBackend):
         found = find_there(self.pool, programs=candidates)
         if not found:
             raise UsageError(f"cannot run {name}: no such program on the machine that builds; give its path there")
-        program = next(found[one] for one in candidates if one in found)
+        program = next(found[candidate] for candidate in candidates if candidate in found)
         self._there[program.path] = program
         return program.path
 

@@ -22,13 +22,7 @@ from oracles.shapes import Shapes, Typed, complete, parse_shapes
 TOOLS = ("convert", "run")
 PROFILE = {f"--trt-{point}-shapes": point for point in POINTS} | {"--input-shapes": "run", "--inputs": "run"}
 # Flags that list names, and flags that list `name:setting`.
-NAME_LISTS = (
-    "--onnx-outputs",
-    "--onnx-exclude-outputs",
-    "--trt-outputs",
-    "--trt-exclude-outputs",
-    "--mark-debug",
-)
+NAME_LISTS = ("--onnx-outputs", "--onnx-exclude-outputs", "--trt-outputs", "--trt-exclude-outputs", "--mark-debug")
 SETTINGS = (
     "--tensor-dtypes",
     "--tensor-datatypes",
@@ -94,15 +88,8 @@ class PolygraphyBackend(CommandBackend):
             module, release = loaded
             shown = f"{PRODUCTS[module]} {release} ({name})"
             self.env = {USE_RTX: "1"} if module == "tensorrt_rtx" else {}
-        self.traits = Traits(
-            shown,
-            self._identity(name),
-            release,
-            len(pool.slots),
-            remote=pool.remote,
-            runs_engines=self.tool == "run" and "--trt" in self.words,
-            compares_itself=True,
-        )
+        traits = Traits(shown, self._identity(name), release, len(pool.slots), remote=pool.remote)
+        self.traits = replace(traits, runs_engines=self.tool == "run" and "--trt" in self.words, compares_itself=True)
 
     def _loaded_builder(self) -> tuple[str, str] | None:
         """The module and release that it builds with, which it names before it finds that the model is empty."""

@@ -53,7 +53,8 @@ def profile_options(provider: str, profiles: Sequence[Profile]) -> dict[str, str
     if not profiles[0].at("opt"):
         return {}
     start = f"{TENSORRT_PROVIDERS[provider]}_profile"
-    return {f"{start}_{point}_shapes": ",".join(shapes_text(one.at(point)) for one in profiles) for point in POINTS}
+    texts = {point: [shapes_text(profile.at(point)) for profile in profiles] for point in POINTS}
+    return {f"{start}_{point}_shapes": ",".join(listed) for point, listed in texts.items()}
 
 
 def with_files_beside(options: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:

@@ -58,14 +58,14 @@ def worker_source(modules: Sequence[str], code: str) -> Excerpt:
                 name = node.name if isinstance(node, ast.FunctionDef) else ast.unparse(node.targets[0])
                 definitions[name] = node, "\n".join(source.splitlines()[node.lineno - 1 : node.end_lineno])
             elif isinstance(node, ast.Import):
-                imports |= {one.name: "" for one in node.names if one.name not in ("os", "sys")}
+                imports |= {alias.name: "" for alias in node.names if alias.name not in ("os", "sys")}
             elif isinstance(node, ast.ImportFrom) and not node.level:
-                imports |= {one.name: node.module or "" for one in node.names}
+                imports |= {alias.name: node.module or "" for alias in node.names}
     used: set[str] = set()
     new = _names_in(ast.parse(code))
     while new:
         used |= new
-        new = {name for one in new & set(definitions) for name in _names_in(definitions[one][0])} - used
+        new = {name for defined in new & set(definitions) for name in _names_in(definitions[defined][0])} - used
     lines = []
     for origin in sorted({imports[name] for name in used & set(imports)}):
         names = sorted(name for name in used if imports.get(name) == origin)

@@ -43,6 +43,5 @@ def survey_gpus(pool: Pool) -> Gpus:
     notes = pool.run(Job(".gpus:survey", timeout=120)).notes
     allotted, capabilities = notes.get("allotted"), notes.get("capabilities")
     return Gpus(
-        None if allotted is None else tuple(allotted),
-        None if capabilities is None else tuple(map(tuple, capabilities)),
+        None if allotted is None else tuple(allotted), None if capabilities is None else tuple(map(tuple, capabilities))
     )

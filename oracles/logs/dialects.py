@@ -44,10 +44,7 @@ def _dialects(*rows: tuple[str, str]) -> tuple[Dialect, ...]:
 DIALECTS = _dialects(
     # assert() in glibc, QNX and Visual C++, and an uncaught exception
     ("crash", rf"{FILE}:(?P<line>\d+): .{{0,600}}?Assertion [`'](?P<expression>.*)' failed"),
-    (
-        "crash",
-        rf"In function (?P<function>\S+) -- \S*?{FILE}:(?P<line>\d+) (?P<expression>.*) -- assertion failed",
-    ),
+    ("crash", rf"In function (?P<function>\S+) -- \S*?{FILE}:(?P<line>\d+) (?P<expression>.*) -- assertion failed"),
     ("crash", rf"Assertion failed: (?P<expression>.*), file .*?{FILE}, line (?P<line>\d+)"),
     ("crash", r"terminate called (?P<detail>.*)"),
     (
@@ -66,20 +63,14 @@ DIALECTS = _dialects(
     ("parser-error", r"(?P<detail>No importer registered for op: \w+)$"),
     ("parser-error", rf'^Assertion failed: (?!.*{SOURCE}:\d)(?P<detail>.* && "[^"]*")'),  # quoted without its source
     # Myelin
-    (
-        "assertion",
-        rf"{FILE}:(?P<line>\d+): D?CHECK(?:_[A-Z]+)?\((?P<expression>.*?)\) failed\.?(?P<detail>.*)",
-    ),
+    ("assertion", rf"{FILE}:(?P<line>\d+): D?CHECK(?:_[A-Z]+)?\((?P<expression>.*?)\) failed\.?(?P<detail>.*)"),
     # Releases 5 to 7
     (
         "assertion",
         rf"{FILE} \((?P<line>\d+)\) - Assertion Error in (?P<function>.*?): -?\d+(?: \((?P<expression>.*)\))?",
     ),
     ("builder-error", rf"{FILE} \((?P<line>\d+)\) - (?P<detail>\w[\w ]{{0,30}} Error in .*)"),
-    (
-        "builder-error",
-        rf"Parameter check failed at: \S*?{FILE}::(?P<function>.*?)::(?P<line>\d+), (?P<detail>.*)",
-    ),
+    ("builder-error", rf"Parameter check failed at: \S*?{FILE}::(?P<function>.*?)::(?P<line>\d+), (?P<detail>.*)"),
     ("assertion", r"Assertion failed: ?(?P<expression>.+)"),
     # Release 8 and later
     ("assertion", r"Assertion (?P<expression>.+?) failed\b\.?(?P<detail>.*)"),

@@ -99,10 +99,10 @@ class _Findings:
     def near(self, record: Record) -> list[Finding]:
         """The errors just before a record, of a build that had not ended yet."""
         found = [*self.certain, *self.ranked[Rank.FOREIGN], *filter(None, [self.lone_cause])]
-        return [one for one in found if record.number - one.record.number <= NEARBY and not one.fatal]
+        return [finding for finding in found if record.number - finding.record.number <= NEARBY and not finding.fatal]
 
     def went_on(self, survived: Callable[[Finding], bool]) -> None:
-        for finding in [one for one in self.certain if survived(one)]:
+        for finding in [finding for finding in self.certain if survived(finding)]:
             self.certain.remove(finding)
             self.add(finding, Rank.SURVIVED)
 
@@ -116,7 +116,7 @@ class _Findings:
 
     def take_specific_cause(self) -> Signature | None:
         """An assertion or a lack of memory that cost a tactic says more than that no tactic was left."""
-        doubtful = [(one, rank) for rank in (Rank.SURVIVED, Rank.WARNING) for one in self.ranked[rank]]
+        doubtful = [(finding, rank) for rank in (Rank.SURVIVED, Rank.WARNING) for finding in self.ranked[rank]]
         for finding, rank in sorted(doubtful, key=lambda pair: pair[0].record.number):
             ran_out = _lacks_memory(finding) and dialects.TACTIC_TOO_LARGE not in finding.failure.message
             if finding.failure.kind == "assertion" or ran_out:
@@ -125,17 +125,18 @@ class _Findings:
         return None
 
     def in_order(self) -> list[Signature]:
-        found = {rank: [one.result(rank) for one in self.ranked[rank]] for rank in Rank}
+        found = {rank: [finding.result(rank) for finding in self.ranked[rank]] for rank in Rank}
         # A bare abort is how programs give up after an error, so any error explains more than it does.
-        aborts = [one for one in found[Rank.CERTAIN] if one.expression == "SIGABRT"]
-        certain = [one for one in found[Rank.CERTAIN] if one not in aborts]
+        aborts = [failure for failure in found[Rank.CERTAIN] if failure.expression == "SIGABRT"]
+        certain = [failure for failure in found[Rank.CERTAIN] if failure not in aborts]
         if certain and certain[0].kind == "mismatch":  # a NaN is why the values differ
-            certain.sort(key=lambda one: one.kind != "non-finite")
+            certain.sort(key=lambda failure: failure.kind != "non-finite")
         if self.lone_cause:
-            at = next((index for index, one in enumerate(certain) if one.expression.startswith("SIG")), len(certain))
+            signals = (at for at, failure in enumerate(certain) if failure.expression.startswith("SIG"))
+            at = next(signals, len(certain))
             certain.insert(at, self.lone_cause.result(Rank.CERTAIN))
         if aborts:  # the program's own assert, which is why it aborted
-            aborts[:0] = [one for one in found[Rank.FOLLOW_ON] if one.kind == "crash"]
+            aborts[:0] = [failure for failure in found[Rank.FOLLOW_ON] if failure.kind == "crash"]
         telling = certain + found[Rank.SURVIVED] + found[Rank.FOREIGN] + aborts + found[Rank.WARNING]
         return telling or found[Rank.FOLLOW_ON] or found[Rank.HARMLESS]
 
@@ -150,11 +151,11 @@ def _reconsider(findings: _Findings, record: Record, context: Preceding) -> None
         for finding in findings.near(record):
             finding.failure = replace(finding.failure, stage="run")
     if dialects.SKIPPED_TACTIC.search(text):
-        findings.went_on(lambda one: _lacks_memory(one) and not one.fatal)
+        findings.went_on(lambda finding: _lacks_memory(finding) and not finding.fatal)
     if dialects.BUILD_STARTS.search(text):
         findings.went_on(_is_stale_engine)
     if dialects.INFERENCE_STARTS.search(text):
-        findings.went_on(lambda one: _is_from_the_build(one) and not one.fatal)
+        findings.went_on(lambda finding: _is_from_the_build(finding) and not finding.fatal)
 
 
 def _add(findings: _Findings, finding: Finding, rank: Rank) -> None:
@@ -165,7 +166,7 @@ def _add(findings: _Findings, finding: Finding, rank: Rank) -> None:
             root.failure = replace(root.failure, nodes=distinct(root.failure.nodes + failure.nodes))
         findings.gave_up()
     elif failure.kind in WRONG_RESULT:
-        findings.went_on(lambda one: _is_from_the_build(one) and not one.fatal)
+        findings.went_on(lambda finding: _is_from_the_build(finding) and not finding.fatal)
     elif failure.kind == "parser-error":
         findings.went_on(_is_stale_engine)
     elif dialects.SYMPTOM.search(failure.message):
@@ -173,9 +174,9 @@ def _add(findings: _Findings, finding: Finding, rank: Rank) -> None:
             finding.failure = replace(specific, nodes=specific.nodes or failure.nodes)
             finding.fatal = True
     elif failure.kind == "assertion" and rank is Rank.CERTAIN:
-        findings.went_on(lambda one: _cannot_precede_an_assertion(one) and not one.fatal)
+        findings.went_on(lambda finding: _cannot_precede_an_assertion(finding) and not finding.fatal)
     if failure.kind == "builder-error" and rank is Rank.CERTAIN and finding.record.from_tensorrt:
-        findings.went_on(lambda one: one.failure.expression == "file" and not one.fatal)
+        findings.went_on(lambda finding: finding.failure.expression == "file" and not finding.fatal)
     findings.add(finding, rank)
 
 

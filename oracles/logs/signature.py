@@ -92,7 +92,7 @@ class Signature:
         if words(self.cause, names) != words(other.cause, names):
             return False
         mine, theirs = self.shown(names), other.shown(names)
-        both = min((len(shown) for one, shown in ((self, mine), (other, theirs)) if one.cut), default=None)
+        both = min((len(shown) for failure, shown in ((self, mine), (other, theirs)) if failure.cut), default=None)
         return mine[:both] == theirs[:both]
 
     def from_another_importer(self, other: "Signature") -> bool:

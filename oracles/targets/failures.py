@@ -14,7 +14,7 @@ WINDOWS_CRASH = 0xC0000000  # exit statuses from here up are exception codes
 
 
 def signal_name(number: int) -> str:
-    return next((one.name for one in signal.Signals if one == number), f"SIG{number}")
+    return next((known.name for known in signal.Signals if known == number), f"SIG{number}")
 
 
 def _death(seen: Observation) -> Signature | None:
@@ -36,12 +36,13 @@ def _death(seen: Observation) -> Signature | None:
 
 
 def _with_crash(found: list[Signature], death: Signature, seen: Observation) -> list[Signature]:
-    spoken = [replace(one, sites=death.sites) for one in found if one.kind == "crash"]
-    others = [one for one in found if one.kind != "crash" and not FOLLOW_ON.search(one.message)]
-    fatal, survived = [one for one in others if not one.survived], [one for one in others if one.survived]
-    crashes = [one for one in spoken if not one.expression.startswith("SIG")] or [death]
+    spoken = [replace(failure, sites=death.sites) for failure in found if failure.kind == "crash"]
+    others = [failure for failure in found if failure.kind != "crash" and not FOLLOW_ON.search(failure.message)]
+    fatal = [failure for failure in others if not failure.survived]
+    survived = [failure for failure in others if failure.survived]
+    crashes = [failure for failure in spoken if not failure.expression.startswith("SIG")] or [death]
     # A command may give up by crashing after an error. The Python API, which reports stages, returns.
-    machine_first = any(one.kind == "environment" for one in fatal[:1])
+    machine_first = any(failure.kind == "environment" for failure in fatal[:1])
     return (fatal + crashes if machine_first or not seen.stage else crashes + fatal) + survived
 
 
@@ -68,9 +69,9 @@ def failures_of(seen: Observation, opaque: bool) -> list[Signature]:
         found = [death]
     elif not found and seen.status:
         found = [_bare_exit(seen)]
-    elif seen.status and not seen.stage and all(one.survived for one in found):  # a program has reasons of its own
-        found = [_bare_exit(seen), *found]
-    return [replace(one, stage=seen.stage or one.stage) for one in found]
+    elif seen.status and not seen.stage and all(failure.survived for failure in found):
+        found = [_bare_exit(seen), *found]  # a program has reasons of its own
+    return [replace(failure, stage=seen.stage or failure.stage) for failure in found]
 
 
 def machine_fault(seen: Observation, opaque: bool) -> str:

@@ -88,7 +88,7 @@ class SameFailure:
         found = failures_of(seen, self.opaque)
         if self.is_root and bool(seen.stage) == (self.circumstances is None):  # repro.py reports no stage
             found = found[:1]
-        same = next((one for one in found if one.same_as(self.signature, names)), None)
+        same = next((failure for failure in found if failure.same_as(self.signature, names)), None)
         return same if same and self._shows_text(f"{same.message}\n{without_quoted_source(seen.output)}") else None
 
     def _text_in(self, seen: Observation, names: Collection[str]) -> Signature | None:
@@ -130,7 +130,8 @@ def _fall_back_in(seen: Observation) -> Wanted | None:
 
 
 def _meant(wanted: Wanted, seen: Observation, found: list[Signature]) -> Signature | None:
-    fitting = [one for one in found if wanted.in_text(f"{one.message} {one.cause}") and wanted.has_id(one)]
+    with_id = filter(wanted.has_id, found)
+    fitting = [failure for failure in with_id if wanted.in_text(f"{failure.message} {failure.cause}")]
     if fitting and not is_bare_exit(fitting[0]):
         return fitting[0]
     output = without_quoted_source(seen.output)

@@ -22,7 +22,7 @@ def describe(difference: Difference) -> str:
         return f"output {name} has shape {shape_text(difference.found_shape)}, not {shape_text(difference.shape)}"
     if not difference.found:
         return f"output {name} is exactly as expected"
-    found, expected = (f"{one[0]:.{difference.digits}g}" for one in (difference.found, difference.expected))
+    found, expected = (f"{numbers[0]:.{difference.digits}g}" for numbers in (difference.found, difference.expected))
     worst = f"{found} at {list(difference.index)}, where {expected} is expected"
     if difference.kind == "non-finite":
         return f"output {name} is {worst}; {elements} are wrong"

@@ -97,8 +97,10 @@ def check_flags(task: Task, module: str, setup: Json, flags: List[Tuple[str, str
             exec(statements, scope)
         except (AssertionError, OSError) as error:  # in our own words, or the loader's
             refused[flag] = str(error)
-        except Exception:
+        except TypeError:  # whose message is the whole signature of a binding
             refused[flag] = "it does not accept that value"
+        except Exception as error:
+            refused[flag] = "it raises %s: %s" % (type(error).__name__, error)
     task.note(refused=refused)
 
 
@@ -109,7 +111,7 @@ def describe(task: Task, module: str, setup: Json) -> None:
     described = {}
     for layer in parsed.layers:
         for tensor in map(layer.get_output, range(layer.num_outputs)):
-            with contextlib.suppress(Exception):  # an absent output, or one without a shape
+            with contextlib.suppress(AttributeError, ValueError):  # an absent output, or one without a shape
                 described[tensor.name] = [tensor.dtype.name, list(tensor.shape)]
     task.note(tensors=described)
 

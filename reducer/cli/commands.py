@@ -97,8 +97,8 @@ def reduce_command(call: Call, /, words: tuple[str, ...], devices: str, debug: b
     terminal = Terminal()
     display = Debugging(terminal) if debug else terminal
     result = run_pipeline(models[0] if models else None, settings, display, call.started)
-    for one in (result, *result.others):
-        terminal.summary(one._report, one.folder)
+    for part in (result, *result.others):
+        terminal.summary(part._report, part.folder)
     terminal.inventory(result._report)
     terminal.fix(result._report, result.folder)
     if result.interrupted:

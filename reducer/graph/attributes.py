@@ -52,11 +52,11 @@ def _formals(schema: OpSchema) -> dict[str, Formal]:
     return {
         name: Formal(
             name,
-            helper.get_attribute_value(one.default_value) if one.default_value.type else None,
+            helper.get_attribute_value(attribute.default_value) if attribute.default_value.type else None,
             schema.domain == "" and not INTEGER_DATA.fullmatch(name),
-            frozenset(re.findall(r"\w+", f"{one.description} {schema.doc}".lower())),
+            frozenset(re.findall(r"\w+", f"{attribute.description} {schema.doc}".lower())),
         )
-        for name, one in schema.attributes.items()
+        for name, attribute in schema.attributes.items()
     }
 
 
@@ -76,7 +76,8 @@ def is_harmless(items: Sequence[Any], known: Formal | None) -> bool:
     if isinstance(items[0], bytes):
         return len(items) <= SETTING_SIZE and all(_is_a_choice(item.decode(errors="replace"), known) for item in items)
     if isinstance(items[0], float):
-        return len(items) <= SETTING_SIZE and all(math.isclose(one, float(f"{one:.2g}"), rel_tol=1e-7) for one in items)
+        are_round = (math.isclose(item, float(f"{item:.2g}"), rel_tol=1e-7) for item in items)
+        return len(items) <= SETTING_SIZE and all(are_round)
     if known and known.holds_sizes:
         return len(items) <= MOST_SIZES
     return len(items) <= SETTING_SIZE and all(abs(item) <= SETTING_SIZE for item in items)

@@ -44,14 +44,15 @@ class Case:
         return self.profiles[0].values
 
     @property
+    def ranges(self) -> list[Mapping[str, Range]]:
+        """The shapes and the values of each profile."""
+        return [spans for profile in self.profiles for spans in (profile.shapes, profile.values)]
+
+    @property
     def has_profile(self) -> bool:
         """False if every dynamic size is 1. That is the default, and says nothing of the sizes in use."""
-        spans = [
-            (port.dims, one.shapes[port.name])
-            for one in self.profiles
-            for port in self.inputs
-            if port.name in one.shapes
-        ]
+        declared = {port.name: port.dims for port in self.inputs}
+        spans = [(declared[name], span) for profile in self.profiles for name, span in profile.shapes.items()]
         return not spans or any(dim < 0 and size != 1 for dims, span in spans for dim, size in zip(dims, span.max))
 
     @cached_property
@@ -65,7 +66,7 @@ class Case:
     @cached_property
     def digest(self) -> str:
         """A journal's keys hold it, so its form must not change between releases."""
-        ranges = [sorted(spans.items()) for one in self.profiles for spans in (one.shapes, one.values)]
+        ranges = [sorted(spans.items()) for spans in self.ranges]
         settings = repr((*ranges, self.flags)) + (self.sample.digest if self.sample else "")
         return hashlib.sha256(self.model.SerializeToString() + settings.encode()).hexdigest()[:32]
 

@@ -7,6 +7,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper
 from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.draft import Draft
+from reducer.graph.provenance import NodeId
 
 SUFFIXES = {TensorProto.FLOAT: "fp32", TensorProto.FLOAT16: "fp16"}
 TAKE_ANY_TYPE = ("Cast", "Shape", "Size")
@@ -23,7 +24,7 @@ def with_casts(
 
     Inputs, outputs and weights keep their types. A node that cannot take the new type is left alone.
     """
-    draft, origins = Draft(case), []
+    draft, origins = Draft(case), list[tuple[NodeProto, NodeId | None]]()
     nodes: list[NodeProto] = []
     twins: dict[str, str] = {}  # the same tensor in the new type
     only_twin: set[str] = set()  # not yet made in the old type
@@ -58,10 +59,7 @@ def with_casts(
         for name in walk.reads(node):
             in_old_type(name)
         nodes.append(node)
-        origins += [
-            (made, case.provenance.origin(was))
-            for made, was in zip(walk.with_inner_nodes(node), walk.with_inner_nodes(original))
-        ]
+        origins += zip(walk.with_inner_nodes(node), map(case.provenance.origin, walk.with_inner_nodes(original)))
     for port in case.outputs:
         in_old_type(port.name)
     del draft.graph.node[:]
@@ -79,8 +77,8 @@ def _following(
         return [], []
     spelled = f"tensor({TensorProto.DataType.Name(new).lower()})"
     free = {group.type_param_str for group in schema.type_constraints if spelled in group.allowed_type_strs}
-    takes = [schema.inputs[min(at, len(schema.inputs) - 1)].type_str for at in range(len(node.input))]
-    gives = [schema.outputs[min(at, len(schema.outputs) - 1)].type_str for at in range(len(node.output))]
+    takes = [walk.formal(schema.inputs, at).type_str for at in range(len(node.input))]
+    gives = [walk.formal(schema.outputs, at).type_str for at in range(len(node.output))]
     changed = {kind for name, kind in zip(node.input, takes) if kind in free and types.get(name) == old}
     inputs = [at for at, name in enumerate(node.input) if name and takes[at] in changed]
     outputs = [at for at, name in enumerate(node.output) if name and gives[at] in changed]

@@ -81,17 +81,17 @@ class Draft:
     def add_input(self, name: str, fact: Fact) -> None:
         """Dimensions that were seen to move together share a name, so the builder takes them to be equal."""
         facts = (fact, *fact.further)
-        spans = [one.shape for one in facts if one.shape is not None]
+        spans = [each.shape for each in facts if each.shape is not None]
         symbols = [self._symbol(sizes) if varies else None for sizes, varies in zip(_by_axis(spans), fact.dynamic)]
         self.graph.input.add(name=name, type=fact.declared(symbols))
         could_be_sizes = is_integer(fact.data_type) and len(fact.dynamic) <= 1
-        for shapes, values, one, span in zip(self.shapes, self.values, facts, spans):
+        for shapes, values, each, span in zip(self.shapes, self.values, facts, spans):
             if any(fact.dynamic):
                 shapes[name] = span
-            elif could_be_sizes and one.values:
-                values[name] = _growing(one.values)
-            elif one.values:
-                values[name] = one.values
+            elif could_be_sizes and each.values:
+                values[name] = _growing(each.values)
+            elif each.values:
+                values[name] = each.values
             elif could_be_sizes and name in self.base.index.sizing:
                 values[name] = Port(name, "int64", span.opt).shape_values(Profile())
 
@@ -175,7 +175,7 @@ class Draft:
             own = {name for node in graph.node for name in node.output}
             own.update(value.name for value in graph.input if graph is not self.graph)
             given = {value.name for value in graph.input if graph is self.graph}
-            walk.retain(graph.output, [source(one.name) not in given or one.name in given for one in graph.output])
+            walk.retain(graph.output, [source(port.name) not in given or port.name in given for port in graph.output])
             for value in graph.output:
                 if value.name in sources:
                     wanted = source(value.name)
@@ -196,8 +196,8 @@ class Draft:
             names.rename_tensors(scope, lambda name: tensors.get(name, name))
         for dim in names.named_dimensions(self.model):
             dim.dim_param = dimensions.get(dim.dim_param, dim.dim_param)
-        self.shapes = [{tensors.get(name, name): span for name, span in one.items()} for one in self.shapes]
-        self.values = [{tensors.get(name, name): span for name, span in one.items()} for one in self.values]
+        self.shapes = [{tensors.get(name, name): span for name, span in ranges.items()} for ranges in self.shapes]
+        self.values = [{tensors.get(name, name): span for name, span in ranges.items()} for ranges in self.values]
         if any(flag.binds for flag in self.flags):
             self.follow("tensor", {name: [tensors.get(name, name)] for name in names.tensor_names(self.base.model)})
         if nodes:

@@ -85,7 +85,7 @@ def exposures(model: ModelProto) -> list[Exposure]:
 
 def remarks(found: list[Exposure]) -> list[str]:
     """The kinds of remark among them."""
-    return list(dict.fromkeys(one.kind for one in found if one.drop))
+    return list(dict.fromkeys(exposed.kind for exposed in found if exposed.drop))
 
 
 class _Walk:
@@ -93,9 +93,10 @@ class _Walk:
         self.model = model
         self.functions = set(map(walk.function_key, model.functions))
         nodes = list(walk.all_nodes(model))
-        self.domains = {*PUBLIC_DOMAINS, *(node.domain for node in nodes), *(one.domain for one in model.functions)}
-        settings = [one for node in nodes for one in node.attribute] if model.functions else []
-        self.referred_to = {name for one in settings for name in (one.name, one.ref_attr_name)}
+        used = {node.domain for node in nodes} | {function.domain for function in model.functions}
+        self.domains = used.union(PUBLIC_DOMAINS)
+        settings = [attribute for node in nodes for attribute in node.attribute] if model.functions else []
+        self.referred_to = {name for attribute in settings for name in (attribute.name, attribute.ref_attr_name)}
 
     def message(self, message: Any, judged: tuple[str, ...] = (), declared: bool = False) -> Iterator[Exposure]:
         """The caller has seen to the `judged` fields. `declared` is for an initializer, whose name is read."""
@@ -112,7 +113,7 @@ class _Walk:
                 continue
             if name in NAMES.get(kind, ()) or (declared and (kind, name) == ("TensorProto", "name")):
                 listed = [value] if isinstance(value, str | bytes) else value
-                yield from (Exposure(NAME, str(one)) for one in listed if one and not names.is_neutral(one))
+                yield from (Exposure(NAME, str(text)) for text in listed if text and not names.is_neutral(text))
             elif name in STRUCTURE.get(kind, ()):
                 is_weight = name in ("initializer", "sparse_initializer") or (declared and name == "values")
                 for inner in _each(value) if field.message_type else ():
@@ -161,7 +162,7 @@ class _Walk:
         self, attribute: AttributeProto, formal: attributes.Formal | None, is_of_plugin: bool = False
     ) -> Iterator[Exposure]:
         field = attributes.VALUE_FIELDS.get(attribute.type)
-        present = {one.name: value for one, value in attribute.ListFields()}
+        present = {member.name: value for member, value in attribute.ListFields()}
         # Without a type, as in the oldest models, nothing tells which field is read.
         fields = [name for name in ([field] if field else attributes.VALUE_FIELDS.values()) if name in present]
         yield from self.message(attribute, judged=("name", *fields))

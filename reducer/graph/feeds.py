@@ -34,9 +34,9 @@ def read_feeds(given: Given, inputs: Sequence[Port]) -> tuple[Arrays, ...]:
     else:
         label = "inputs"
         found = list(given) if isinstance(given, Sequence) else [given]
-    if not found or not all(isinstance(one, Mapping) for one in found):
+    if not found or not all(isinstance(feed, Mapping) for feed in found):
         raise UsageError(f"{label} holds no arrays by name; the model takes {_listed(inputs)}")
-    return tuple(_checked(one, inputs, label) for one in found)
+    return tuple(_checked(feed, inputs, label) for feed in found)
 
 
 def check_within(feeds: Sequence[Arrays], profiles: Sequence[Mapping[str, Range]]) -> None:
@@ -50,7 +50,7 @@ def check_within(feeds: Sequence[Arrays], profiles: Sequence[Mapping[str, Range]
 def _outside(feed: Arrays, shapes: Mapping[str, Range]) -> str:
     for name, span in shapes.items():
         shape = feed[name].shape
-        if any(not low <= size <= high for low, size, high in zip(span.min, shape, span.max)):
+        if not span.holds(shape):
             allowed = f"{shape_text(span.min)} to {shape_text(span.max)}"
             return f"{name} has shape {shape_text(shape)}, outside the profile's {allowed}"
     return ""

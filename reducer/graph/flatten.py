@@ -19,7 +19,7 @@ def with_bodies_exposed(model: ModelProto) -> None:
             local = {name for inner in (body, *walk.nested(body)) for name in walk.defined(inner)}
             rename_tensors(body, lambda name, local=local: COPY + name if name in local else name)  # type: ignore[misc]
             graph.node.extend(_first_turn(node, body))
-            graph.node.extend(helper.make_node("Constant", [], [one.name], value=one) for one in body.initializer)
+            graph.node.extend(walk.as_constants(body))
             graph.node.extend(body.node)
 
 

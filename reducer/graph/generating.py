@@ -93,9 +93,8 @@ def _spec(case: Case, port: Port, point: Point, style: Style, table_rows: int | 
     name, is_padded = port.name.lower(), style in (Style.PADDED, Style.OFFSET_AND_PADDED)
 
     def spec(kind: Distribution, low: float = 0, high: float = 1) -> InputSpec:
-        return InputSpec(
-            port.dtype, shape, kind, low, high, point.values.get(port.name, ()), port.container, int(style)
-        )
+        values = point.values.get(port.name, ())
+        return InputSpec(port.dtype, shape, kind, low, high, values, port.container, int(style))
 
     if style in (Style.ONES, Style.ZEROS):
         return spec("constant", high=int(style is Style.ONES))

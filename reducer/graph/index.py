@@ -33,6 +33,10 @@ class Index:
         self.top = list(model.graph.node)
 
     @cached_property
+    def graphs(self) -> list[GraphProto]:
+        return [self.model.graph, *walk.nested(self.model.graph)]
+
+    @cached_property
     def placed(self) -> list[walk.Placed]:
         return list(walk.placed(self.model.graph))
 
@@ -94,8 +98,7 @@ class Index:
 
     @cached_property
     def initializers(self) -> dict[str, TensorProto]:
-        graphs = [self.model.graph, *walk.nested(self.model.graph)]
-        return {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
+        return {tensor.name: tensor for graph in self.graphs for tensor in graph.initializer}
 
     @cached_property
     def uses(self) -> Counter[str]:
@@ -104,8 +107,7 @@ class Index:
     @cached_property
     def idle(self) -> frozenset[str]:
         """What nothing reads. It may be what fails, so an edit never removes it in passing."""
-        graphs = [self.model.graph, *walk.nested(self.model.graph)]
-        given = [name for graph in graphs for name in (*(v.name for v in graph.input), *walk.initializer_names(graph))]
+        given = [*(value.name for graph in self.graphs for value in graph.input), *self._stored]
         dead = [node for node in self.nodes if not any(self.uses[name] for name in node.output)]
         return frozenset([*(name for name in given if not self.uses[name]), *(n for node in dead for n in node.output)])
 
@@ -133,7 +135,7 @@ class Index:
     @cached_property
     def upstream(self) -> "networkx.DiGraph":
         """An edge from each position in `top` to those that it reads."""
-        return _digraph(range(len(self.top)), ((at, one) for at, some in enumerate(self.parents) for one in some))
+        return _digraph(range(len(self.top)), ((at, parent) for at, some in enumerate(self.parents) for parent in some))
 
     @cached_property
     def computations(self) -> frozenset[int]:
@@ -143,7 +145,7 @@ class Index:
     @cached_property
     def to_computations(self) -> "networkx.DiGraph":
         """The edges of `upstream` that lead to such nodes."""
-        edges = ((at, one) for at, some in enumerate(self.parents) for one in some if one in self.computations)
+        edges = ((at, parent) for at, some in enumerate(self.parents) for parent in some if parent in self.computations)
         return _digraph((), edges)
 
     @cached_property
@@ -164,9 +166,12 @@ class Index:
         """The nearest tensors from which this one is computed, nearest first."""
         return islice(chain.from_iterable(layers(self.sources, [name])), 1, LOOK_BACK)
 
+    @property
+    def _stored(self) -> list[str]:
+        return [name for graph in self.graphs for name in walk.initializer_names(graph)]
+
     def _derived(self, sources: tuple[str, ...]) -> frozenset[str]:
-        graphs = [self.model.graph, *walk.nested(self.model.graph)]
-        found = {"", *(name for graph in graphs for name in walk.initializer_names(graph))}
+        found = {"", *self._stored}
         for node in self.nodes:
             pure = found.issuperset(node.input) and node.op_type not in walk.RANDOM and not walk.bodies(node)
             if node.op_type in sources or pure:

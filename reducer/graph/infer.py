@@ -7,13 +7,7 @@ from onnx import GraphProto, ModelProto, TypeProto
 
 from reducer.graph import walk
 
-REJECTIONS = (
-    onnx.checker.ValidationError,
-    onnx.shape_inference.InferenceError,
-    ValueError,
-    RuntimeError,
-    IndexError,
-)
+REJECTIONS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError, RuntimeError, IndexError)
 
 
 def inferred(model: ModelProto) -> ModelProto:

@@ -45,7 +45,7 @@ def _wiring(case: Case) -> tuple[int, int]:
 
 def _privacy(case: Case) -> tuple[int, int, int]:
     private, found = names.private_names(case.model), exposure.exposures(case.model)
-    with_data = sum(one.kind == exposure.DATA for one in found)
+    with_data = sum(exposed.kind == exposure.DATA for exposed in found)
     return len(exposure.remarks(found)), sum(len(name) + 1 for _, name in private), with_data
 
 
@@ -71,9 +71,8 @@ def _sizes(case: Case) -> int:
 
 def _constants(case: Case) -> tuple[int, int, int]:
     tensors = list(walk.all_tensors(case.model))
-    arrays = (
-        values.array_of(one) for one in tensors if values.is_integer(one.data_type) and values.elements(one) <= HEAVY
-    )
+    small = [tensor for tensor in tensors if values.is_integer(tensor.data_type) and values.elements(tensor) <= HEAVY]
+    arrays = map(values.array_of, small)
     magnitude = sum(abs(int(item)) for array in arrays if array is not None for item in array.flat)
     scales = sum(scale != PLAIN_SCALE for flag in filter(is_calibration, case.flags) for _, scale in flag.entries)
     return sum(not values.is_plain(tensor) for tensor in tensors), magnitude, scales

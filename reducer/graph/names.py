@@ -27,12 +27,8 @@ def rename_tensors(scope: walk.Scope, new: Callable[[str], str]) -> None:
         named: list[Any] = list(inner.value_info)
         lists = [names for node in inner.node for names in (node.input, node.output)]
         if isinstance(inner, GraphProto):
-            named += [
-                *inner.input,
-                *inner.output,
-                *inner.initializer,
-                *(one.values for one in inner.sparse_initializer),
-            ]
+            named += [*inner.input, *inner.output, *inner.initializer]
+            named += [sparse.values for sparse in inner.sparse_initializer]
         else:
             lists += [inner.input, inner.output]
         for item in named:
@@ -46,10 +42,7 @@ def tensor_names(model: ModelProto) -> list[str]:
     found: list[str] = []
     for scope in walk.scopes(model):
         if isinstance(scope, GraphProto):
-            found += [
-                *(value.name for value in (*scope.input, *scope.output)),
-                *walk.initializer_names(scope),
-            ]
+            found += [*(value.name for value in (*scope.input, *scope.output)), *walk.initializer_names(scope)]
         else:
             found += [*scope.input, *scope.output]
         found += [name for node in scope.node for names in (node.input, node.output) for name in names]
@@ -62,7 +55,8 @@ def named_dimensions(model: ModelProto) -> Iterator[TensorShapeProto.Dimension]:
         ports = [*scope.input, *scope.output] if isinstance(scope, GraphProto) else []
         kinds = [value.type for value in (*ports, *scope.value_info)]
         typed = (node for node in scope.node if node.domain or node.op_type == "Optional")
-        kinds += [kind for node in typed for one in node.attribute for kind in (one.tp, *one.type_protos)]
+        settings = [attribute for node in typed for attribute in node.attribute]
+        kinds += [kind for attribute in settings for kind in (attribute.tp, *attribute.type_protos)]
         yield from (dim for kind in kinds for dim in _dimensions(kind) if dim.dim_param)
 
 
@@ -76,7 +70,7 @@ def _dimensions(kind: TypeProto) -> Iterable[TensorShapeProto.Dimension]:
 
 
 def function_attributes(model: ModelProto) -> list[str]:
-    return [name for f in model.functions for name in (*f.attribute, *(one.name for one in f.attribute_proto))]
+    return [name for f in model.functions for name in (*f.attribute, *(default.name for default in f.attribute_proto))]
 
 
 def private_names(model: ModelProto) -> list[tuple[str, str]]:

@@ -15,7 +15,7 @@ from reducer.graph import infer, walk
 from reducer.graph.case import Case
 from reducer.graph.plugins import with_stand_ins
 from reducer.graph.reference import (
-    LACKS_FORMAT,
+    LACKS_IR,
     LACKS_OPERATOR,
     LACKS_OPSET,
     LACKS_TYPE,
@@ -66,7 +66,7 @@ def probe_nearest(reference: Reference, case: Case, points: Sequence[str], thoro
 
 def _nearest(model: ModelProto, error: str) -> tuple[ModelProto, Substitute] | None:
     """A model that is spared this error."""
-    if found := LACKS_FORMAT.search(error):
+    if found := LACKS_IR.search(error):
         model = walk.copied(model)
         model.ir_version = int(found[1])
         return model, Substitute("an older IR version")

@@ -10,12 +10,11 @@ from reducer.graph.asking import Ask
 from reducer.graph.case import Case
 
 SMALL_GRAPH = 40  # nodes
-SECONDS = 600.0
 # onnxruntime tells only in words that it lacks something.
 LACKS_TYPE = re.compile(r"NOT_IMPLEMENTED|[Nn]umpy.type|data type '\w+' not understood")
 LACKS_OPERATOR = re.compile(r"implementation for (\w+)\(|(\w+)\(-?\d+\) is not a registered|No Op registered for (\w+)")
 LACKS_OPSET = re.compile(r"ValidateOpsetForDomain|officially released|official released")
-LACKS_FORMAT = re.compile(r"max supported IR version: (\d+)")
+LACKS_IR = re.compile(r"max supported IR version: (\d+)")
 NO_VERDICT = re.compile(r"allocate memory|bad_alloc|not (?:yet )?(?:supported|implemented)|unsupported", re.IGNORECASE)
 
 
@@ -41,12 +40,18 @@ class NoReference(Exception):
     @property
     def is_lack(self) -> bool:
         """Whether onnxruntime lacks a kernel, an operator, the opset or the format. That says nothing of the model."""
-        return any(pattern.search(self.words) for pattern in (LACKS_TYPE, LACKS_OPERATOR, LACKS_OPSET, LACKS_FORMAT))
+        return any(pattern.search(self.words) for pattern in (LACKS_TYPE, LACKS_OPERATOR, LACKS_OPSET, LACKS_IR))
 
     @property
     def is_rejection(self) -> bool:
         """Whether onnxruntime found fault with the model, and not with itself or with what it was fed."""
         return "[ONNXRuntimeError]" in self.words and not self.is_lack and not NO_VERDICT.search(self.words)
+
+
+class How(NamedTuple):
+    seconds: float = 600
+    memory: int | None = None  # bytes
+    in_python: bool = False  # in onnx.reference, which is slow, but has what onnxruntime lacks
 
 
 class Computed(NamedTuple):
@@ -62,24 +67,13 @@ class Glimpse(NamedTuple):
     dtype: str = ""  # the first release's journals lack it
 
 
+USUAL = How()
 Probed = Mapping[str, Glimpse] | NoReference  # at one point, by output
 
 
 class Reference(Protocol):
-    def run(
-        self,
-        case: Case,
-        inputs: Inputs,
-        tensors: Sequence[Ask] | None = None,
-        *,
-        seconds: float = SECONDS,
-        memory: int | None = None,
-        in_python: bool = False,
-    ) -> Computed:
-        """The tensors asked for, or else the case's outputs. Raises NoReference.
-
-        `in_python` uses onnx.reference, which is slow, but has what onnxruntime lacks.
-        """
+    def run(self, case: Case, inputs: Inputs, tensors: Sequence[Ask] | None = None, how: How = USUAL) -> Computed:
+        """The tensors asked for, or else the case's outputs. Raises NoReference."""
 
     def probe(self, case: Case, points: Sequence[str], thorough: bool = False) -> dict[str, Probed]:
         """Run it on plain values at these points of the first profile. The journal keeps the answer.

@@ -12,7 +12,7 @@ TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")  # those th
 def element_types(model: ModelProto) -> set[int]:
     """Those that the model declares, stores or casts to."""
     declared = {walk.tensor_type(value.type).elem_type for value in _declarations(model)}
-    named = {one.i for node in walk.all_nodes(model) for one in node.attribute if one.name in TYPE_ATTRIBUTES}
+    named = {attribute.i for attribute in walk.all_attributes(model) if attribute.name in TYPE_ATTRIBUTES}
     return declared | named | {tensor.data_type for tensor in walk.all_tensors(model)}
 
 
@@ -27,10 +27,9 @@ def retyped(model: ModelProto, types: Mapping[int, int]) -> ModelProto:
     for value in _declarations(model):
         if (kind := walk.tensor_type(value.type)).elem_type in types:
             kind.elem_type = types[kind.elem_type]
-    for node in walk.all_nodes(model):
-        for attribute in node.attribute:
-            if attribute.name in TYPE_ATTRIBUTES and attribute.i in types:
-                attribute.i = types[attribute.i]
+    for attribute in walk.all_attributes(model):
+        if attribute.name in TYPE_ATTRIBUTES and attribute.i in types:
+            attribute.i = types[attribute.i]
     for tensor in walk.all_tensors(model):
         if tensor.data_type in types and (array := values.array_of(tensor)) is not None:
             dtype = helper.tensor_dtype_to_np_dtype(types[tensor.data_type])

@@ -16,7 +16,7 @@ from reducer.graph import values, walk
 from reducer.graph.asking import Ask
 from reducer.graph.case import Case
 from reducer.graph.draft import Unrepairable
-from reducer.graph.reference import SECONDS, SMALL_GRAPH, NoReference, Reference
+from reducer.graph.reference import SMALL_GRAPH, USUAL, How, NoReference, Reference
 
 LOOP_SECONDS = 4.0  # for a small graph, in which an edit may have made a loop endless
 
@@ -52,7 +52,7 @@ def require_finite(case: Case, reference: Reference) -> None:
     """A result that is not finite in the reference too deserves to be wrong."""
     looping = case.nodes <= SMALL_GRAPH and any(node.op_type == "Loop" for node in walk.all_nodes(case.model))
     try:
-        computed = reference.run(case, sample_of(case).values, seconds=LOOP_SECONDS if looping else SECONDS)
+        computed = reference.run(case, sample_of(case).values, how=How(LOOP_SECONDS) if looping else USUAL)
     except NoReference as why:
         raise Unrepairable(why.words) from None
     if not all(map(is_finite, tensors_among(computed.tensors).values())):
@@ -64,7 +64,7 @@ def with_values_of(base: Case, edited: Case, reference: Reference) -> Case:
     sample, ports = sample_of(edited), edited.inputs
     own_names = _earlier_names(base, edited)
     cut = [port.name for port in ports if port.name not in own_names and port.name in base.index.position]
-    folded = [one.name for one in edited.model.graph.initializer if one.name in base.index.position]
+    folded = [tensor.name for tensor in edited.model.graph.initializer if tensor.name in base.index.position]
     folded = [name for name in folded if base.index.maker[name].op_type != "Constant"]
     at_cuts = recorded(base, [*cut, *folded], reference)
     if sample.half and any(_beyond_half(at_cuts[name]) for name in cut):
@@ -150,11 +150,11 @@ def _fitted(array: Array, port: Port, case: Case) -> Array:
     """Cut down to the input's shape, around the largest magnitude: that is the likeliest to matter."""
     if port.name in case.shape_inputs and port.name in case.values:
         spans = [profile.values[port.name] for profile in case.profiles]
-        if not any(_within(array.ravel().tolist(), span) for span in spans):
+        if not any(span.holds(array.ravel().tolist()) for span in spans):
             return np.array(spans[0].opt, array.dtype).reshape(port.dims)
     if port.name not in case.shapes:
         shape = port.dims
-    elif any(_within(array.shape, profile.shapes[port.name]) for profile in case.profiles):
+    elif any(profile.shapes[port.name].holds(array.shape) for profile in case.profiles):
         return array
     else:
         span = case.shapes[port.name]
@@ -168,7 +168,3 @@ def _fitted(array: Array, port: Port, case: Case) -> Array:
         start = max(0, min(int(at), array.shape[axis] - size))
         array = array.take(range(start, start + size), axis, mode="wrap")
     return array
-
-
-def _within(point: Sequence[int], span: Range) -> bool:
-    return len(point) == len(span.min) and all(low <= at <= high for low, at, high in zip(span.min, point, span.max))

@@ -20,13 +20,7 @@ from reducer.graph.order import is_tidy
 from reducer.graph.provenance import Provenance
 
 NO_VALUES = "input {} is a shape tensor and has no --minShapes/--optShapes/--maxShapes, so its values are set to 1"
-PARSED_TYPES = {
-    "HALF": "FLOAT16",
-    "BF16": "BFLOAT16",
-    "FP8": "FLOAT8E4M3FN",
-    "FP4": "FLOAT4E2M1",
-    "E8M0": "FLOAT8E8M0",
-}
+PARSED_TYPES = {"HALF": "FLOAT16", "BF16": "BFLOAT16", "FP8": "FLOAT8E4M3FN", "FP4": "FLOAT4E2M1", "E8M0": "FLOAT8E8M0"}
 
 
 @dataclass(frozen=True)

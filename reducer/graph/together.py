@@ -19,7 +19,7 @@ def side_by_side(cases: Sequence[Case]) -> Case:
     """They must be cuts of one case. They share no tensor, so no builder can merge them."""
     parts = [_prefixed(case, f"p{number}_") for number, case in enumerate(cases)]
     model = walk.copied(parts[0].model)
-    functions = {walk.function_key(one): one for part in parts for one in part.model.functions}
+    functions = {walk.function_key(function): function for part in parts for function in part.model.functions}
     del model.functions[:]
     model.functions.extend(functions.values())
     for part in parts[1:]:
@@ -27,8 +27,8 @@ def side_by_side(cases: Sequence[Case]) -> Case:
             getattr(model.graph, field).extend(getattr(part.model.graph, field))
     profiles = tuple(
         Profile(
-            {name: span for one in same for name, span in one.shapes.items()},
-            {name: span for one in same for name, span in one.values.items()},
+            {name: span for profile in same for name, span in profile.shapes.items()},
+            {name: span for profile in same for name, span in profile.values.items()},
         )
         for same in zip(*(part.profiles for part in parts))
     )

@@ -102,19 +102,15 @@ class Validator:
 
     def rejections(self, case: Case) -> dict[str, str]:
         """The errors that prove the case itself wrong, by point. What onnxruntime lacks proves nothing."""
-        found: dict[str, str] = {}
-        for probe in (*self.probes(case, POINTS[:1]), *self.probes(case, POINTS[1:])):
-            for point, probed in probe.points.items():
-                if isinstance(probed, NoReference) and probe.faithful and probed.is_rejection:
-                    found.setdefault(point, probed.words)
-        return found
+        probes = [probe for points in (POINTS[:1], POINTS[1:]) for probe in self.probes(case, points) if probe.faithful]
+        outcomes = (outcome for probe in reversed(probes) for outcome in probe.points.items())
+        return {point: why.words for point, why in outcomes if isinstance(why, NoReference) and why.is_rejection}
 
     def probes(self, case: Case, points: Sequence[str], thorough: bool = False) -> list[Probe]:
         """One for each profile."""
         runnable = case.remember(_runnable)
-        probes = [
-            probe_nearest(self.reference, runnable.only(at), points, thorough) for at in range(len(case.profiles))
-        ]
+        each_profile = map(runnable.only, range(len(case.profiles)))
+        probes = [probe_nearest(self.reference, single, points, thorough) for single in each_profile]
         if runnable.model is case.model:
             return probes
         plugins = Substitute("a stand-in for each plugin", faithful=False)

@@ -12,6 +12,15 @@ from reducer.graph import walk
 from reducer.graph.weights import is_external
 
 SETTING_SIZE = 8  # this many small integers are axes or a shape, not data
+# The attributes of Constant that are no tensor.
+LITERALS = {
+    "value_float": np.float32,
+    "value_floats": np.float32,
+    "value_int": np.int64,
+    "value_ints": np.int64,
+    "value_string": object,
+    "value_strings": object,
+}
 
 
 def numpy_type(data_type: int) -> str:

@@ -1,6 +1,6 @@
 """Ways through a model, at every depth."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -93,6 +93,10 @@ def all_nodes(model: ModelProto) -> Iterator[NodeProto]:
     return (node for scope in scopes(model) for node in scope.node)
 
 
+def all_attributes(model: ModelProto) -> Iterator[AttributeProto]:
+    return (attribute for node in all_nodes(model) for attribute in node.attribute)
+
+
 def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
     """Every stored tensor: initializers, attributes, and the parts of sparse ones."""
     for scope in scopes(model):
@@ -108,8 +112,13 @@ def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
                 yield attribute.t
             yield from attribute.tensors
             sparse += attribute.sparse_tensors
-        for one in sparse:
-            yield from (one.values, one.indices)
+        for stored in sparse:
+            yield from (stored.values, stored.indices)
+
+
+def as_constants(graph: GraphProto) -> list[NodeProto]:
+    """Its initializers, as nodes."""
+    return [onnx.helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in graph.initializer]
 
 
 def initializer_names(graph: GraphProto) -> list[str]:
@@ -127,10 +136,7 @@ def reads(node: NodeProto) -> list[str]:
     names = [name for name in node.input if name]
     for body in bodies(node) if node.attribute else ():
         local = set(defined(body))
-        inner = [
-            *(name for child in body.node for name in reads(child)),
-            *(value.name for value in body.output),
-        ]
+        inner = [*(name for child in body.node for name in reads(child)), *(value.name for value in body.output)]
         names += [name for name in inner if name not in local]
     return names
 
@@ -174,7 +180,7 @@ def opset(model: ModelProto, domain: str = "") -> int:
 
 
 @cache
-def _schema(op_type: str, domain: str, version: int) -> onnx.defs.OpSchema | None:
+def schema_at(op_type: str, version: int, domain: str = "") -> onnx.defs.OpSchema | None:
     try:
         found = onnx.defs.get_schema(op_type, version, "" if domain == "ai.onnx" else domain)
     except (onnx.defs.SchemaError, TypeError):
@@ -183,7 +189,12 @@ def _schema(op_type: str, domain: str, version: int) -> onnx.defs.OpSchema | Non
 
 
 def schema(node: NodeProto, model: ModelProto) -> onnx.defs.OpSchema | None:
-    return _schema(node.op_type, node.domain, opset(model, node.domain))
+    return schema_at(node.op_type, opset(model, node.domain), node.domain)
+
+
+def formal(parameters: Sequence[Any], at: int) -> Any:
+    """The parameter of a schema for an operand or a result. The last may be variadic."""
+    return parameters[min(at, len(parameters) - 1)]
 
 
 def plugin_nodes(model: ModelProto) -> list[NodeProto]:

@@ -124,7 +124,7 @@ class Store:
         whole = sum(place.length for place in places) <= embed_up_to
         if places and (whole or prefix):
             model = walk.copied(model)
-            for tensor, place in zip([one for one in walk.all_tensors(model) if is_external(one)], places):
+            for tensor, place in zip([tensor for tensor in walk.all_tensors(model) if is_external(tensor)], places):
                 if whole:
                     embed(tensor, self.read(tensor))
                 else:

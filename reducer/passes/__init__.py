@@ -131,7 +131,7 @@ class Passes:
 
 def passes_for(keep_names: bool = False, keep_weights: bool = False) -> Passes:
     opted_out = {"names": keep_names, "weights": keep_weights}
-    polish = tuple(one for one in POLISH if not opted_out.get(one.hides))
+    polish = tuple(kind for kind in POLISH if not opted_out.get(kind.hides))
     return Passes(polish=polish, batches=_batches(polish), short_names=() if keep_names else (SHORT_NAMES,))
 
 

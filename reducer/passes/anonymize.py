@@ -83,7 +83,7 @@ def rename_everything(case: Case, context: Context) -> Edits[Name]:
     fixed = {("tensor", value.name) for value in ports}
     fixed |= {("dimension", dim.dim_param) for value in ports for dim in walk.tensor_type(value.type).shape.dim}
     targets = [name for name in names.private_names(model) if name not in fixed]
-    return all_at_once(targets, apply, lambda one: f"with another name for the {one[0]} `{one[1]}`")
+    return all_at_once(targets, apply, lambda target: f"with another name for the {target[0]} `{target[1]}`")
 
 
 def shorten_names(case: Case, context: Context) -> Edits[str]:

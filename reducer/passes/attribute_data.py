@@ -1,5 +1,7 @@
 """Replace the weights, tables and text that attributes hold."""
 
+from functools import partial
+
 from reducer.graph import attributes
 from reducer.graph.case import Case
 from reducer.graph.draft import Draft, Unrepairable
@@ -11,12 +13,12 @@ Replacement = tuple[int, int]  # which of the exposed attributes, and the plain 
 
 
 def _exposed(case: Case) -> list[str]:
-    return [one.label for one in exposures(case.model) if one.kind == DATA]
+    return [exposed.label for exposed in exposures(case.model) if exposed.kind == DATA]
 
 
 def _replaced(case: Case, chosen: list[Replacement]) -> Case:
     draft = Draft(case)
-    holders = [one.holder for one in exposures(draft.model) if one.kind == DATA]
+    holders = [exposed.holder for exposed in exposures(draft.model) if exposed.kind == DATA]
     for at, pattern in chosen:
         attribute = holders[at]
         field = attributes.VALUE_FIELDS.get(attribute.type)
@@ -32,12 +34,10 @@ def _replaced(case: Case, chosen: list[Replacement]) -> Case:
 def attributes_to_ones(case: Case, context: Context) -> Edits[Replacement]:
     names = _exposed(case)
     targets = [(at, 0) for at in range(len(names))]
-    return all_at_once(targets, lambda chosen: _replaced(case, chosen), lambda one: f"with 1 for `{names[one[0]]}`")
+    return all_at_once(targets, partial(_replaced, case), lambda value: f"with 1 for `{names[value[0]]}`")
 
 
 def attributes_to_patterns(case: Case, context: Context) -> Edits[Replacement]:
     names = _exposed(case)
     groups = [[(at, 2), (at, 1)] for at in range(len(names))]
-    return grouped(
-        groups, lambda chosen: _replaced(case, chosen), lambda one: f"with other values in `{names[one[0]]}`"
-    )
+    return grouped(groups, partial(_replaced, case), lambda value: f"with other values in `{names[value[0]]}`")

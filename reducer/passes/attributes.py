@@ -27,8 +27,8 @@ def drop_attributes(case: Case, context: Context) -> Edits[tuple[int, str]]:
             walk.retain(copies[at].attribute, [attribute.name != name for attribute in copies[at].attribute])
         return draft.finish()
 
-    def describe(one: tuple[int, str]) -> str:
-        node, name = nodes[one[0]], one[1]
+    def describe(target: tuple[int, str]) -> str:
+        node, name = nodes[target[0]], target[1]
         schema = walk.schema(node, case.model)
         default = schema.attributes[name].default_value if schema and name in schema.attributes else None
         value = (
@@ -38,5 +38,6 @@ def drop_attributes(case: Case, context: Context) -> Edits[tuple[int, str]]:
             return f"without `{name}` on {title(node)}"
         return f"with `{name}` {value.decode() if isinstance(value, bytes) else value} on {title(node)}"
 
-    targets = [(at, one.name) for at, node in enumerate(nodes) for one in node.attribute if optional(at, one)]
+    settings = [(at, attribute) for at, node in enumerate(nodes) for attribute in node.attribute]
+    targets = [(at, attribute.name) for at, attribute in settings if optional(at, attribute)]
     return all_at_once(targets, apply, describe)

@@ -23,12 +23,13 @@ def take_branch(case: Case, context: Context) -> Edits[tuple[int, str]]:
         draft.redirect(sources)
         return draft.finish()
 
-    nodes = ((at, case.index.nodes[at]) for at in operations(case))
-    groups = [
-        [(at, attribute.name) for attribute in sorted(node.attribute, key=lambda one: len(walk.nodes_in(one.g)))]
-        for at, node in nodes
-        if node.op_type == "If"
-    ]
-    return grouped(
-        groups, apply, lambda one: f"with {title_at(case, one[0])} replaced by its {one[1].replace('_', ' ')}"
-    )
+    def smaller_first(at: int) -> list[tuple[int, str]]:
+        sides = sorted(case.index.nodes[at].attribute, key=lambda side: len(walk.nodes_in(side.g)))
+        return [(at, side.name) for side in sides]
+
+    def describe(target: tuple[int, str]) -> str:
+        at, side = target
+        return f"with {title_at(case, at)} replaced by its {side.replace('_', ' ')}"
+
+    ifs = [at for at in operations(case) if case.index.nodes[at].op_type == "If"]
+    return grouped(map(smaller_first, ifs), apply, describe)

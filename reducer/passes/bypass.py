@@ -1,6 +1,7 @@
 """Let a node's readers read an earlier tensor instead."""
 
 from dataclasses import replace
+from functools import partial
 
 from reducer.graph import walk
 from reducer.graph.case import Case
@@ -37,9 +38,7 @@ def skip_nodes(case: Case, context: Context) -> Edits[Detour]:
         sources = [(name, _twin(case, facts, name)) for name in used_outputs(case, case.index.nodes[at])]
         if sources and all(source for _, source in sources):
             detours.append((at, tuple((name, source or "") for name, source in sources)))
-    return in_halves(
-        detours, lambda chosen: _apply(case, facts, chosen), lambda one: f"without {title_at(case, one[0])}"
-    )
+    return in_halves(detours, partial(_apply, case, facts), lambda detour: f"without {title_at(case, detour[0])}")
 
 
 def skip_stretches(case: Case, context: Context) -> Edits[Detour]:
@@ -67,7 +66,7 @@ def rewire_nodes(case: Case, context: Context) -> Edits[Detour]:
             sources += [value.name for value in graph.input]
         return [(at, ((names[0], source),)) for source in list(dict.fromkeys(sources))[:6]]
 
-    def describe(one: Detour) -> str:
-        return f"with `{one[1][0][1]}` in place of {title_at(case, one[0])}"
+    def describe(detour: Detour) -> str:
+        return f"with `{detour[1][0][1]}` in place of {title_at(case, detour[0])}"
 
-    return grouped(map(options, operations(case)), lambda chosen: _apply(case, facts, chosen), describe)
+    return grouped(map(options, operations(case)), partial(_apply, case, facts), describe)

@@ -84,8 +84,8 @@ def narrow_ranges(case: Case, context: Context) -> Edits[tuple[Axis, Size]]:
         steps = [(1, 1, 2), (low, low, low + 1), *((low, min(middle, top), top) for top in tops)]
         return [step for step in dict.fromkeys(steps) if sum(step) < sum(size)]
 
-    def describe(one: tuple[Axis, Size]) -> str:
-        axis, (low, _, high) = one
+    def describe(narrowing: tuple[Axis, Size]) -> str:
+        axis, (low, _, high) = narrowing
         return f"when {_title(case, axis)} runs from {low} to {high}"
 
     groups = [[(axis, step) for step in ladder(size)] for axis, size in _axes(case, by_range=True).items()]

@@ -6,8 +6,7 @@ from reducer.graph import infer, walk
 from reducer.graph.case import Case
 from reducer.graph.draft import Draft, Unrepairable
 from reducer.passes.context import Context, title
-from reducer.search import orders
-from reducer.search.edits import Edits
+from reducer.search.edits import Edits, grouped
 
 
 def expose_in_loop(case: Case, context: Context) -> Edits[tuple[int, str]]:
@@ -35,9 +34,4 @@ def expose_in_loop(case: Case, context: Context) -> Edits[tuple[int, str]]:
     loops = [at for at in index.operations if index.top[at].op_type == "Loop"]
     inner = [(at, node) for at in loops for body in walk.bodies(index.top[at]) for node in body.node]
     targets = [(at, node.output[0]) for at, node in inner if node.output and node.output[0] not in index.constant]
-    return Edits(
-        targets,
-        apply,
-        lambda: orders.first_of(len(targets)),
-        lambda one: f"when {title(index.top[one[0]])} only collects `{one[1]}`",
-    )
+    return grouped([targets], apply, lambda end: f"when {title(index.top[end[0]])} only collects `{end[1]}`")

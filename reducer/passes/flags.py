@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from oracles.binding import PLAIN_SCALE, is_calibration
+from oracles.flags import Flag
 from reducer.graph.case import Case
 from reducer.passes.context import Context
 from reducer.search.edits import Edits, all_at_once
@@ -24,23 +25,18 @@ def drop_settings(case: Case, context: Context) -> Edits[tuple[int, str]]:
         return replace(case, flags=tuple(flags))
 
     targets = [(at, name) for at, flag in enumerate(case.flags) if not is_calibration(flag) for name, _ in flag.entries]
-    return all_at_once(targets, apply, lambda one: f"without `{one[1]}` in `{case.flags[one[0]].name}`")
+    return all_at_once(targets, apply, lambda target: f"without `{target[1]}` in `{case.flags[target[0]].name}`")
 
 
 def plain_scales(case: Case, context: Context) -> Edits[str]:
     """Calibration scales are measured on the user's data."""
 
+    def plain(flag: Flag, chosen: list[str]) -> Flag:
+        entries = tuple((name, PLAIN_SCALE if name in chosen else scale) for name, scale in flag.entries)
+        return replace(flag, entries=entries) if is_calibration(flag) else flag
+
     def apply(chosen: list[str]) -> Case:
-        flags = (
-            replace(
-                flag,
-                entries=tuple((name, PLAIN_SCALE if name in chosen else scale) for name, scale in flag.entries),
-            )
-            if is_calibration(flag)
-            else flag
-            for flag in case.flags
-        )
-        return replace(case, flags=tuple(flags))
+        return replace(case, flags=tuple(plain(flag, chosen) for flag in case.flags))
 
     targets = [
         name for flag in filter(is_calibration, case.flags) for name, scale in flag.entries if scale != PLAIN_SCALE

@@ -1,6 +1,7 @@
 """Replace nodes by the values that they were seen to make."""
 
 from dataclasses import replace
+from functools import partial
 
 from onnx import helper
 
@@ -35,11 +36,7 @@ def fold_constants(case: Case, context: Context) -> Edits[int]:
         return name in index.constant or bool(fact and fact.values and fact.values.min == fact.values.max)
 
     targets = [at for at in operations(case) if all(map(steady, used_outputs(case, index.nodes[at])))]
-    return all_at_once(
-        targets,
-        lambda chosen: _apply(case, context, chosen),
-        lambda at: f"once {title_at(case, at)} is folded",
-    )
+    return all_at_once(targets, partial(_apply, case, context), lambda at: f"once {title_at(case, at)} is folded")
 
 
 def fold_all_constants(case: Case, context: Context) -> Edits[int]:
@@ -52,8 +49,5 @@ def fold_all_constants(case: Case, context: Context) -> Edits[int]:
 
 def freeze_nodes(case: Case, context: Context) -> Edits[int]:
     """Any node, though that changes what the model computes."""
-    return in_halves(
-        operations(case),
-        lambda chosen: _apply(case, context, chosen),
-        lambda at: f"with a constant in place of {title_at(case, at)}",
-    )
+    apply = partial(_apply, case, context)
+    return in_halves(operations(case), apply, lambda at: f"with a constant in place of {title_at(case, at)}")

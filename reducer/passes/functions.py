@@ -1,52 +1,24 @@
 """Inline local functions, or else cut and bypass nodes inside them."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
-import onnx.inliner
-from onnx import FunctionProto, ModelProto, NodeProto
+from onnx import FunctionProto, NodeProto
 
 from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.draft import Draft, Unrepairable
-from reducer.graph.infer import REJECTIONS
+from reducer.graph.inline import inlined
 from reducer.graph.names import rename_tensors
-from reducer.graph.order import is_tidy
-from reducer.graph.provenance import NodeId
 from reducer.passes.context import Context, title
 from reducer.search.edits import Edits, all_at_once, grouped
 
 Change = tuple[int, str, str]  # a function, one of its tensors, and what to read instead ("" for a new input)
 
 
-def _inlined_origins(case: Case, inlined: ModelProto) -> Iterator[tuple[NodeProto, NodeId | None]]:
-    """The inliner adds `__N` to the names in each copy of a function, and gives the call's names to its results."""
-    in_main = {id(node) for node in case.index.nodes}
-    inner = [node for node in walk.all_nodes(case.model) if id(node) not in in_main]
-    by_name = {(node.name, node.op_type): node for node in inner if node.name}
-    by_output = {(name, node.op_type): node for node in inner for name in node.output}
-    for node in walk.all_nodes(inlined):
-        name, output = (re.sub(r"(__\d+)+$", "", text) for text in (node.name, walk.key_of(node)))
-        source = by_name.get((name, node.op_type)) or by_output.get((output, node.op_type))
-        source = source or case.index.maker.get(walk.key_of(node))  # the call, as the nearest that is known
-        yield node, case.provenance.origin(node) or (case.provenance.origin(source) if source else None)
-
-
 def inline_functions(case: Case, context: Context) -> Edits[tuple[str, str]]:
-    def apply(chosen: list[tuple[str, str]]) -> Case:
-        draft = Draft(case)
-        try:
-            draft.model.CopyFrom(onnx.inliner.inline_selected_functions(case.model, chosen))
-        except REJECTIONS as error:
-            raise Unrepairable from error
-        draft.graph = draft.model.graph
-        draft.provenance = case.provenance.with_origins(_inlined_origins(case, draft.model))
-        inlined = draft.finish(reshaped=False)
-        return replace(inlined, tidy=case.tidy and is_tidy(inlined.model))
-
     targets = list(dict.fromkeys((function.domain, function.name) for function in case.model.functions))
-    return all_at_once(targets, apply, lambda one: f"once the function `{one[1]}` is inlined")
+    return all_at_once(targets, partial(inlined, case), lambda key: f"once the function `{key[1]}` is inlined")
 
 
 def _calls(draft: Draft, function: FunctionProto) -> list[NodeProto]:
@@ -101,4 +73,4 @@ def edit_functions(case: Case, context: Context) -> Edits[Change]:
         if node.op_type != "Constant" and node.output
     }
     groups = [[(*key, source) for source in (*dict.fromkeys(walk.reads(node)), "")] for key, node in inner.items()]
-    return grouped(groups, apply, lambda one: f"without {title(inner[one[:2]])}")
+    return grouped(groups, apply, lambda target: f"without {title(inner[target[:2]])}")

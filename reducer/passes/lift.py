@@ -4,8 +4,7 @@ from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.draft import Draft
 from reducer.passes.context import Context, operations, title_at
-from reducer.search import orders
-from reducer.search.edits import Edits
+from reducer.search.edits import Edits, grouped
 
 
 def lift_body(case: Case, context: Context) -> Edits[tuple[int, int]]:
@@ -15,7 +14,7 @@ def lift_body(case: Case, context: Context) -> Edits[tuple[int, int]]:
         (at, which), draft = chosen[0], Draft(case, context.facts(case, deep=True))
         body = walk.bodies(index.nodes[at])[which]
         made = {name for node in body.node for name in node.output}
-        stored = {tensor.name: tensor for graph in walk.nested(case.model.graph) for tensor in graph.initializer}
+        stored = {tensor.name: tensor for graph in index.graphs[1:] for tensor in graph.initializer}
         present = {*(value.name for value in draft.graph.input), *walk.initializer_names(draft.graph)}
         del draft.graph.node[:], draft.graph.output[:]
         for name in dict.fromkeys(name for node in body.node for name in walk.reads(node)):
@@ -32,9 +31,4 @@ def lift_body(case: Case, context: Context) -> Edits[tuple[int, int]]:
         return draft.finish()
 
     targets = [(at, which) for at in operations(case) for which in range(len(walk.bodies(index.nodes[at])))]
-    return Edits(
-        targets,
-        apply,
-        lambda: orders.first_of(len(targets)),
-        lambda one: f"with a body of {title_at(case, one[0])} as the whole model",
-    )
+    return grouped([targets], apply, lambda body: f"with a body of {title_at(case, body[0])} as the whole model")

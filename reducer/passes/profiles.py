@@ -14,6 +14,6 @@ def drop_profiles(case: Case, context: Context) -> Edits[int]:
     def apply(chosen: list[int]) -> Case:
         if len(chosen) == count:
             raise Unrepairable("a build needs a profile")
-        return replace(case, profiles=tuple(one for at, one in enumerate(case.profiles) if at not in chosen))
+        return replace(case, profiles=tuple(profile for at, profile in enumerate(case.profiles) if at not in chosen))
 
     return in_halves(range(count if count > 1 else 0), apply, lambda at: f"without profile {at}")

@@ -53,4 +53,4 @@ def drop_results(case: Case, context: Context) -> Edits[tuple[int, int]]:
         return range(len(node.output) if regular and len(node.output) > 1 else 0)
 
     targets = [(at, which) for at in operations(case) for which in droppable(case.index.nodes[at])]
-    return in_halves(targets, apply, lambda one: f"without output {one[1]} of {title_at(case, one[0])}")
+    return in_halves(targets, apply, lambda target: f"without output {target[1]} of {title_at(case, target[0])}")

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 from onnx import TensorProto, helper
 
@@ -31,7 +32,7 @@ def _computed_sizes(case: Case, facts: Facts) -> dict[int, Fact]:
 
 def _of_that_shape(sizes: Fact) -> Fact:
     """A tensor whose shape is these values."""
-    spans = [one.values for one in (sizes, *sizes.further) if one.values]
+    spans = [fact.values for fact in (sizes, *sizes.further) if fact.values]
     if len(spans) <= len(sizes.further):
         raise Unrepairable("its values are not known in every profile")
     dynamic = tuple(len(set(column)) > 1 for column in zip(*(point for span in spans for point in span)))
@@ -50,6 +51,11 @@ def _apply(case: Case, facts: Facts, chosen: list[Shortcut]) -> Case:
     return draft.finish()
 
 
+def _describe(case: Case, shortcut: Shortcut) -> str:
+    at, source = shortcut
+    return f"when {title_at(case, at)} is simply the shape of " + (f"`{source}`" if source else "an input")
+
+
 def measure_new_input(case: Case, context: Context) -> Edits[Shortcut]:
     def could_be_a_shape(span: Range | None) -> bool:
         if span is None or span.min == span.max or math.prod(span.max) > LARGEST:
@@ -57,11 +63,8 @@ def measure_new_input(case: Case, context: Context) -> Edits[Shortcut]:
         return all(0 <= low <= middle <= high for low, middle, high in zip(*span))
 
     facts = context.facts(case, deep=True)
-    return in_halves(
-        [(at, "") for at, fact in _computed_sizes(case, facts).items() if could_be_a_shape(fact.values)],
-        lambda chosen: _apply(case, facts, chosen),
-        lambda one: f"when {title_at(case, one[0])} is simply the shape of an input",
-    )
+    shortcuts = [(at, "") for at, fact in _computed_sizes(case, facts).items() if could_be_a_shape(fact.values)]
+    return in_halves(shortcuts, partial(_apply, case, facts), partial(_describe, case))
 
 
 def measure_ancestor(case: Case, context: Context) -> Edits[Shortcut]:
@@ -77,8 +80,5 @@ def measure_ancestor(case: Case, context: Context) -> Edits[Shortcut]:
                 fitting += [source] if measured == wanted.values else []
         return [(at, source) for source in fitting[::-1][:3]]
 
-    return grouped(
-        (options(at, fact) for at, fact in _computed_sizes(case, facts).items()),
-        lambda chosen: _apply(case, facts, chosen),
-        lambda one: f"when {title_at(case, one[0])} is simply the shape of `{one[1]}`",
-    )
+    groups = [options(at, fact) for at, fact in _computed_sizes(case, facts).items()]
+    return grouped(groups, partial(_apply, case, facts), partial(_describe, case))

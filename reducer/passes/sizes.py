@@ -1,6 +1,7 @@
 """Shrink static dimensions, together with the weights, shape constants and attributes that follow them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from onnx import TensorProto, numpy_helper
@@ -59,7 +60,7 @@ def _crop(draft: Draft, tensor: TensorProto, dims: list[int], store: Store) -> N
 
 def _apply(case: Case, store: Store, chosen: list[Shrink]) -> Case:
     def shrunk(size: int, place: tuple[str, int] | None = None) -> int:
-        return min(one(size, place) for one in chosen)
+        return min(shrink(size, place) for shrink in chosen)
 
     draft = Draft(case)
     for value in draft.graph.input:
@@ -83,8 +84,8 @@ def _apply(case: Case, store: Store, chosen: list[Shrink]) -> Case:
             sizes = [shrunk(size, (name, axis)) for axis, size in enumerate(tensor.dims)]
             if sizes != list(tensor.dims):
                 _crop(draft, tensor, sizes, store)
-    for node in walk.all_nodes(draft.model):
-        for attribute in (one for one in node.attribute if one.name in SIZE_ATTRIBUTES):
+    for attribute in walk.all_attributes(draft.model):
+        if attribute.name in SIZE_ATTRIBUTES:
             attribute.ints[:] = map(shrunk, attribute.ints)
             if attribute.HasField("i"):
                 attribute.i = shrunk(attribute.i)
@@ -98,20 +99,21 @@ def _is_weight(case: Case, name: str, tensor: TensorProto) -> bool:
 
 def _places(case: Case, context: Context) -> dict[tuple[str, int], int]:
     shapes = [(port.name, port.dims) for port in case.inputs if port.name not in case.shape_inputs]
-    shapes += [(name, tuple(one.dims)) for name, one in values.named_tensors(case.model) if _is_weight(case, name, one)]
+    stored = values.named_tensors(case.model)
+    shapes += [(name, tuple(tensor.dims)) for name, tensor in stored if _is_weight(case, name, tensor)]
     fixed = context.fixed_names(case)
     free = [(name, dims) for name, dims in shapes if name not in fixed]
     return {(name, axis): size for name, dims in free for axis, size in enumerate(dims) if size > 1}
 
 
-def _describe(one: Shrink) -> str:
-    if one.place:
-        return f"when dimension {one.place[1]} of `{one.place[0]}` is {one.new}, not {one.old}"
-    return f"with size {one.new} in place of {one.old}" if one.old else f"with no size above {one.new}"
+def _describe(shrink: Shrink) -> str:
+    if shrink.place:
+        return f"when dimension {shrink.place[1]} of `{shrink.place[0]}` is {shrink.new}, not {shrink.old}"
+    return f"with size {shrink.new} in place of {shrink.old}" if shrink.old else f"with no size above {shrink.new}"
 
 
 def _ladders(case: Case, context: Context, groups: list[list[Shrink]]) -> Edits[Shrink]:
-    return grouped(groups, lambda chosen: _apply(case, context.store, chosen), _describe, orders.ladders)
+    return grouped(groups, partial(_apply, case, context.store), _describe, orders.ladders)
 
 
 def _distinct_sizes(case: Case, context: Context) -> list[int]:

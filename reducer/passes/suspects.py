@@ -10,7 +10,7 @@ from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.cut import extract, with_computations
 from reducer.graph.facts import Facts
-from reducer.graph.index import layers
+from reducer.graph.index import fingerprint, layers
 from reducer.passes.context import Context
 from reducer.search import orders
 from reducer.search.edits import Edits
@@ -103,9 +103,8 @@ def first_blocks(case: Case, context: Context) -> Edits[frozenset[int]]:
     """Models repeat their blocks, so whatever fails is likely to be in the first of each kind."""
     index, kinds = case.index, dict[object, int]()
     for at in index.operations:
-        node = index.top[at]
-        settings = tuple(one.SerializeToString() for one in node.attribute)
-        kinds.setdefault((node.op_type, settings, tuple(index.top[one].op_type for one in index.parents[at])), at)
+        parents = tuple(index.top[parent].op_type for parent in index.parents[at])
+        kinds.setdefault((fingerprint(index.top[at], bool), parents), at)
     near = {at for layer in islice(layers(index.upstream, kinds.values()), BLOCK_RADIUS + 1) for at in layer}
     region = frozenset(with_computations(case, near.intersection(index.operations)))
     worth_a_build = len(index.operations) > MANY and len(region) <= len(index.operations) // 3

@@ -20,9 +20,9 @@ def together(*batches: Sequence[Pass]) -> Callable[[Case, Context], Edits[Any]]:
     def edits(case: Case, context: Context) -> Edits[Sequence[Pass]]:
         def apply(chosen: list[Sequence[Pass]]) -> Case:
             edited = case
-            for one in chosen[0]:
-                if not (context.keep_io and one.changes_inputs):
-                    edited = _all_that_is_sound(one, edited, context)
+            for kind in chosen[0]:
+                if not (context.keep_io and kind.changes_inputs):
+                    edited = _all_that_is_sound(kind, edited, context)
             return edited
 
         return Edits(batches, apply, lambda: orders.first_of(len(batches)), odds=0.6)
@@ -30,9 +30,9 @@ def together(*batches: Sequence[Pass]) -> Callable[[Case, Context], Edits[Any]]:
     return edits
 
 
-def _all_that_is_sound(one: Pass, case: Case, context: Context) -> Case:
+def _all_that_is_sound(kind: Pass, case: Case, context: Context) -> Case:
     """The pass's round, with soundness as the only judge."""
-    validator, edits, best = Validator(context.reference, case), one.edits(case, context), case
+    validator, edits, best = Validator(context.reference, case), kind.edits(case, context), case
     order = edits.order()
     chosen = next(order, None) if edits.targets else None
     while chosen is not None:
@@ -40,7 +40,7 @@ def _all_that_is_sound(one: Pass, case: Case, context: Context) -> Case:
         with suppress(Unrepairable):
             edited = edits.apply([edits.targets[at] for at in chosen])
             edited = with_interface_of(case, edited) if context.keep_io else edited
-            is_sound = validator.as_valid if one.cosmetic or one.hides == "remarks" else validator.worth_building
+            is_sound = validator.as_valid if kind.cosmetic or kind.hides == "remarks" else validator.worth_building
             accepted = edited.digest == best.digest or (is_smaller(edited, best) and is_sound(edited, best))
             best = edited if accepted else best
         chosen = orders.send(order, accepted)

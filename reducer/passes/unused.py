@@ -33,9 +33,7 @@ def drop_outputs(case: Case, context: Context) -> Edits[int]:
     # An output that must stay comes back as a constant, which is no gain if it was one.
     droppable = [at for at, value in enumerate(outputs) if not context.keep_io or is_computed(value.name)]
     return in_halves(
-        droppable if len(outputs) > 1 else [],
-        apply,
-        lambda at: f"without the output `{outputs[at].name}`",
+        droppable if len(outputs) > 1 else [], apply, lambda at: f"without the output `{outputs[at].name}`"
     )
 
 

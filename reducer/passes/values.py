@@ -1,8 +1,9 @@
 """Passes for a case that has input values, and the means to let any other pass work on one."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,26 +29,26 @@ STYLES = {
 }
 
 
-def carrying_values(one: Pass) -> Pass:
+def carrying_values(kind: Pass) -> Pass:
     """The same pass, whose candidates get the values that go with them, and are sound on those."""
 
     def edits(case: Case, context: Context) -> Edits[Any]:
-        inner = one.edits(case, context)
+        inner = kind.edits(case, context)
 
         def apply(chosen: list[Any]) -> Case:
             edited: Case = inner.apply(chosen)
-            if one.hides == "weights":
+            if kind.hides == "weights":
                 edited = with_tensors(edited, round_scalars(case))
             if context.keep_io:  # the inputs come back as they were, and so do their values
                 return edited
             edited = with_values_of(case, edited, context.reference)
-            if not one.cosmetic and is_smaller(edited, case):
+            if not kind.cosmetic and is_smaller(edited, case):
                 require_finite(edited, context.reference)
             return edited
 
         return replace(inner, apply=apply)
 
-    return replace(one, edits=edits)
+    return replace(kind, edits=edits)
 
 
 def round_scalars(case: Case) -> dict[str, TensorProto]:
@@ -59,7 +60,8 @@ def round_scalars(case: Case) -> dict[str, TensorProto]:
             return False
         return bool(array == np.array(_one_digit(array.item(), round)).astype(array.dtype))
 
-    return {name: one for name, one in values.named_tensors(case.model) if is_round(one) and not values.is_plain(one)}
+    stored = values.named_tensors(case.model)
+    return {name: tensor for name, tensor in stored if is_round(tensor) and not values.is_plain(tensor)}
 
 
 def with_tensors(case: Case, tensors: Mapping[str, TensorProto]) -> Case:
@@ -70,22 +72,6 @@ def with_tensors(case: Case, tensors: Mapping[str, TensorProto]) -> Case:
         if name in tensors:
             values.overwrite(tensor, tensors[name])
     return replace(case, model=model)
-
-
-def in_one_go(passes: Sequence[Pass]) -> Callable[[Case, Context], Edits[str]]:
-    """Every edit of all these passes as one candidate, for edits that hardly ever matter."""
-
-    def edits(case: Case, context: Context) -> Edits[str]:
-        def apply(_: list[str]) -> Case:
-            edited = case
-            for one in passes:
-                if (some := one.edits(edited, context)).targets:
-                    edited = some.apply(list(some.targets))
-            return edited
-
-        return all_at_once(["all"], apply, lambda _: "with other names and no metadata")
-
-    return edits
 
 
 def pin_to_values(case: Case, context: Context) -> Edits[str]:
@@ -116,7 +102,7 @@ def replace_all_values(case: Case, context: Context) -> Edits[str]:
 
 def replace_values(case: Case, context: Context) -> Edits[tuple[str, str]]:
     groups = [[(name, style) for style in STYLES] for name in sorted(sample_of(case).private)]
-    return grouped(groups, lambda chosen: _replaced(case, chosen), lambda one: f"with {STYLES[one[1]]} in `{one[0]}`")
+    return grouped(groups, partial(_replaced, case), lambda choice: f"with {STYLES[choice[1]]} in `{choice[0]}`")
 
 
 def _replaced(case: Case, chosen: list[tuple[str, str]]) -> Case:

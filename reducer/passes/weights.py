@@ -1,5 +1,7 @@
 """Replace weights by plain values, or by inputs, and make integer constants small."""
 
+from functools import partial
+
 import numpy as np
 from onnx import AttributeProto, GraphProto, TensorProto, helper, numpy_helper
 
@@ -10,15 +12,6 @@ from reducer.graph.measures import HEAVY
 from reducer.passes.context import Context, smaller_sizes
 from reducer.search import orders
 from reducer.search.edits import Edits, all_at_once, grouped
-
-LITERALS = {
-    "value_float": np.float32,
-    "value_floats": np.float32,
-    "value_int": np.int64,
-    "value_ints": np.int64,
-    "value_string": object,
-    "value_strings": object,
-}
 
 
 def _private(case: Case) -> list[int]:
@@ -37,21 +30,18 @@ def _replaced(case: Case, chosen: list[tuple[int, int]]) -> Case:
     return draft.finish()
 
 
-def _describe(case: Case, one: tuple[int, int]) -> str:
-    return f"with {('ones', 'zeros', 'other values')[one[1]]} in `{values.named_tensors(case.model)[one[0]][0]}`"
+def _describe(case: Case, replacement: tuple[int, int]) -> str:
+    at, which = replacement
+    name, _ = values.named_tensors(case.model)[at]
+    return f"with {('ones', 'zeros', 'other values')[which]} in `{name}`"
 
 
 def weights_to_ones(case: Case, context: Context) -> Edits[tuple[int, int]]:
-    return all_at_once(
-        [(at, 0) for at in _private(case)],
-        lambda chosen: _replaced(case, chosen),
-        lambda one: _describe(case, one),
-    )
+    return all_at_once([(at, 0) for at in _private(case)], partial(_replaced, case), partial(_describe, case))
 
 
 def weights_to_patterns(case: Case, context: Context) -> Edits[tuple[int, int]]:
-    groups = [[(at, 2), (at, 1)] for at in _private(case)]
-    return grouped(groups, lambda chosen: _replaced(case, chosen), lambda one: _describe(case, one))
+    return grouped([[(at, 2), (at, 1)] for at in _private(case)], partial(_replaced, case), partial(_describe, case))
 
 
 def weights_to_inputs(case: Case, context: Context) -> Edits[str]:
@@ -83,23 +73,20 @@ def lower_integers(case: Case, context: Context) -> Edits[tuple[int, int, int]]:
             values.overwrite(tensors[at], numpy_helper.from_array(array))
         return draft.finish()
 
-    small = [
-        (at, values.array_of(one))
-        for at, (_, one) in enumerate(named)
-        if values.is_integer(one.data_type) and not values.is_plain(one)
-    ]
+    integers = [(at, tensor) for at, (_, tensor) in enumerate(named) if values.is_integer(tensor.data_type)]
+    small = [(at, values.array_of(tensor)) for at, tensor in integers if not values.is_plain(tensor)]
     groups = [
         [(at, position, size if item > 0 else -size) for size in smaller_sizes(abs(int(item)))]
         for at, array in small
         if array is not None and array.size <= values.SETTING_SIZE
         for position, item in enumerate(array.flat)
     ]
-    return grouped(groups, apply, lambda one: f"with {one[2]} in `{named[one[0]][0]}`", orders.ladders)
+    return grouped(groups, apply, lambda target: f"with {target[2]} in `{named[target[0]][0]}`", orders.ladders)
 
 
 def _as_tensor(draft: Draft, attribute: AttributeProto) -> TensorProto | None:
-    if attribute.name in LITERALS and not attribute.ref_attr_name:
-        return numpy_helper.from_array(np.array(helper.get_attribute_value(attribute), LITERALS[attribute.name]))
+    if attribute.name in values.LITERALS and not attribute.ref_attr_name:
+        return numpy_helper.from_array(np.array(helper.get_attribute_value(attribute), values.LITERALS[attribute.name]))
     if attribute.HasField("sparse_tensor"):  # its values are given up, and the oracle says whether they mattered
         draft.reserve(attribute.sparse_tensor.values.data_type, attribute.sparse_tensor.dims)
         return values.filled(attribute.sparse_tensor.values.data_type, attribute.sparse_tensor.dims, (1,))
@@ -122,7 +109,7 @@ def constants_to_weights(case: Case, context: Context) -> Edits[str]:
                 if (
                     movable
                     and isinstance(scope, GraphProto)
-                    and all(value.name != node.output[0] for value in scope.output)
+                    and all(out.name != node.output[0] for out in scope.output)
                 ):
                     draft.add_constant(node.attribute[0].t)
                     draft.graph.initializer[-1].name = node.output[0]

@@ -1,5 +1,6 @@
 """report.json."""
 
+import math
 from typing import Any
 
 from oracles.profile import profiles_as_json
@@ -19,8 +20,8 @@ def as_json(report: Report) -> dict[str, Any]:
         "no_zip": report.no_zip,
         "origins": report.confirmed and {"nodes": report.origins, **report.renamed},
         "inventory": report.inventory and _inventory(report.inventory),
-        "comparison": report.compared and report.compared.to_json(),
-        "fix": report.fix and report.fix.to_json(),
+        "comparison": report.compared and _strict(report.compared.to_json()),
+        "fix": report.fix and _strict(report.fix.to_json()),
     }
     return {
         "format": FORMAT,
@@ -47,6 +48,15 @@ def as_json(report: Report) -> dict[str, Any]:
     }
 
 
+def _strict(data: Any) -> Any:
+    """JSON has no tuples, and no numbers that are not finite."""
+    if isinstance(data, dict):
+        return {key: _strict(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_strict(item) for item in data]
+    return str(data) if isinstance(data, float) and not math.isfinite(data) else data
+
+
 def _other(other: OtherFailure) -> dict[str, Any]:
     example = {"example": other.example} if other.example else {}
     return {**other.signature.to_json(), "public": other.public, **other.settings, **example}
@@ -54,7 +64,7 @@ def _other(other: OtherFailure) -> dict[str, Any]:
 
 def _inventory(inventory: Inventory) -> dict[str, Any]:
     failures = [
-        {**one.signature.to_json(), "operators": list(one.operators), "nodes": list(one.nodes), "folder": one.folder}
-        for one in inventory.failures
+        entry.signature.to_json() | {"operators": [*entry.operators], "nodes": [*entry.nodes], "folder": entry.folder}
+        for entry in inventory.failures
     ]
     return {"failures": failures, "rest_builds": inventory.rest_builds, "rest": inventory.rest}

@@ -1,6 +1,5 @@
 """What `--compare` found, as frozen data, in words, and as it stands in report.json."""
 
-import math
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -70,7 +69,7 @@ class Compared:
         return {"Expected against found": self.table, "Cause": [self.cause], "Your whole model": yours}
 
     def to_json(self) -> dict[str, Any]:
-        found = {
+        return {
             **asdict(self.tolerance),
             "result": self.result and asdict(self.result),
             "original": self.original and asdict(self.original),
@@ -78,13 +77,3 @@ class Compared:
             "along_the_model": [mark._asdict() for mark in self.marks],
             "hidden_by_looking": self.hidden,
         }
-        return dict(_strict(found))
-
-
-def _strict(data: Any) -> Any:
-    """JSON has no tuples, and no numbers that are not finite."""
-    if isinstance(data, dict):
-        return {key: _strict(value) for key, value in data.items()}
-    if isinstance(data, list | tuple):
-        return [_strict(item) for item in data]
-    return str(data) if isinstance(data, float) and not math.isfinite(data) else data

@@ -172,7 +172,7 @@ class Report:
         provenance, inputs = self.case.provenance, walk.real_inputs(self.case.model.graph) if self.confirmed else []
         dims = [dim.dim_param for value in inputs for dim in walk.tensor_type(value.type).shape.dim]
         return {
-            "inputs": {one.name: provenance.tensors[one.name] for one in inputs if one.name in provenance.tensors},
+            "inputs": {port.name: provenance.tensors[port.name] for port in inputs if port.name in provenance.tensors},
             "dimensions": {name: provenance.dimensions[name] for name in dims if name in provenance.dimensions},
         }
 

@@ -16,17 +16,11 @@ class Debugging(Display):
         self.inner = inner
         self.by_pass: defaultdict[str, list[Judged]] = defaultdict(list)
 
-    def builder(self, name: str) -> None:
-        self.inner.builder(name)
-
-    def note(self, text: str) -> None:
-        self.inner.note(text)
+    def say(self, label: str, text: str = "", style: str = "bold") -> None:
+        self.inner.say(label, text, style)
 
     def warn(self, text: str) -> None:
         self.inner.warn(text)
-
-    def failure(self, message: str) -> None:
-        self.inner.failure(message)
 
     def progress(self, progress: Progress) -> None:
         self.inner.progress(progress)
@@ -47,7 +41,7 @@ class Debugging(Display):
         if self.by_pass:
             _write(f"{'pass':36}{'tried':>7}{'accepted':>10}{'seconds':>9}")
         for name, tries in self.by_pass.items():
-            accepted, seconds = sum(one.accepted for one in tries), sum(one.seconds for one in tries)
+            accepted, seconds = sum(tried.accepted for tried in tries), sum(tried.seconds for tried in tries)
             _write(f"{name:36}{len(tries):7}{accepted:10}{seconds:9.2f}")
 
 

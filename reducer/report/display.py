@@ -34,17 +34,14 @@ class Judged:
 class Display:
     """The quiet display of a library call: only warnings are shown."""
 
-    def builder(self, name: str) -> None:
-        """The builder is known. Always the first call."""
+    def say(self, label: str, text: str = "", style: str = "bold") -> None:
+        """One line. The first of a run names the builder."""
 
     def note(self, text: str) -> None:
-        """Something worth knowing."""
+        self.say("Note: ", text)
 
     def warn(self, text: str) -> None:
         warnings.warn(text, stacklevel=2)
-
-    def failure(self, message: str) -> None:
-        """This failure is about to be reduced."""
 
     def progress(self, progress: Progress) -> None:
         """Called before every build."""
@@ -57,9 +54,7 @@ class Display:
 
     def own_fault(self, culprit: str, error: Exception) -> None:
         """A pass or a rule raised this, and the run goes on without that edit."""
-        self.warn(
-            f"a fault of reduce itself, which cost an edit: {fault_in_words(culprit, error)}; --debug shows where"
-        )
+        self.warn(f"{fault_in_words(culprit, error)}; this is a fault of reduce itself, and --debug shows where")
 
     def close(self) -> None:
         """The run is over."""

@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections.abc import Collection
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -34,3 +35,8 @@ def prose(text: str) -> str:
     parts = printable(text).split("`")
     plain = (re.sub(r"([\\*_\[\]#|~@$])", r"\\\1", html.escape(part, quote=False)) for part in parts)
     return "".join(code_span(part) if at % 2 and part else safe for at, (part, safe) in enumerate(zip(parts, plain)))
+
+
+def some_of(names: Collection[str], most: int, quote: str = "`") -> str:
+    shown = ", ".join(f"{quote}{name}{quote}" for name in list(names)[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

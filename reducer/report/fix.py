@@ -103,10 +103,4 @@ class Fix:
         del data["interrupted"]
         if self.blocker:
             data["blocker"]["signature"] = self.blocker.signature.to_json()
-        return dict(_with_lists(data))
-
-
-def _with_lists(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {key: _with_lists(value) for key, value in data.items()}
-    return [_with_lists(item) for item in data] if isinstance(data, tuple) else data
+        return data

@@ -1,10 +1,10 @@
 """What is said of a fix. Backticks mark names."""
 
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 
 from oracles.profile import POINTS
+from reducer.report.escape import some_of
 from reducer.report.fix import GIVEN, ONLY, Blocker, Change, Equivalence, Fix
 
 OFFER = "Add --fix to the same command to look for an equivalent model that builds. The builds so far are reused."
@@ -75,13 +75,8 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def _names(names: Sequence[str]) -> str:
-    shown = ", ".join(f"`{name}`" for name in names[:MOST_NAMED])
-    return f"{shown} and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else shown
-
-
 def _change(change: Change) -> str:
-    where = f", at {_names(change.nodes)}" if change.nodes else ""
+    where = f", at {some_of(change.nodes, MOST_NAMED)}" if change.nodes else ""
     return f"{change.does} ({change.guarantee}){where}"
 
 
@@ -119,7 +114,7 @@ def _check(check: Equivalence, fix: Fix) -> list[str]:
 
 
 def _blocker(blocker: Blocker) -> list[str]:
-    where = [f"{', '.join(blocker.operators[:6])}, at {_names(blocker.nodes)}"] if blocker.nodes else []
+    where = [f"{', '.join(blocker.operators[:6])}, at {some_of(blocker.nodes, MOST_NAMED)}"] if blocker.nodes else []
     return [blocker.signature.message[:400], *where]
 
 
@@ -136,7 +131,7 @@ def _declined(fix: Fix, blocker: Blocker) -> list[str]:
     for decline in fix.declined:
         if decline.node in blocker.nodes or not blocker.nodes:
             nodes.setdefault((decline.rule, decline.reason), []).append(decline.node)
-    return _first_of([f"{rule}, at {_names(names)}: {reason}" for (rule, reason), names in nodes.items()])
+    return _first_of([f"{rule}, at {some_of(names, MOST_NAMED)}: {reason}" for (rule, reason), names in nodes.items()])
 
 
 def _first_of(lines: list[str]) -> list[str]:

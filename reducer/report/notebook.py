@@ -27,17 +27,12 @@ class Notebook(Display):
         self._latest: Progress | None = None
         self._shown = 0.0
 
-    def builder(self, name: str) -> None:
-        self._add(f"Builder: {name}")
-
-    def note(self, text: str) -> None:
-        self._add(f"Note: {text}")
+    def say(self, label: str, text: str = "", style: str = "bold") -> None:
+        self._lines.append(label + text)
+        self._show()
 
     def warn(self, text: str) -> None:
-        self._add(f"Warning: {text}")
-
-    def failure(self, message: str) -> None:
-        self._add(f"Failure: {message}")
+        self.say("Warning: ", text)
 
     def progress(self, progress: Progress) -> None:
         earlier, self._latest = self._latest, progress
@@ -47,10 +42,6 @@ class Notebook(Display):
 
     def close(self) -> None:
         self._latest = None
-        self._show()
-
-    def _add(self, line: str) -> None:
-        self._lines.append(line)
         self._show()
 
     def _show(self) -> None:

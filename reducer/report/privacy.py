@@ -18,6 +18,7 @@ from oracles.flags import ROLES
 from oracles.logs.signature import Signature
 from reducer.graph import exposure, values
 from reducer.graph.case import Case
+from reducer.report.escape import some_of
 
 PATH = re.compile(r"(?<![\w./:\\)\]-])(?:/[^\s/\"'`:,;()\[\]<>|]+){2,}|\b[A-Za-z]:[\\/][^\s\"'`:,;()<>|]+")
 TOKEN = re.compile(r"[^\s\"'`,;()\[\]{}<>=|]+")
@@ -34,22 +35,20 @@ class Scrubber:
         self.shown = shown
         self.hidden = {name for name in hidden if name not in shown and not name.isalpha() and not name.isdigit()}
         folders = {
-            str(one)
+            str(folder)
             for path in (*paths, Path.cwd(), Path.home())
-            for one in (path, *path.parents, *path.resolve().parents)
-            if one.is_dir()
+            for folder in (path, *path.parents, *path.resolve().parents)
+            if folder.is_dir()
         }
         # The general pattern stops at a space, so known folders go first.
-        self.folders = sorted(
-            (one for one in folders if one.count(os.sep) > 1 and not SYSTEM.fullmatch(one)), key=len, reverse=True
-        )
+        local = (folder for folder in folders if folder.count(os.sep) > 1 and not SYSTEM.fullmatch(folder))
+        self.folders = sorted(local, key=len, reverse=True)
         self.files = [path.name for path in paths if path.suffix == ".onnx"]
         people = {socket.gethostname(), socket.gethostname().split(".")[0]}
         with contextlib.suppress(KeyError, OSError):
             people.add(getpass.getuser())
-        self.people = sorted(
-            (one for one in people if len(one) > 1 and one not in COMMON_LOGINS), key=len, reverse=True
-        )
+        telling = (person for person in people if len(person) > 1 and person not in COMMON_LOGINS)
+        self.people = sorted(telling, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         for folder in self.folders:
@@ -57,8 +56,8 @@ class Scrubber:
         text = PATH.sub(self._shortened, text)
         for file in self.files:
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(file)}", "model.onnx", text)
-        for one in self.people:
-            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(one)}(?![A-Za-z0-9])", "anonymous", text)
+        for person in self.people:
+            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(person)}(?![A-Za-z0-9])", "anonymous", text)
         return TOKEN.sub(lambda found: "hidden" if found[0].rstrip(".:") in self.hidden else found[0], text)
 
     def signature(self, failure: Signature) -> Signature:
@@ -81,22 +80,17 @@ class Scrubber:
         return parts[-1] if "." in parts[-1] else "folder"
 
 
-def _listed(items: Collection[str]) -> str:
-    shown = ", ".join(f"`{item}`" for item in list(items)[:LISTED])
-    return shown + (f" and {len(items) - LISTED} more" if len(items) > LISTED else "")
-
-
 def exposed(case: Case) -> dict[str, list[str]]:
     """For each kind of exposure, the labels of all that may be the user's own."""
     found = exposure.exposures(case.model)
     named = values.named_tensors(case.model)
     labels = {id(tensor): name for name, tensor in named}
     by_kind: dict[str, dict[str, None]] = defaultdict(dict)
-    for one in found:
-        if one.kind == exposure.TENSOR and not values.is_plain(one.holder):
-            by_kind[one.kind][labels.get(id(one.holder)) or one.holder.name or "an unnamed tensor"] = None
-        elif one.kind != exposure.TENSOR:
-            by_kind[REMARK if one.drop else one.kind][one.kind if one.drop else one.label] = None
+    for exposed in found:
+        if exposed.kind == exposure.TENSOR and not values.is_plain(exposed.holder):
+            by_kind[exposed.kind][labels.get(id(exposed.holder)) or exposed.holder.name or "an unnamed tensor"] = None
+        elif exposed.kind != exposure.TENSOR:
+            by_kind[REMARK if exposed.drop else exposed.kind][exposed.kind if exposed.drop else exposed.label] = None
     return defaultdict(list, {kind: list(listed) for kind, listed in by_kind.items()})
 
 
@@ -138,4 +132,4 @@ def kept_in_command(recipe: Recipe, case: Case, opaque: bool) -> list[str]:
 
 
 def _lines(*rows: tuple[str, Collection[str], str]) -> list[str]:
-    return [f"{what} {_listed(dict.fromkeys(items))}: {why}" for what, items, why in rows if items]
+    return [f"{what} {some_of(dict.fromkeys(items), LISTED)}: {why}" for what, items, why in rows if items]

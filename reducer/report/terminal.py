@@ -42,17 +42,8 @@ class Terminal(Display):
         except (OSError, UnicodeError):  # a closed terminal must not cost the result
             self.console.quiet = True
 
-    def builder(self, name: str) -> None:
-        self.say("Builder: ", name)
-
-    def note(self, text: str) -> None:
-        self.say("Note: ", text)
-
     def warn(self, text: str) -> None:
         self.say("Warning: ", text, "yellow")
-
-    def failure(self, message: str) -> None:
-        self.say("Failure: ", message, "bold red")
 
     def progress(self, progress: Progress) -> None:
         self._latest = progress, time.monotonic()

@@ -4,6 +4,7 @@ import onnx
 
 from oracles.shapes import shape_text
 from reducer.report.data import Inventory, Report
+from reducer.report.escape import some_of
 
 SHORT_TEXT = 6000  # characters
 MOST_NAMES = 4
@@ -28,15 +29,10 @@ def profile_rows(report: Report) -> list[tuple[str, str, str]]:
     return rows
 
 
-def some_of(names: tuple[str, ...]) -> str:
-    more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
-    return ", ".join(names[:MOST_NAMES]) + more
-
-
 def inventory_lines(inventory: Inventory) -> list[str]:
     lines = []
-    for number, one in enumerate(inventory.failures, 1):
-        count = "1 node" if len(one.nodes) == 1 else f"{len(one.nodes)} nodes"
-        lines.append(f"{number}. {', '.join(one.operators)}: {one.signature.message[:110]}")
-        lines.append(f"   {count}: {some_of(one.nodes)}")
+    for number, entry in enumerate(inventory.failures, 1):
+        count = "1 node" if len(entry.nodes) == 1 else f"{len(entry.nodes)} nodes"
+        lines.append(f"{number}. {', '.join(entry.operators)}: {entry.signature.message[:110]}")
+        lines.append(f"   {count}: {some_of(entry.nodes, MOST_NAMES, quote='')}")
     return [*lines, inventory.rest]

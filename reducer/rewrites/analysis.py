@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import onnx.inliner
+import onnx
 from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper
 
 from oracles.backends.backend import Traits
@@ -13,7 +13,7 @@ from oracles.sample import Array
 from reducer.graph import infer, values, walk, weights
 from reducer.graph.case import Case
 from reducer.graph.reference import Reference
-from reducer.graph.walk import key_of, operator_of
+from reducer.graph.walk import operator_of
 from reducer.graph.weights import Store
 from reducer.rewrites import inference
 from reducer.rewrites.constants import Dims, compute
@@ -24,7 +24,6 @@ from reducer.rewrites.observed import Observed, Observer
 
 CHEAP_DEPTH = 50
 DEFAULT_OPSET = 17  # for a model that has no standard operator yet
-CONSTANT_TYPES = {"value_int": np.int64, "value_ints": np.int64, "value_float": np.float32, "value_floats": np.float32}
 
 
 @dataclass(frozen=True)
@@ -39,12 +38,10 @@ class Surroundings:
 
 
 class Analysis:
-    """Of a tidy case. Its local functions are inlined first, and `caller` leads back to the case that was given."""
+    """Of a tidy case. The nodes of its local functions are left alone, so inline those first."""
 
-    def __init__(self, given: Case, surroundings: Surroundings) -> None:
-        self.given, self.surroundings = given, surroundings
-        self.case = _without_functions(given)
-        self.model, self.index = self.case.model, self.case.index
+    def __init__(self, case: Case, surroundings: Surroundings) -> None:
+        self.case, self.surroundings, self.model, self.index = case, surroundings, case.model, case.index
         imports_onnx = any(entry.domain in ("", "ai.onnx") for entry in self.model.opset_import)
         self.opset = walk.opset(self.model) if imports_onnx else DEFAULT_OPSET
         self.replacements: dict[tuple[str, str], GraphProto] = {}  # by rule and key; kept here for `apply`
@@ -80,27 +77,6 @@ class Analysis:
             return self.array(self.index.initializers[name])
         node = self.index.maker.get(name)
         return self.literal(node) if node is not None and operator_of(node) == "Constant" else None
-
-    def caller(self, key: str) -> str:
-        """The key, in the model that was given, of this node or of the call that it was inlined from."""
-        return self._callers.get(key, key)
-
-    @cached_property
-    def _callers(self) -> dict[str, str]:
-        if self.case is self.given:
-            return {}
-        found = {name: key_of(node) for node in self.given.index.nodes for name in node.output if name}
-        for node in reversed(self.model.graph.node):
-            self._trace_callers(node, found, "")
-        return found
-
-    def _trace_callers(self, node: NodeProto, found: dict[str, str], around: str) -> None:
-        caller = next((found[name] for name in node.output if name in found), around)
-        for name in filter(None, (*node.output, *walk.reads(node)) if caller else ()):
-            found.setdefault(name, caller)
-        for body in walk.bodies(node):
-            for inner in reversed(body.node):
-                self._trace_callers(inner, found, caller)
 
     def observed(self, name: str) -> Observed | None:
         return self._observer.observed(name) if self.surroundings.has_profile else None
@@ -147,8 +123,8 @@ class Analysis:
         for attribute in node.attribute:
             if attribute.name == "value":
                 return self.array(attribute.t)
-            if attribute.name in CONSTANT_TYPES:
-                return np.array(helper.get_attribute_value(attribute), CONSTANT_TYPES[attribute.name])
+            if attribute.name in values.LITERALS:
+                return np.array(helper.get_attribute_value(attribute), values.LITERALS[attribute.name])
         return None
 
     def raised(self, opset: int) -> "Analysis":
@@ -166,13 +142,3 @@ class Analysis:
         if isinstance(raised, str):
             raise Declined(f"it needs opset {opset}, to which ONNX cannot convert the model: {raised}")
         return raised
-
-
-def _without_functions(case: Case) -> Case:
-    """Where ONNX cannot inline them, rules leave the nodes of functions alone."""
-    if not case.model.functions:
-        return case
-    try:
-        return replace(case, model=onnx.inliner.inline_local_functions(case.model))
-    except infer.REJECTIONS:
-        return case

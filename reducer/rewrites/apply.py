@@ -11,10 +11,10 @@ from reducer.graph.case import Case
 from reducer.graph.names import rename_tensors
 from reducer.graph.walk import key_of, operator_of
 from reducer.rewrites.analysis import Analysis
+from reducer.rewrites.contract import CaseRewrite, Rule
 from reducer.rewrites.declining import require
 from reducer.rewrites.inference import without_declared_sizes
 from reducer.rewrites.opsets import NeedsOpset
-from reducer.rewrites.rule import CaseRewrite, Rule
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 

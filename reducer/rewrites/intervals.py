@@ -13,6 +13,7 @@ import numpy as np
 
 from oracles.sample import Array
 from reducer.rewrites.declining import Declined
+from reducer.rewrites.inference import is_fixed
 from reducer.rewrites.site import Site, Value
 
 DEEPEST = 100
@@ -162,7 +163,6 @@ def _special(site: Site, operands: list[Interval]) -> Interval | None:
 
 def _anything(value: Value) -> Interval:
     """Of a tensor whose shape is open, it stands for every element."""
-    is_bool = value.kind is not None and value.kind.tensor_type.elem_type and value.dtype.kind == "b"
-    low, high = (0, 1) if is_bool else (-math.inf, math.inf)
-    fixed = value.dims is not None and None not in value.dims and math.prod(value.shape) <= MOST_ELEMENTS
+    low, high = (0, 1) if value.is_bool else (-math.inf, math.inf)
+    fixed = is_fixed(value.dims) and math.prod(value.shape) <= MOST_ELEMENTS
     return Interval.of(np.full(value.shape if fixed else (), low), np.full(value.shape if fixed else (), high))

@@ -1,12 +1,11 @@
 """Rules are written in a modern opset. This spells their nodes in the model's own."""
 
-from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import onnx
 from onnx import TensorProto
 
+from reducer.graph.walk import formal, schema_at
 from reducer.rewrites.declining import Declined
 from reducer.rewrites.site import Value, Writing
 
@@ -37,19 +36,6 @@ class NeedsOpset(Exception):
 
     def __init__(self, version: int) -> None:
         self.version = version
-
-
-@cache
-def schema_at(operator: str, version: int) -> onnx.defs.OpSchema | None:
-    try:
-        return onnx.defs.get_schema(operator, version)
-    except onnx.defs.SchemaError:
-        return None
-
-
-def formal(parameters: Sequence[Any], at: int) -> Any:
-    """The last parameter may be variadic."""
-    return parameters[min(at, len(parameters) - 1)]
 
 
 def substitute(op: Writing, operator: str, inputs: list[Any], attributes: dict[str, Any]) -> Value | None:
@@ -114,7 +100,7 @@ def _check(operator: str, inputs: list[Value | None], attributes: dict[str, Any]
 
 
 def _fits(schema: onnx.defs.OpSchema | None, inputs: list[Value | None], attributes: dict[str, Any]) -> bool:
-    if schema is None or schema.deprecated or len(inputs) > schema.max_input:
+    if schema is None or len(inputs) > schema.max_input:
         return False
     parameters = schema.inputs
     for at, value in enumerate(inputs):

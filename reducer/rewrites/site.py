@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-from onnx import AttributeProto, GraphProto, NodeProto, TypeProto, helper
+from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, TypeProto, helper
 
 from oracles.sample import Array
 from reducer.graph import walk
@@ -58,6 +58,11 @@ class Value:
     @property
     def is_float(self) -> bool:
         return "float" in self.dtype.name
+
+    @property
+    def is_bool(self) -> bool:
+        """False if the type is not known."""
+        return self.kind is not None and self.kind.tensor_type.elem_type == TensorProto.BOOL
 
     @property
     def dims(self) -> tuple[int | None, ...] | None:
@@ -153,10 +158,6 @@ class Site:
     def operator(self) -> str:
         """As in `Rule.operators`."""
         return operator_of(self.node)
-
-    @property
-    def opset(self) -> int:
-        return self.op.analysis.opset
 
     @property
     def graph(self) -> GraphProto:

@@ -6,7 +6,7 @@ made harmless, and what cannot be made so is declined.
 
 from collections.abc import Callable, Sequence
 
-from onnx import GraphProto, helper
+from onnx import GraphProto
 
 from reducer.graph import walk
 from reducer.graph.index import size_operands
@@ -29,9 +29,8 @@ class Body:
     def __init__(self, op: Writer, graph: GraphProto) -> None:
         require(not graph.sparse_initializer, "the body has sparse weights")
         self.op, self.graph = op, graph
-        constants = [helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in graph.initializer]
-        constants += [node for node in graph.node if node.op_type == "Constant"]
-        self._constants = op.paste(constants, {})
+        constants = [node for node in graph.node if node.op_type == "Constant"]
+        self._constants = op.paste([*walk.as_constants(graph), *constants], {})
         self.nodes = [node for node in graph.node if node.op_type != "Constant"]
 
     def run(self, inputs: Sequence[Value] = (), wanted: bool = True, replace: Replace | None = None) -> list[Value]:
@@ -125,12 +124,10 @@ def scalar(op: Writer, value: Value) -> Value:
 def choose(op: Writer, condition: Value, a: Value, b: Value, axes: Sequence[int]) -> Value:
     """`a` if the scalar condition holds, and else `b`. Their sizes may differ along `axes`."""
     if not axes:
-        if a.kind is not None and a.kind.tensor_type.elem_type and a.dtype.kind == "b":
-            return op.Or(op.And(condition, a), op.And(op.Not(condition), b))
-        return op.Where(condition, a, b)
+        return op.select(condition, a, b)
     if len(axes) > 1:
         flat = choose(op, condition, op.Reshape(a, [-1]), op.Reshape(b, [-1]), [0])
         return op.Reshape(flat, op.Where(condition, op.Shape(a), op.Shape(b)), allowzero=1)
-    first, second = (op.Gather(op.Shape(one), [axes[0]]) for one in (a, b))
+    first, second = (op.Gather(op.Shape(option), [axes[0]]) for option in (a, b))
     start, end = op.Where(condition, [0], first), op.Where(condition, first, first + second)
     return op.Slice(op.Concat(a, b, axis=axes[0]), start, end, [axes[0]])

@@ -93,12 +93,12 @@ class Writer:
         return self.value(names[0]) if outputs is None else list(map(self.value, names))
 
     def _values(self, operator: str, operands: Sequence[Any]) -> list[Value | None]:
-        schema = opsets.schema_at(operator, opsets.MODERN) or opsets.schema_at(operator, self.opset)
+        schema = walk.schema_at(operator, opsets.MODERN) or walk.schema_at(operator, self.opset)
         if schema is None:
             raise Declined(f"ONNX has no {operator}")
         parameters = schema.inputs
-        groups = [opsets.formal(parameters, at).type_str for at in range(len(operands))]
-        typed = {group: one for group, one in zip(groups, operands) if isinstance(one, Value)}
+        groups = [walk.formal(parameters, at).type_str for at in range(len(operands))]
+        typed = {group: operand for group, operand in zip(groups, operands) if isinstance(operand, Value)}
         values = []
         for group, operand in zip(groups, operands):
             if operand is None or isinstance(operand, Value):
@@ -114,7 +114,7 @@ class Writer:
             self._literals[node.output[0]] = node
         elif len(node.output) == 1:
             self._makers[node.output[0]] = node
-        schema = opsets.schema_at(node.op_type, self.opset) if node.domain in ("", "ai.onnx") else None
+        schema = walk.schema_at(node.op_type, self.opset) if node.domain in ("", "ai.onnx") else None
         try:
             if schema is not None:
                 self._types.update(node_types(node, schema, self.opset, self.type_of, self.constant_of))
@@ -131,7 +131,7 @@ class Writer:
             return self.constant_of(name)
         if name not in self._computed:
             self._computed[name] = compute(
-                self._makers[name], self.opset, self._evaluate, lambda one: self.value(one).dims
+                self._makers[name], self.opset, self._evaluate, lambda tensor: self.value(tensor).dims
             )
         return self._computed[name]
 
@@ -159,14 +159,6 @@ class Writer:
         for node in copies:
             self.add(node)
         return {old: self.value(new) for old, new in names.items()}
-
-    def inline(self, body: GraphProto, inputs: Sequence[Value] = ()) -> list[Value]:
-        """A copy of a body's nodes and weights, here. Returns its outputs."""
-        if body.sparse_initializer:
-            raise Declined("the body has sparse weights")
-        stored = [helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in body.initializer]
-        made = self.paste([*stored, *body.node], {port.name: value for port, value in zip(body.input, inputs)})
-        return [made.get(port.name) or self.value(port.name) for port in body.output]
 
     def _renamed(self, nodes: Iterable[NodeProto], names: dict[str, str]) -> tuple[list[NodeProto], dict[str, str]]:
         holder = GraphProto(node=nodes)
@@ -208,7 +200,7 @@ class Writer:
 
     def select(self, condition: Value, yes: Value, no: Value) -> Value:
         """Where, also for booleans, which onnxruntime's lacks."""
-        if yes.type == TensorProto.BOOL:
+        if yes.is_bool:
             return self.Or(self.And(condition, yes), self.And(self.Not(condition), no))
         return self.Where(condition, yes, no)
 

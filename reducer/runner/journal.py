@@ -49,7 +49,7 @@ class Journal:
         if FILES in self.records:
             current = self.records[FILES] == stamps
         else:  # it does not say how they were, but they must then be older than it
-            current = bool(self.records) and all(one.stat().st_mtime <= path.stat().st_mtime for one in depended_on)
+            current = bool(self.records) and all(file.stat().st_mtime <= path.stat().st_mtime for file in depended_on)
         self.resumed = current
         self.records = (self.records if current else {}) | ({FILES: stamps} if depended_on else {})
         self._file: BinaryIO | None = None

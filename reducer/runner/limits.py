@@ -37,9 +37,9 @@ class Limits:
         """For a build that is not expected to hang. Unless `whole`, it will be stopped early if it passes."""
         if self.timeout is not None:
             return self.timeout
-        passing = [one.scaled_to(nodes) for one in self.finished if one.passed and (one.whole or not whole)]
+        passing = [build.scaled_to(nodes) for build in self.finished if build.passed and (build.whole or not whole)]
         expected = min(PATIENCE * min(passing), UNSEEN) if passing else UNSEEN
-        slowest = max((one.seconds for one in self.finished), default=0)
+        slowest = max((build.seconds for build in self.finished), default=0)
         return _rounded(max(SHORTEST, expected, PATIENCE * slowest))
 
     def strict(self, nodes: int, hang: bool) -> float:
@@ -49,8 +49,8 @@ class Limits:
     def taken_for_a_hang(self, nodes: int) -> float:
         """A guess is enough here, because what it accepts is later confirmed at the strict limit."""
         timeout = self.usual(nodes)
-        alike = [one.scaled_to(nodes) for one in self.finished if nodes / 8 <= one.nodes <= 2 * nodes + 8]
-        larger = [one.seconds for one in self.finished if one.nodes >= nodes]
+        alike = [build.scaled_to(nodes) for build in self.finished if nodes / 8 <= build.nodes <= 2 * nodes + 8]
+        larger = [build.seconds for build in self.finished if build.nodes >= nodes]
         expected = max(alike) if alike else min(larger, default=timeout * nodes / 200)
         return min(timeout, _rounded(max(1, HANG_PATIENCE * expected)))
 

@@ -22,7 +22,7 @@ def named_files(words: Iterable[str], but: Collection[Path]) -> list[Path]:
         for part in {word, word.partition("=")[2], *SEPARATORS.split(word)}:
             if os.path.isfile(part):
                 found.add(Path(part).resolve())
-            elif os.path.isdir(part) and not any(one.is_relative_to(Path(part).resolve()) for one in spared):
+            elif os.path.isdir(part) and not any(file.is_relative_to(Path(part).resolve()) for file in spared):
                 inside = (Path(at, name) for at, _, names in os.walk(os.path.realpath(part)) for name in names)
                 found.update(path for path in islice(inside, MOST_IN_A_FOLDER) if "__pycache__" not in path.parts)
     return sorted(path for path in found if os.path.isfile(path) and not any(map(path.is_relative_to, spared)))

@@ -19,7 +19,7 @@ from oracles.request import Weights
 from reducer.graph import walk
 from reducer.graph.asking import SMALL, Ask, asking
 from reducer.graph.case import Case
-from reducer.graph.reference import SECONDS, SMALL_GRAPH, Computed, Ending, Glimpse, NoReference, Probed
+from reducer.graph.reference import SMALL_GRAPH, USUAL, Computed, Ending, Glimpse, How, NoReference, Probed
 from reducer.graph.weights import Store
 from reducer.runner.journal import Journal
 
@@ -40,36 +40,19 @@ class HostedReference:
         self._warming = threading.Thread(target=self._warm)
         self._warming.start()
 
-    def run(
-        self,
-        case: Case,
-        inputs: Inputs,
-        tensors: Sequence[Ask] | None = None,
-        *,
-        seconds: float = SECONDS,
-        memory: int | None = None,
-        in_python: bool = False,
-    ) -> Computed:
+    def run(self, case: Case, inputs: Inputs, tensors: Sequence[Ask] | None = None, how: How = USUAL) -> Computed:
         model = case.model if tensors is None else asking(case, tensors).model
-        return self.run_file(*self.store.serialize(model, 0), inputs, seconds, memory, in_python)
+        return self.run_file(*self.store.serialize(model, 0), inputs, how)
 
-    def run_file(
-        self,
-        model: bytes,
-        weights: Weights,
-        inputs: Inputs,
-        seconds: float = SECONDS,
-        memory: int | None = None,
-        in_python: bool = False,
-    ) -> Computed:
+    def run_file(self, model: bytes, weights: Weights, inputs: Inputs, how: How = USUAL) -> Computed:
         files = {"model.onnx": model, "inputs.pickle": pickle.dumps(for_the_worker(inputs))}
-        key, latest = hashlib.sha256(b"".join([*files.values(), bytes(in_python)])).digest(), self._latest
+        key, latest = hashlib.sha256(b"".join([*files.values(), bytes(how.in_python)])).digest(), self._latest
         if latest and latest[0] == key:
             return latest[1]
         with tempfile.TemporaryDirectory(prefix="reduce-") as folder:
             results = Path(folder, "results.pickle")
-            arguments = {"in_python": in_python, "results": str(results)}
-            job = Job(".reference:run", arguments, files=files, weights=weights, timeout=seconds, memory=memory)
+            arguments = {"in_python": how.in_python, "results": str(results)}
+            job = Job(".reference:run", arguments, files=files, weights=weights, timeout=how.seconds, memory=how.memory)
             ended = self._run_job(job)
             if ended.status != 0:
                 raise _why_not(ended)

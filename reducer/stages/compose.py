@@ -43,7 +43,7 @@ def compose(
         signature=confirmed.failure,
         model=b"" if confirmed.request.weights.files else confirmed.request.model,
         shape_inputs=confirmed.request.shape_inputs,
-        reason=clock.ran_out if confirmed.out_of_time else confirmed.reason,
+        reason=clock.ran_out if minimized.out_of_time and confirmed.reason == minimized.reason else confirmed.reason,
         confirmed=True,
         progress=progress,
         rate=minimized.rate,

@@ -20,7 +20,6 @@ class Confirmed:
     request: Request  # as it was built, and with the shape-tensor inputs that the builder found
     failure: Signature
     reason: str  # why the case is not minimal; empty if it is
-    out_of_time: bool  # that is why
     anonymous: bool
 
 
@@ -43,13 +42,11 @@ def confirm(minimized: Minimized, runner: Runner) -> Confirmed:
             if seen.shape_inputs is not None:
                 request = replace(request, shape_inputs=frozenset(seen.shape_inputs))
             is_last, reason = case is minimized.case, minimized.reason
-            only_at_times = attempt > 0 and repeats == 1
-            if only_at_times:
+            if attempt and repeats == 1:
                 reason = "the failure proved intermittent only at the end; run again with --repeat 10"
             elif not is_last:
                 reason = "a smaller case could not be confirmed"
-            out_of_time = minimized.out_of_time and is_last and not only_at_times
-            return Confirmed(case, request, failure, reason, out_of_time, anonymous=is_last and minimized.anonymous)
+            return Confirmed(case, request, failure, reason, anonymous=is_last and minimized.anonymous)
     slow = f" within {limit:g} s, so it is only slow" if hang else ""
     raise NotReproduced(
         f"the failure could not be confirmed: even the original ended otherwise in a fresh process{slow}"

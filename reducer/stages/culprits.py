@@ -40,9 +40,8 @@ def find_culprits(whole: Case, repro: Case, target: Target, policy: BuildPolicy,
     """The last node that holds part of the repro, preferring one with a body, and its like that fail as it does."""
     index, origin = whole.index, whole.provenance.origin
     guilty = repro.provenance.origins(repro.model)
-    holders = [
-        at for at in index.operations if any(origin(node) in guilty for node in walk.with_inner_nodes(index.top[at]))
-    ]
+    within = {at: map(origin, walk.with_inner_nodes(index.top[at])) for at in index.operations}
+    holders = [at for at, origins in within.items() if any(node in guilty for node in origins)]
     # A repro of a function's nodes is held by the calls.
     holders = holders or [at for at in index.operations if not walk.schema(index.top[at], whole.model)]
     if not holders:
@@ -63,7 +62,7 @@ def _failing_alike(whole: Case, culprit: int, target: Target, policy: BuildPolic
     stored = {tensor.name: tensor for tensor in whole.model.graph.initializer}
 
     def region(at: int, radius: int) -> list[int]:
-        near = {one for layer in islice(layers(index.upstream, [at]), radius + 1) for one in layer}
+        near = {position for layer in islice(layers(index.upstream, [at]), radius + 1) for position in layer}
         return sorted(with_computations(whole, near).difference(kin) | {at})
 
     def operand(name: str) -> str:

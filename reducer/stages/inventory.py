@@ -48,14 +48,14 @@ def take_inventory(
     order = {origin: at for at, origin in enumerate(first.case.provenance.nodes.values())}
     listed = tuple(
         Listed(
-            one.failing.target.signature,
-            one.operators,
-            tuple(map(str, sorted(one.nodes, key=order.__getitem__))),
+            entry.failing.target.signature,
+            entry.operators,
+            tuple(map(str, sorted(entry.nodes, key=order.__getitem__))),
             f"failure-{at + 1}" if at else ".",
         )
-        for at, one in enumerate(found)
+        for at, entry in enumerate(found)
     )
-    return Inventory(listed, builds, rest, interrupted), tuple(one.failing for one in found[1:])
+    return Inventory(listed, builds, rest, interrupted), tuple(entry.failing for entry in found[1:])
 
 
 def _explore(
@@ -93,7 +93,7 @@ def _explore(
 
 
 def _note(found: list[Found], failing: Failing, repro: Case, culprits: Culprits) -> None:
-    known = next((one for one in found if one.is_also(failing)), None)
+    known = next((entry for entry in found if entry.is_also(failing)), None)
     if known is None:
         operators = (origin.op_type for origin in repro.provenance.origins(repro.model))
         found.append(known := Found(failing, tuple(dict.fromkeys(operators))))

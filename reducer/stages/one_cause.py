@@ -53,9 +53,8 @@ def with_one_cause(minimized: Minimized, passes: Passes, runner: Runner, watcher
 
 def _sparing(passes: Passes) -> Passes:
     """Each try now takes two builds, and sizes are what brought the second cause. One pass over them is enough."""
-    return replace(
-        passes, locate=(), batches=(), polish=without(passes.polish, "shrink-all", "shrink-multiples", "shrink-axis")
-    )
+    polish = without(passes.polish, "shrink-all", "shrink-multiples", "shrink-axis")
+    return replace(passes, locate=(), batches=(), polish=polish)
 
 
 def _before_shrinking(history: tuple[Case, ...]) -> int | None:

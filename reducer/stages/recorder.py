@@ -20,9 +20,8 @@ class Recorder:
 
     def improved(self, best: Case, failure: Signature) -> None:
         moment = Moment(round(self.clock.seconds, 3), self.runner.builds, best.nodes)
-        self.report = self._saved(
-            replace(self.report, case=best, signature=failure, progress=(*self.report.progress, moment))
-        )
+        progress = (*self.report.progress, moment)
+        self.report = self._saved(replace(self.report, case=best, signature=failure, progress=progress))
 
     def stopped(self, reason: str, interrupted: bool = False) -> Report:
         return self._saved(replace(self.report, reason=reason, interrupted=interrupted))

@@ -11,7 +11,9 @@ from reducer.report.data import Repro
 from reducer.report.privacy import Scrubber
 from reducer.runner.runner import Runner
 from reducer.stages.confirm import Confirmed
+from reducer.stages.failing import Failing
 from reducer.stages.minimize import Minimized
+from reducer.stages.policy import shows_in_script
 
 
 def rehearse(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: Scrubber) -> Repro:
@@ -45,7 +47,15 @@ def _run_script(recipe: Recipe, request: Request, minimized: Minimized, runner: 
         seen = runner.rehearse(recipe, request)
         verdict, failure = minimized.target.judge(seen, minimized.case.names)
         if verdict is Verdict.WANTED:
-            return "it showed this failure" + (
-                f" (no end within {request.timeout:g} s)" if seen.timed_out else ""
-            ), False
+            hang = f" (no end within {request.timeout:g} s)" if seen.timed_out else ""
+            return f"it showed this failure{hang}", False
     return "it did NOT show this failure: " + (f"`{failure.message}`" if failure else "the model built"), True
+
+
+def retry_with_script_check(failing: Failing, repro: Repro | None, runner: Runner) -> Failing | None:
+    """A result that repro.py does not show is no repro, unless that does not show the original's failure either."""
+    if repro is None or not repro.missed or failing.policy.rehearsing:
+        return None
+    if not shows_in_script(failing.case, failing.target, failing.policy, runner):
+        return None
+    return replace(failing, policy=replace(failing.policy, rehearsing=True))

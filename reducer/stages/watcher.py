@@ -21,9 +21,8 @@ class Watcher:
 
     def working(self, title: str, case: Case) -> None:
         """Called before every build."""
-        self.display.progress(
-            Progress(f"{self.purpose}: {title}" if self.purpose else title, case.nodes, *self.spent())
-        )
+        step = f"{self.purpose}: {title}" if self.purpose else title
+        self.display.progress(Progress(step, case.nodes, *self.spent()))
 
     def note(self, text: str) -> None:
         if self._is_news(text):

@@ -42,7 +42,7 @@ def test_debug_logs_each_candidate_and_sums_up_and_seconds_fit_the_wall(folder):
     done = cli("--debug", *WORDS, cwd=folder)
     assert report(folder / "out")["seconds"] < time.monotonic() - started
     tried = re.findall(r"(?m)^debug: .+ \(\d+ nodes\): .+, [\d.]+ s$", done.stderr)
-    assert len(tried) == sum(map(int, re.findall(r"(?m)^\w[\w ]+? +(\d+) +\d+ +[\d.]+$", done.stderr))) > 2
+    assert len(tried) == sum(map(int, re.findall(r"(?m)^[\w-]+ +(\d+) +\d+ +[\d.]+$", done.stderr))) > 2
     assert "Traceback" in cli("--debug", "absent.onnx", cwd=folder).stderr
 
 

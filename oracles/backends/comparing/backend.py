@@ -66,6 +66,6 @@ class Comparing:
         assert sample.expected is not None
         comparison = measure(sample.expected, found, sample.tolerance)
         if seen.status == 0 and self.traits.compares_itself:
-            right = tuple(replace(one, kind="", wrong=0) for one in comparison.differences)
+            right = tuple(replace(difference, kind="", wrong=0) for difference in comparison.differences)
             comparison = replace(comparison, differences=right)
         return replace(seen, status=0, comparison=comparison)

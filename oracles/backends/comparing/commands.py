@@ -81,9 +81,8 @@ class PolygraphySubject(Subject[PolygraphyBackend]):
         """Of those for single outputs, the tightest."""
 
         def given(*names: str) -> float:
-            values = [
-                value.rpartition(":")[2] for one in self.backend.given if one.name in names for value in one.values
-            ]
+            flags = [flag for flag in self.backend.given if flag.name in names]
+            values = [value.rpartition(":")[2] for flag in flags for value in flag.values]
             try:
                 return min(map(float, values), default=POLYGRAPHY_TOLERANCE)
             except ValueError as error:
@@ -107,12 +106,9 @@ def _loading_inputs(request: Request, sample: Sample) -> Request:
 
 
 def _as_polygraphy(values: Arrays) -> str:
-    def encoded(array: Any) -> dict[str, str]:
-        buffer = io.BytesIO()
-        np.save(buffer, array, allow_pickle=False)
-        return {"array": base64.b64encode(buffer.getvalue()).decode(), "polygraphy_class": "ndarray"}
+    from polygraphy.json import to_json  # slow to import
 
-    return json.dumps([{name: encoded(array) for name, array in values.items()}])
+    return str(to_json([dict(values)]))
 
 
 def _from_polygraphy(data: bytes) -> Arrays | None:
@@ -120,8 +116,8 @@ def _from_polygraphy(data: bytes) -> Arrays | None:
     try:
         runners = sorted(json.loads(data)["lst"], key=lambda runner: runner[0].startswith("onnxrt"))
         outputs = runners[0][1][0]["outputs"]
-        encoded = {name: base64.b64decode(one["values"]["array"]) for name, one in outputs.items()}
-        return {name: np.load(io.BytesIO(one), allow_pickle=False) for name, one in encoded.items()}
+        encoded = {name: base64.b64decode(output["values"]["array"]) for name, output in outputs.items()}
+        return {name: np.load(io.BytesIO(saved), allow_pickle=False) for name, saved in encoded.items()}
     except (ValueError, LookupError, TypeError):  # it died while writing
         return None
 
@@ -176,7 +172,8 @@ def _from_trtexec(data: bytes) -> Arrays | None:
 
     try:
         listed = json.loads(NOT_A_NUMBER.sub(spelled, data.decode(errors="replace")))
-        shapes = [[int(size) for size in re.findall(r"\d+", one["dimensions"])] for one in listed]
-        return {one["name"]: np.array(one["values"], float).reshape(shape) for one, shape in zip(listed, shapes)}
+        shapes = {output["name"]: list(map(int, re.findall(r"\d+", output["dimensions"]))) for output in listed}
+        values = {output["name"]: np.array(output["values"], float) for output in listed}
+        return {name: array.reshape(shapes[name]) for name, array in values.items()}
     except (ValueError, LookupError, TypeError):
         return None

@@ -30,8 +30,7 @@ def builder_switches(flags: tuple[Flag, ...], has_levels: bool) -> list[Switch]:
 def holding_profile(request: Request, sample: Sample) -> int:
     """The first of the profiles within which the values lie."""
     for number, profile in enumerate(request.profiles):
-        sizes = (zip(span.min, sample.values[name].shape, span.max) for name, span in profile.shapes.items())
-        if all(low <= size <= high for axes in sizes for low, size, high in axes):
+        if all(span.holds(sample.values[name].shape) for name, span in profile.shapes.items()):
             return number
     return 0
 

@@ -46,7 +46,7 @@ def optimizers_among(applied: Iterable[str], operators: Collection[str]) -> list
     """The switches for the optimizers that the log named, the most particular first."""
     applied = list(applied)
     groups = [name for name in applied if RULE_GROUP in name]
-    fitting = [rule for rule, needs in RULES.items() if groups and all(one in operators for one in needs.split())]
+    fitting = [rule for rule, needs in RULES.items() if groups and all(needed in operators for needed in needs.split())]
     fitting.sort(key=lambda rule: -len(RULES[rule].split()))
     return [*fitting, *(name for name in applied if name not in groups), *groups]
 

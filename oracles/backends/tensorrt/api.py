@@ -104,5 +104,5 @@ def plugin_files(request: Request) -> dict[str, str]:
 
 def _with_plugins_beside(request: Request) -> Request:
     beside = {path: f"./{name}" for name, path in plugin_files(request).items()}
-    flags = (replace(flag, values=tuple(beside.get(one, one) for one in flag.values)) for flag in request.flags)
+    flags = (replace(flag, values=tuple(beside.get(value, value) for value in flag.values)) for flag in request.flags)
     return replace(request, flags=tuple(flags))

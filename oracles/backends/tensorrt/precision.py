@@ -60,7 +60,8 @@ def io_formats(flag: Flag, build: Build) -> list[str]:
         if not kind and release.is_classic and release.number < (11, 0):
             raise Refused(f"it needs a type before the layout, as in fp32:{layouts}")
         dtype = _type(flag, kind, build) if kind else "None"
-        allowed = ", ".join(release.member("TensorFormat", choice(flag, LAYOUTS, one)) for one in layouts.split("+"))
+        names = [choice(flag, LAYOUTS, layout) for layout in layouts.split("+")]
+        allowed = ", ".join(release.member("TensorFormat", name) for name in names)
         formats.append(f"({'None' if _types_are_fixed(build) else dtype}, [{allowed}])")
     if build.request.original and _types_are_fixed(build):
         _refuse_other_types(flag, build)

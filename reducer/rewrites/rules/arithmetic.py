@@ -5,10 +5,7 @@ import math
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
 
 FLOAT = TensorProto.FLOAT
 NEAR_ZERO = 0.25  # inside it the series are good to float32, and outside it the plain formulas are
@@ -33,6 +30,12 @@ def log1p(op: Writer, x: Value) -> Value:
     return _series(op, x, [(-1) ** (power + 1) / power for power in range(1, TERMS)], op.Log(x + 1))
 
 
+@rule(
+    "log1p-expm1",
+    "writes Log1p or Expm1 as a series near zero, and as Log or Exp elsewhere",
+    ROUNDING,
+    ("Log1p", "Expm1"),
+)
 def near_zero(op: Writer, site: Site) -> Value:
     x = _in_float32(op, site.input(0))
     if site.operator == "Log1p":
@@ -41,6 +44,7 @@ def near_zero(op: Writer, site: Site) -> Value:
     return op.cast(_series(op, x, coefficients, op.Exp(x) - 1), site.input(0).type)
 
 
+@rule("softplus", "writes Softplus with Exp and Log, safe from overflow", ROUNDING, "Softplus")
 def softplus(op: Writer, site: Site) -> Value:
     x = _in_float32(op, site.input(0))
     return op.cast(op.Relu(x) + log1p(op, op.Exp(-op.Abs(x))), site.input(0).type)
@@ -54,6 +58,7 @@ def log_softmax(op: Writer, given: Value, axis: int) -> Value:
     return op.cast(shifted - log1p(op, op.ReduceSum(op.Where(is_largest, 0, op.Exp(shifted)), [axis])), given.type)
 
 
+@rule("floored-remainder", "writes Mod of floats as the truncated remainder, with its sign corrected", ROUNDING, "Mod")
 def floored_remainder(op: Writer, site: Site) -> Value:
     require(site.input(0).is_float and not site.attribute("fmod"), "it is of integers, or truncates already")
     x, y = site.input(0), site.input(1)
@@ -64,6 +69,7 @@ def floored_remainder(op: Writer, site: Site) -> Value:
     )
 
 
+@rule("exponent-type", "gives a constant exponent the type of its base", ROUNDING, "Pow")
 def same_type_power(op: Writer, site: Site) -> Value:
     x, exponent = site.input(0), site.input(1)
     require(x.is_float and exponent.type != x.type, "the types are the same, or the base is an integer")
@@ -73,6 +79,7 @@ def same_type_power(op: Writer, site: Site) -> Value:
     return op.Pow(x, op.constant(exponent.array, x.type))
 
 
+@rule("matmul-vector", "makes a vector operand of MatMul a matrix", ROUNDING, "MatMul")
 def vector_as_matrix(op: Writer, site: Site) -> Value:
     a, b = site.input(0), site.input(1)
     added = [axis for axis, operand in ((-2, a), (-1, b)) if operand.rank == 1]
@@ -81,6 +88,7 @@ def vector_as_matrix(op: Writer, site: Site) -> Value:
     return op.Squeeze(product, added)
 
 
+@rule("reduce-booleans", "writes ReduceMax or ReduceMin of booleans as a count", EXACT, ("ReduceMax", "ReduceMin"))
 def reduce_booleans(op: Writer, site: Site) -> Value:
     """Counts, so that an empty tensor gives the right answer too."""
     require(site.input(0).type == TensorProto.BOOL, "the input is not boolean")
@@ -95,6 +103,12 @@ def _log_add(op: Writer, a: Value, b: Value) -> Value:
     return op.Where(op.Equal(a, b), a + math.log(2), op.Max(a, b) + op.Log(op.Exp(-op.Abs(a - b)) + 1))
 
 
+@rule(
+    "running-total",
+    "writes CumProd or LogCumSumExp as a few steps of doubling reach",
+    ROUNDING,
+    ("CumProd", "LogCumSumExp"),
+)
 def running_total(op: Writer, site: Site) -> Value:
     """Each step combines every element with the one twice as far back."""
     given, is_product = site.input(0), site.operator == "CumProd"
@@ -114,6 +128,7 @@ def running_total(op: Writer, site: Site) -> Value:
     return op.cast(x, given.type)
 
 
+@rule("determinant", "writes Det as Gaussian elimination", ROUNDING, "Det")
 def determinant(op: Writer, site: Site) -> Value:
     """Elimination, with the largest entry of each column as its pivot."""
     given = site.input(0)
@@ -131,43 +146,3 @@ def determinant(op: Writer, site: Site) -> Value:
         factors = op.Slice(others, [0], [1], [columns]) / op.Where(op.Equal(pivot, 0), 1, pivot)
         matrix = op.Slice(others - factors * chosen, [1], [left], [columns])
     return op.cast(op.Squeeze(result * matrix, [rows, columns]), given.type)
-
-
-NEAR_ZERO_SERIES = Rule(
-    "log1p-expm1",
-    "writes Log1p or Expm1 as a series near zero, and as Log or Exp elsewhere",
-    Guarantee.ROUNDING,
-    ("Log1p", "Expm1"),
-    near_zero,
-)
-SOFTPLUS = Rule(
-    "softplus", "writes Softplus with Exp and Log, safe from overflow", Guarantee.ROUNDING, ("Softplus",), softplus
-)
-FLOORED_REMAINDER = Rule(
-    "floored-remainder",
-    "writes Mod of floats as the truncated remainder, with its sign corrected",
-    Guarantee.ROUNDING,
-    ("Mod",),
-    floored_remainder,
-)
-SAME_TYPE_POWER = Rule(
-    "exponent-type", "gives a constant exponent the type of its base", Guarantee.ROUNDING, ("Pow",), same_type_power
-)
-VECTOR_AS_MATRIX = Rule(
-    "matmul-vector", "makes a vector operand of MatMul a matrix", Guarantee.ROUNDING, ("MatMul",), vector_as_matrix
-)
-REDUCE_BOOLEANS = Rule(
-    "reduce-booleans",
-    "writes ReduceMax or ReduceMin of booleans as a count",
-    Guarantee.EXACT,
-    ("ReduceMax", "ReduceMin"),
-    reduce_booleans,
-)
-RUNNING_TOTAL = Rule(
-    "running-total",
-    "writes CumProd or LogCumSumExp as a few steps of doubling reach",
-    Guarantee.ROUNDING,
-    ("CumProd", "LogCumSumExp"),
-    running_total,
-)
-DETERMINANT = Rule("determinant", "writes Det as Gaussian elimination", Guarantee.ROUNDING, ("Det",), determinant)

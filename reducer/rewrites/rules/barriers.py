@@ -1,16 +1,12 @@
 """Barriers, which change no value but end the builder's analysis, and caps on sizes that depend on the data."""
 
 import math
-from dataclasses import replace
 from functools import partial
 
 from onnx import TensorProto
 
-from reducer.rewrites.declining import require
+from reducer.rewrites import ANY_OPERATOR, EXACT, Guarantee, Rule, Site, Value, Writer, require, rule
 from reducer.rewrites.inference import is_fixed
-from reducer.rewrites.rule import ANY_OPERATOR, Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
 
 SETTING_SIZE = 64  # the builder takes no larger tensor for a shape
 LIMITS = (100_000, 20_000, 4_000, 1_000)
@@ -44,18 +40,42 @@ def _is_setting(value: Value) -> bool:
     return (value.is_float or value.type == TensorProto.BOOL) and math.prod(value.shape) <= SETTING_SIZE
 
 
+@rule(
+    "input-barrier",
+    "passes an input that decides a size through a TopK of one element, so that it is not taken for a shape",
+    EXACT,
+    ANY_OPERATOR,
+    hints=("shape tensor", "symbolic"),
+)
 def after_inputs(op: Writer, site: Site) -> list[Value]:
-    return _behind_barriers(op, site, [at for at, one in enumerate(site.inputs) if one and _is_setting(one)])
+    settings = [at for at, operand in enumerate(site.inputs) if operand and _is_setting(operand)]
+    return _behind_barriers(op, site, settings)
 
 
 def _activations(site: Site) -> list[int]:
     return [at for at, name in enumerate(site.node.input) if name in site.op.analysis.flow.data]
 
 
+@rule(
+    "barrier",
+    "puts a TopK of one element, which changes no value, in front of a node, so that the two are not fused",
+    EXACT,
+    ANY_OPERATOR,
+    cost="one more pass over that tensor",
+    last_resort=True,
+)
 def on_first_activation(op: Writer, site: Site) -> list[Value]:
     return _behind_barriers(op, site, _activations(site)[:1])
 
 
+@rule(
+    "barrier-on-others",
+    "puts a TopK of one element, which changes no value, in front of a node's other operands",
+    EXACT,
+    ANY_OPERATOR,
+    cost="one more pass over those tensors",
+    last_resort=True,
+)
 def on_other_activations(op: Writer, site: Site) -> list[Value]:
     return _behind_barriers(op, site, _activations(site)[1:])
 
@@ -69,10 +89,8 @@ def _has_cap(size: Value) -> bool:
 def cap(limit: int, op: Writer, site: Site) -> list[Value]:
     at, analysis = CAPPED[site.operator], op.analysis
     size = site.input(at)
-    require(
-        size.name in analysis.flow.data and size.name not in analysis.index.static,
-        "the size does not depend on the data",
-    )
+    follows_data = size.name in analysis.flow.data and size.name not in analysis.index.static
+    require(follows_data, "the size does not depend on the data")
     require(site.operator != "Range" or site.input(2).array > 0, "the range may count down")
     require(not _has_cap(size), "it has a cap")
     inputs = site.inputs
@@ -80,24 +98,6 @@ def cap(limit: int, op: Writer, site: Site) -> list[Value]:
     return op.copy(site, inputs)
 
 
-AFTER_INPUTS = Rule(
-    "input-barrier",
-    "passes an input that decides a size through a TopK of one element, so that it is not taken for a shape",
-    Guarantee.EXACT,
-    (ANY_OPERATOR,),
-    after_inputs,
-    hints=("shape tensor", "symbolic"),
-)
-BEFORE_NODE = Rule(
-    "barrier",
-    "puts a TopK of one element, which changes no value, in front of a node, so that the two are not fused",
-    Guarantee.EXACT,
-    (ANY_OPERATOR,),
-    on_first_activation,
-    cost="one more pass over that tensor",
-    last_resort=True,
-)
-BEFORE_OTHER_OPERANDS = replace(BEFORE_NODE, name="barrier-on-others", rewrite=on_other_activations)
 CAPS = {
     Rule(
         f"cap-{limit}",

@@ -1,15 +1,13 @@
 """Operations on the bits of signed integers, as arithmetic."""
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import EXACT, Site, Value, Writer, require, rule
 
 
 def _require_wide_and_signed(site: Site) -> None:
     require(site.input(0).dtype.name in ("int32", "int64"), "TensorRT computes only on int32 and int64")
 
 
+@rule("bit-shift", "writes BitShift as multiplying or dividing by a power of two", EXACT, "BitShift")
 def shift(op: Writer, site: Site) -> Value:
     _require_wide_and_signed(site)
     x, amount = site.input(0), site.input(1)
@@ -25,6 +23,14 @@ def shift(op: Writer, site: Site) -> Value:
     return op.Where(is_negative, -1 - shifted, shifted)
 
 
+@rule(
+    "bitwise",
+    "writes a bitwise operator as integer arithmetic",
+    EXACT,
+    ("BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot"),
+    advice="If the operands are masks, make them `bool`.",
+    cost="about a dozen elementwise nodes for every four bits",
+)
 def bitwise(op: Writer, site: Site) -> Value:
     """Or and Xor follow from And, since a + b counts the shared bits twice."""
     _require_wide_and_signed(site)
@@ -50,21 +56,3 @@ def _shared_bits(op: Writer, a: Value, b: Value) -> Value:
         left, right = (rest - high * 16 for rest, high in zip(rests, higher))
         total, rests = total + op.Gather(table, left * 16 + right) * (1 << bit), higher
     return total
-
-
-SHIFT = Rule(
-    "bit-shift",
-    "writes BitShift as multiplying or dividing by a power of two",
-    Guarantee.EXACT,
-    ("BitShift",),
-    shift,
-)
-BITWISE = Rule(
-    "bitwise",
-    "writes a bitwise operator as integer arithmetic",
-    Guarantee.EXACT,
-    ("BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot"),
-    bitwise,
-    advice="If the operands are masks, make them `bool`.",
-    cost="about a dozen elementwise nodes for every four bits",
-)

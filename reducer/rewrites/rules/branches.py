@@ -3,12 +3,9 @@
 from onnx import GraphProto
 
 from reducer.graph import walk
-from reducer.rewrites.declining import Declined, require
+from reducer.rewrites import ANY_OPERATOR, EXACT, Declined, Site, Value, Writer, require, rule
 from reducer.rewrites.intervals import Intervals
-from reducer.rewrites.rule import ANY_OPERATOR, Guarantee, Rule
-from reducer.rewrites.site import Site, Value
 from reducer.rewrites.speculation import Body, choose, differing_axes, scalar
-from reducer.rewrites.writer import Writer
 
 # They take only some sizes, and a condition on sizes is likely there to keep the others away.
 PARTICULAR = ("Squeeze", "Reshape", "Split", "TopK", "DepthToSpace", "SpaceToDepth")
@@ -19,10 +16,17 @@ def _branches(site: Site) -> list[GraphProto]:
     return [site.attribute("then_branch"), site.attribute("else_branch")]
 
 
+@rule(
+    "if-decided",
+    "replaces an If with the only branch that the profile can reach",
+    EXACT,
+    "If",
+    advice="Take the test out of the exported code. In PyTorch, `x.squeeze(dim)` exports an If; `x[..., 0]` does not.",
+)
 def only_branch(op: Writer, site: Site) -> list[Value]:
     condition = Intervals().of(site.input(0))
     require(condition.least == condition.most, "either branch can be taken")
-    return op.inline(_branches(site)[0 if condition.least else 1])
+    return Body(op, _branches(site)[0 if condition.least else 1]).run()
 
 
 def _run_both(op: Writer, site: Site) -> list[list[Value]]:
@@ -45,6 +49,15 @@ def _tests_fit(condition: Value) -> bool:
     )
 
 
+@rule(
+    "if-select",
+    "computes both branches of an If, and selects one result",
+    EXACT,
+    "If",
+    advice="Compute both sides and pick with `torch.where`, in place of an `if` on a tensor.",
+    cost="both branches run every time",
+    hints=("scope", "conditional", "block"),
+)
 def select(op: Writer, site: Site) -> list[Value]:
     ports = zip(*(branch.output for branch in _branches(site)))
     axes = [differing_axes(op.value(a.name), op.value(b.name)) for a, b in ports]
@@ -52,6 +65,13 @@ def select(op: Writer, site: Site) -> list[Value]:
     return [choose(op, condition, a, b, differing) for a, b, differing in zip(*_run_both(op, site), axes)]
 
 
+@rule(
+    "if-hoist",
+    "moves the nodes of an If's branches out in front of it",
+    EXACT,
+    "If",
+    cost="both branches run every time",
+)
 def hoist(op: Writer, site: Site) -> list[Value]:
     kinds = {node.op_type for branch in _branches(site) for node in branch.node}
     require(kinds - {"Identity", "Constant"}, "the branches compute nothing")
@@ -63,9 +83,10 @@ def hoist(op: Writer, site: Site) -> list[Value]:
 def _source(site: Site) -> Site | None:
     """The If, in the same graph, whose result this node reads."""
     makers = (site.op.value(name).maker for name in walk.reads(site.node))
-    return next((one for one in makers if one and one.operator == "If" and one.graph is site.graph), None)
+    return next((maker for maker in makers if maker and maker.operator == "If" and maker.graph is site.graph), None)
 
 
+@rule("if-sink", "moves a node into both branches of the If before it", EXACT, ANY_OPERATOR)
 def sink(op: Writer, site: Site) -> list[Value | None]:
     source = _source(site)
     if source is None:
@@ -76,7 +97,7 @@ def sink(op: Writer, site: Site) -> list[Value | None]:
 
     def extended(branch: GraphProto) -> GraphProto:
         def write() -> list[Value]:
-            made = op.paste([site.node], dict(zip(source.node.output, op.inline(branch))))
+            made = op.paste([site.node], dict(zip(source.node.output, Body(op, branch).run())))
             return [made[name] for name in outputs]
 
         return op.body(write)
@@ -85,38 +106,3 @@ def sink(op: Writer, site: Site) -> list[Value | None]:
     results = op.If(source.input(0), then_branch=then_branch, else_branch=else_branch, outputs=len(outputs))
     named = dict(zip(outputs, results))
     return [named.get(name) for name in site.node.output]
-
-
-ONLY_BRANCH = Rule(
-    "if-decided",
-    "replaces an If with the only branch that the profile can reach",
-    Guarantee.EXACT,
-    ("If",),
-    only_branch,
-    advice="Take the test out of the exported code. In PyTorch, `x.squeeze(dim)` exports an If; `x[..., 0]` does not.",
-)
-SELECT = Rule(
-    "if-select",
-    "computes both branches of an If, and selects one result",
-    Guarantee.EXACT,
-    ("If",),
-    select,
-    advice="Compute both sides and pick with `torch.where`, in place of an `if` on a tensor.",
-    cost="both branches run every time",
-    hints=("scope", "conditional", "block"),
-)
-HOIST = Rule(
-    "if-hoist",
-    "moves the nodes of an If's branches out in front of it",
-    Guarantee.EXACT,
-    ("If",),
-    hoist,
-    cost="both branches run every time",
-)
-SINK = Rule(
-    "if-sink",
-    "moves a node into both branches of the If before it",
-    Guarantee.EXACT,
-    (ANY_OPERATOR,),
-    sink,
-)

@@ -4,11 +4,8 @@ import math
 
 from onnx import TensorProto
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
+from reducer.rewrites import EXACT, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.barriers import barrier
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
 
 INT32, INT64 = TensorProto.INT32, TensorProto.INT64
 MOST_PAIRS = 1 << 28
@@ -39,13 +36,22 @@ def coordinates(op: Writer, flat: Value, tensor: Value) -> list[Value]:
     return [flat, *reversed(found)]
 
 
+@rule(
+    "non-zero",
+    "writes NonZero as a running count, a scatter and a slice",
+    EXACT,
+    "NonZero",
+    advice="Indexing with a mask exports as NonZero. `torch.where(mask, a, b)` keeps sizes independent of data.",
+    hints=("nonzero",),
+)
 def non_zero(op: Writer, site: Site) -> Value:
     x = site.input(0)
     require(x.rank and x.type != TensorProto.STRING, "runtimes disagree on a scalar")
     mask = x if x.type == TensorProto.BOOL else op.Not(op.Equal(x, 0))
-    return op.Concat(*(op.Unsqueeze(one, [0]) for one in coordinates(op, true_positions(op, mask), x)), axis=0)
+    return op.Concat(*(op.Unsqueeze(vector, [0]) for vector in coordinates(op, true_positions(op, mask), x)), axis=0)
 
 
+@rule("compress", "writes Compress as a Gather", EXACT, "Compress")
 def compress(op: Writer, site: Site) -> Value:
     x, axis = site.input(0), site.attribute("axis")
     x, axis = (op.Reshape(x, [-1]), 0) if axis is None else (x, axis)
@@ -55,6 +61,13 @@ def compress(op: Writer, site: Site) -> Value:
     return op.Gather(x, true_positions(op, op.Slice(condition, [0], op.size(x, axis), [0])), axis=axis)
 
 
+@rule(
+    "unique",
+    "writes Unique as a comparison of every pair of items",
+    EXACT,
+    "Unique",
+    cost="time and memory grow with the square of the number of items",
+)
 def unique(op: Writer, site: Site) -> list[Value | None]:
     """Compares every pair of items."""
     x, axis = site.input(0), site.attribute("axis")
@@ -78,23 +91,3 @@ def unique(op: Writer, site: Site) -> list[Value | None]:
     firsts = gather_places(op, (inverse + 1) * is_first)
     counts = op.cast(op.ReduceSum(same, [1], keepdims=0), INT64)
     return [op.Gather(x, firsts, axis=axis), firsts, op.cast(inverse, INT64), op.Gather(counts, firsts)]
-
-
-NON_ZERO = Rule(
-    "non-zero",
-    "writes NonZero as a running count, a scatter and a slice",
-    Guarantee.EXACT,
-    ("NonZero",),
-    non_zero,
-    advice="Indexing with a mask exports as NonZero. `torch.where(mask, a, b)` keeps sizes independent of data.",
-    hints=("nonzero",),
-)
-COMPRESS = Rule("compress", "writes Compress as a Gather", Guarantee.EXACT, ("Compress",), compress)
-UNIQUE = Rule(
-    "unique",
-    "writes Unique as a comparison of every pair of items",
-    Guarantee.EXACT,
-    ("Unique",),
-    unique,
-    cost="time and memory grow with the square of the number of items",
-)

@@ -3,10 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.declining import Declined, require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
 
 EDITS = ("SequenceInsert", "SequenceErase", "Identity")
 MOST_ITEMS = 1024
@@ -44,6 +41,14 @@ def _pieces(op: Writer, split: Site) -> list[Value]:
     return [op.Gather(x, at, axis=axis) for at in range(x.size(axis))]
 
 
+@rule(
+    "sequence",
+    "reads the tensors of a sequence directly, without the sequence",
+    EXACT,
+    ("SequenceAt", "ConcatFromSequence", "SequenceLength"),
+    advice="Lists of tensors export as sequences. Index the tensor in place of `unbind` or `split`.",
+    hints=("sequence",),
+)
 def read_sequence(op: Writer, site: Site) -> Value:
     maker = site.input(0).maker
     if site.operator == "SequenceAt" and maker and maker.operator == "SplitToSequence" and not maker.optional(1):
@@ -59,6 +64,13 @@ def read_sequence(op: Writer, site: Site) -> Value:
     return op.Concat(*(op.Unsqueeze(item, [axis]) if site.attribute("new_axis") else item for item in items), axis=axis)
 
 
+@rule(
+    "optional",
+    "reads the tensor of an optional directly",
+    EXACT,
+    ("OptionalGetElement", "OptionalHasElement"),
+    hints=("optional",),
+)
 def read_optional(op: Writer, site: Site) -> Value:
     content = site.optional(0)
     if content and content.maker and content.maker.operator == "Optional":
@@ -69,22 +81,3 @@ def read_optional(op: Writer, site: Site) -> Value:
     if content is None:
         raise Declined("the optional is empty")
     return content
-
-
-SEQUENCE = Rule(
-    "sequence",
-    "reads the tensors of a sequence directly, without the sequence",
-    Guarantee.EXACT,
-    ("SequenceAt", "ConcatFromSequence", "SequenceLength"),
-    read_sequence,
-    advice="Lists of tensors export as sequences. Index the tensor in place of `unbind` or `split`.",
-    hints=("sequence",),
-)
-OPTIONAL = Rule(
-    "optional",
-    "reads the tensor of an optional directly",
-    Guarantee.EXACT,
-    ("OptionalGetElement", "OptionalHasElement"),
-    read_optional,
-    hints=("optional",),
-)

@@ -4,14 +4,19 @@ import math
 
 import numpy as np
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 
 LARGEST_TABLE = 1 << 26
 
 
+@rule(
+    "undilate",
+    "replaces dilation with a larger kernel that has zeros between its taps",
+    ROUNDING,
+    ("Conv", "ConvTranspose"),
+    cost="the kernel is larger; an infinite input meets its zeros, and gives NaN",
+    hints=("dilat",),
+)
 def undilate(op: Writer, site: Site) -> list[Value]:
     require(max(site.attribute("dilations", [1])) > 1, "it has no dilation")
     kernel, dilations = site.input(1), site.attribute("dilations")
@@ -28,6 +33,13 @@ def undilate(op: Writer, site: Site) -> list[Value]:
     return op.copy(site, [site.input(0), kernel, *site.inputs[2:]], dilations=None, kernel_shape=spans)
 
 
+@rule(
+    "col2im",
+    "writes Col2Im as a Gather and a sum",
+    ROUNDING,
+    "Col2Im",
+    cost="a table with an index for each pixel and each tap of the block",
+)
 def col2im(op: Writer, site: Site) -> Value:
     """Each pixel sums, for every tap of the block, the one column that puts that tap on it, or a zero."""
     x, image, block = site.input(0), site.input(1).array.tolist(), site.input(2).array.tolist()
@@ -45,22 +57,3 @@ def col2im(op: Writer, site: Site) -> Value:
     sources = np.where(is_hit, tap * columns + column, taps * columns).reshape(*image, taps)
     flat = op.Pad(op.Reshape(x, [0, -1, taps * columns]), [0, 0, 0, 0, 0, 1])
     return op.ReduceSum(op.Gather(flat, sources.astype(np.int32), axis=2), [2 + count], keepdims=0)
-
-
-UNDILATE = Rule(
-    "undilate",
-    "replaces dilation with a larger kernel that has zeros between its taps",
-    Guarantee.ROUNDING,
-    ("Conv", "ConvTranspose"),
-    undilate,
-    cost="the kernel is larger; an infinite input meets its zeros, and gives NaN",
-    hints=("dilat",),
-)
-COL2IM = Rule(
-    "col2im",
-    "writes Col2Im as a Gather and a sum",
-    Guarantee.ROUNDING,
-    ("Col2Im",),
-    col2im,
-    cost="a table with an index for each pixel and each tap of the block",
-)

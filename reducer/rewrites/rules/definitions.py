@@ -6,11 +6,8 @@ from typing import Any
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, TypeProto, helper
 
 from reducer.graph import infer, walk
-from reducer.rewrites.declining import Declined, require
-from reducer.rewrites.rule import ANY_OPERATOR, Guarantee, Rule
+from reducer.rewrites import ANY_OPERATOR, ROUNDING, Declined, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.arithmetic import log_softmax
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
 
 Scope = dict[str, Value | None]
 # Their bodies overflow, or cancel, where a kernel does not.
@@ -18,13 +15,24 @@ UNSTABLE = ("LayerNormalization", "ReduceLogSumExp", "Softplus")
 NESTED = ("NegativeLogLikelihoodLoss",)  # other definitions call these, and no builder has them
 
 
-def define(op: Writer, site: Site) -> list[Value | None]:
+@rule(
+    "definition",
+    "replaces the operator with its definition in simpler ONNX operators",
+    ROUNDING,
+    ANY_OPERATOR,
+    advice="Export at an earlier opset, or decompose this operator when exporting.",
+)
+def definition(op: Writer, site: Site) -> list[Value | None]:
+    return _defined(op, site)
+
+
+def _defined(op: Writer, site: Site) -> list[Value | None]:
     """What follows from constants and fixed sizes is worked out here: the bodies are too general to build as is."""
     schema: Any = walk.schema(site.node, op.analysis.model)
     require(schema and (schema.has_function or schema.has_context_dependent_function), "ONNX has no definition of it")
     require(site.operator not in UNSTABLE, "its definition is less accurate than a kernel")
     function, is_newer = _body(schema, site)
-    attributes = {name: one.default_value for name, one in schema.attributes.items() if one.default_value.type}
+    attributes = {name: formal.default_value for name, formal in schema.attributes.items() if formal.default_value.type}
     attributes |= {attribute.name: attribute for attribute in site.node.attribute}
     body = GraphProto(node=function.node)
     for node in walk.nodes_in(body):
@@ -40,7 +48,7 @@ def _body(schema: Any, site: Site) -> tuple[FunctionProto, bool]:
     """The body that best fits the model's opset, and whether it is written in a later one."""
     opset = walk.opset(site.op.analysis.model, site.node.domain)
     versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
-    version = max((one for one in versions if one <= opset), default=min(versions))
+    version = max((offered for offered in versions if offered <= opset), default=min(versions))
     if version in schema.function_opset_versions:
         return FunctionProto.FromString(schema.get_function_with_opset_version(version)), version > opset
     require(all(value is None or value.type for value in site.inputs), "an input's type is not known")
@@ -54,7 +62,7 @@ def _body(schema: Any, site: Site) -> tuple[FunctionProto, bool]:
 
 
 def _resolve(node: NodeProto, attributes: dict[str, AttributeProto]) -> None:
-    walk.retain(node.attribute, [not one.ref_attr_name or one.ref_attr_name in attributes for one in node.attribute])
+    walk.retain(node.attribute, [attribute.ref_attr_name in ("", *attributes) for attribute in node.attribute])
     for attribute in node.attribute:
         if attribute.ref_attr_name:
             name = attribute.name
@@ -78,9 +86,8 @@ def _write(op: Writer, nodes: Iterable[NodeProto], scope: Scope, is_newer: bool)
         elif node.op_type == "LogSoftmax" and first and first.dims and first.type != TensorProto.DOUBLE:
             scope[node.output[0]] = log_softmax(op, first, Site(node, op).attribute("axis"))
         elif node.op_type == "Range":  # some bodies give it vectors, which only lenient runtimes take
-            scope[node.output[0]] = op.Range(
-                *(op.folded(op.Reshape(one, [])) if one and one.dims else one for one in inputs)
-            )
+            scalars = [op.folded(op.Reshape(bound, [])) if bound and bound.dims else bound for bound in inputs]
+            scope[node.output[0]] = op.Range(*scalars)
         elif node.op_type == "Constant" and (array := op.analysis.literal(node)) is not None:
             scope[node.output[0]] = op.constant(array)
         elif is_newer:
@@ -90,16 +97,6 @@ def _write(op: Writer, nodes: Iterable[NodeProto], scope: Scope, is_newer: bool)
         else:
             made = op.paste([node], {name: scope[name] for name in walk.reads(node) if name in scope})
             if node.op_type in NESTED:
-                scope.update(zip(node.output, define(op, Site(op.nodes[-1], op))))
+                scope.update(zip(node.output, _defined(op, Site(op.nodes[-1], op))))
                 continue
             scope.update({name: op.folded(made[name]) for name in node.output if name})
-
-
-DEFINITION = Rule(
-    "definition",
-    "replaces the operator with its definition in simpler ONNX operators",
-    Guarantee.ROUNDING,
-    (ANY_OPERATOR,),
-    define,
-    advice="Export at an earlier opset, or decompose this operator when exporting.",
-)

@@ -2,12 +2,18 @@
 
 import numpy as np
 
-from reducer.rewrites.declining import Declined, require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
 
 
+@rule(
+    "dequantize-table",
+    "dequantizes an embedding table in advance, and not after the lookup",
+    EXACT,
+    "DequantizeLinear",
+    advice="Leave Gather out of the operators that are quantized.",
+    cost="the table takes more room",
+    hints=("quantiz", "zero point", "uint8"),
+)
 def float_table(op: Writer, site: Site) -> Value:
     lookup, scale, zero = site.input(0).maker, site.input(1), site.optional(2)
     if lookup is None or lookup.operator != "Gather":
@@ -18,15 +24,3 @@ def float_table(op: Writer, site: Site) -> Value:
         centred * scale.array.astype(np.float32).reshape(()), site.attribute("output_dtype") or scale.type
     )
     return op.copy(lookup, [table, lookup.input(1)])[0]
-
-
-FLOAT_TABLE = Rule(
-    "dequantize-table",
-    "dequantizes an embedding table in advance, and not after the lookup",
-    Guarantee.EXACT,
-    ("DequantizeLinear",),
-    float_table,
-    advice="Leave Gather out of the operators that are quantized.",
-    cost="the table takes more room",
-    hints=("quantiz", "zero point", "uint8"),
-)

@@ -3,14 +3,17 @@
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 
 
+@rule(
+    "feature-columns",
+    "writes ArrayFeatureExtractor as Gather, and Binarizer as Greater",
+    EXACT,
+    ("ai.onnx.ml.ArrayFeatureExtractor", "ai.onnx.ml.Binarizer"),
+)
 def columns(op: Writer, site: Site) -> Value:
     x = site.input(0)
     if site.node.op_type == "Binarizer":
@@ -20,6 +23,13 @@ def columns(op: Writer, site: Site) -> Value:
     return op.Unsqueeze(picked, [0]) if x.rank == 1 else picked
 
 
+@rule(
+    "n-grams",
+    "writes TfIdfVectorizer as comparisons with its n-grams",
+    ROUNDING,
+    "TfIdfVectorizer",
+    cost="every token is compared with every n-gram",
+)
 def count_n_grams(op: Writer, site: Site) -> Value:
     x, pool, slots = site.input(0), site.attribute("pool_int64s"), site.attribute("ngram_indexes")
     require(pool and len(set(slots)) == len(slots), "the tokens are strings, or n-grams share a result")
@@ -53,20 +63,3 @@ def _matches(op: Writer, rows: Value, grams: np.ndarray, gap: int) -> Value:
         tokens = op.Slice(rows, [at * gap], op.folded(starts + at * gap), [1])
         hits = op.And(hits, op.Equal(op.Unsqueeze(tokens, [2]), grams[:, at]))
     return op.ReduceSum(op.cast(hits, FLOAT), [1], keepdims=0)
-
-
-COLUMNS = Rule(
-    "feature-columns",
-    "writes ArrayFeatureExtractor as Gather, and Binarizer as Greater",
-    Guarantee.EXACT,
-    ("ai.onnx.ml.ArrayFeatureExtractor", "ai.onnx.ml.Binarizer"),
-    columns,
-)
-N_GRAMS = Rule(
-    "n-grams",
-    "writes TfIdfVectorizer as comparisons with its n-grams",
-    Guarantee.ROUNDING,
-    ("TfIdfVectorizer",),
-    count_n_grams,
-    cost="every token is compared with every n-gram",
-)

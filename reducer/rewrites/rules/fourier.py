@@ -5,12 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from oracles.sample import Array
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 
 LONGEST = 4096
+SQUARE = "the matrix and the work grow with the square of the length"
 
 
 def _matrix(length: int, samples: int, parts: int, inverse: bool, onesided: bool) -> Array:
@@ -34,6 +32,7 @@ def _transform(op: Writer, x: Value, matrix: Array) -> Value:
     return op.Reshape(op.MatMul(rows, flat), [*kept, *results])
 
 
+@rule("dft", "writes DFT as a product with a matrix", ROUNDING, "DFT", cost=SQUARE)
 def dft(op: Writer, site: Site) -> Value:
     x, inverse, onesided = site.input(0), bool(site.attribute("inverse")), bool(site.attribute("onesided"))
     axis = (site.input(2).array.item() if site.optional(2) else site.attribute("axis", -2)) % x.rank
@@ -46,6 +45,14 @@ def dft(op: Writer, site: Site) -> Value:
     return op.Transpose(_transform(op, op.Transpose(x, perm=order), matrix), perm=order)
 
 
+@rule(
+    "stft",
+    "writes STFT as a Gather of frames and a product with a matrix",
+    ROUNDING,
+    "STFT",
+    advice="Compute the spectrogram outside the engine, or as a `conv1d` with fixed weights.",
+    cost=SQUARE,
+)
 def stft(op: Writer, site: Site) -> Value:
     signal, step, window = site.input(0), site.input(1).array.item(), site.optional(2)
     signal = op.Unsqueeze(signal, [2]) if signal.rank == 2 else signal
@@ -55,16 +62,3 @@ def stft(op: Writer, site: Site) -> Value:
     starts = op.Range(0, op.Squeeze(op.size(signal, 1), [0]) - (length - 1), step)
     frames = op.Gather(signal, op.Unsqueeze(starts, [1]) + np.arange(length), axis=1)
     return _transform(op, frames * op.Unsqueeze(window, [1]) if window else frames, matrix)
-
-
-SQUARE = "the matrix and the work grow with the square of the length"
-DFT = Rule("dft", "writes DFT as a product with a matrix", Guarantee.ROUNDING, ("DFT",), dft, cost=SQUARE)
-STFT = Rule(
-    "stft",
-    "writes STFT as a Gather of frames and a product with a matrix",
-    Guarantee.ROUNDING,
-    ("STFT",),
-    stft,
-    advice="Compute the spectrogram outside the engine, or as a `conv1d` with fixed weights.",
-    cost=SQUARE,
-)

@@ -2,8 +2,7 @@
 
 from onnx import TensorProto
 
-from reducer.rewrites.site import Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import Value, Writer
 
 END = 2**31 - 1
 

@@ -5,11 +5,8 @@ from collections.abc import Callable
 
 from onnx import numpy_helper
 
+from reducer.rewrites import EXACT, ROUNDING, Declined, Site, Value, Writer, require, rule
 from reducer.rewrites.constants import CHEAP
-from reducer.rewrites.declining import Declined, require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
 
 POWERS: dict[float, Callable[[Writer, Value], Value]] = {
     0.5: lambda op, x: op.Sqrt(x),
@@ -23,6 +20,13 @@ POWERS: dict[float, Callable[[Writer, Value], Value]] = {
 NEUTRAL = {"Add": (0, (1, 0)), "Sub": (0, (1,)), "Mul": (1, (1, 0)), "Div": (1, (1,))}
 
 
+@rule(
+    "power",
+    "writes a power as a square root or a product",
+    ROUNDING,
+    "Pow",
+    advice="Write `torch.sqrt(x)` for `x ** 0.5`, and `x * x` for `x ** 2`.",
+)
 def power(op: Writer, site: Site) -> Value:
     x, exponent = site.input(0), site.input(1).array
     require(exponent.size == 1 and (exponent.ndim == 0 or exponent.ndim <= x.rank), "the exponent broadcasts")
@@ -47,6 +51,13 @@ def _is_shape_of(shape: Value, tensor: Value) -> bool:
     return bool(site and site.operator == "Shape" and not site.attributes and site.input(0).name == tensor.name)
 
 
+@rule(
+    "neutral-operand",
+    "drops the adding of a tensor of zeros, or the multiplying by one of ones",
+    EXACT,
+    tuple(NEUTRAL),
+    advice="Do not start a sum from `torch.zeros_like(x)`; start it from its first term.",
+)
 def without_neutral(op: Writer, site: Site) -> Value:
     neutral, positions = NEUTRAL[site.operator]
     for at in positions:
@@ -57,6 +68,14 @@ def without_neutral(op: Writer, site: Site) -> Value:
     raise Declined("neither operand is filled with the neutral number")
 
 
+@rule(
+    "nonzero-of-ones",
+    "writes NonZero of a tensor of ones as a Range",
+    EXACT,
+    "NonZero",
+    advice="Write `torch.arange(n)` for `torch.ones(n).nonzero()`.",
+    hints=("nonzero",),
+)
 def positions_of_all(op: Writer, site: Site) -> Value:
     filling = _filling(site.input(0))
     if filling is None or filling[0] == 0:
@@ -74,41 +93,7 @@ def positions_of_all(op: Writer, site: Site) -> Value:
     return op.Concat(*rows, axis=0) if len(rows) > 1 else rows[0]
 
 
+@rule("fold", "computes a constant expression in advance", ROUNDING, tuple(sorted(CHEAP)), last_resort=True)
 def folded(op: Writer, site: Site) -> Value:
     require(site.operator != "Identity", "it is a constant already")
     return op.constant(site.output().array)
-
-
-POWER = Rule(
-    "power",
-    "writes a power as a square root or a product",
-    Guarantee.ROUNDING,
-    ("Pow",),
-    power,
-    advice="Write `torch.sqrt(x)` for `x ** 0.5`, and `x * x` for `x ** 2`.",
-)
-NEUTRAL_OPERAND = Rule(
-    "neutral-operand",
-    "drops the adding of a tensor of zeros, or the multiplying by one of ones",
-    Guarantee.EXACT,
-    tuple(NEUTRAL),
-    without_neutral,
-    advice="Do not start a sum from `torch.zeros_like(x)`; start it from its first term.",
-)
-ALL_POSITIONS = Rule(
-    "nonzero-of-ones",
-    "writes NonZero of a tensor of ones as a Range",
-    Guarantee.EXACT,
-    ("NonZero",),
-    positions_of_all,
-    advice="Write `torch.arange(n)` for `torch.ones(n).nonzero()`.",
-    hints=("nonzero",),
-)
-FOLD = Rule(
-    "fold",
-    "computes a constant expression in advance",
-    Guarantee.ROUNDING,
-    tuple(sorted(CHEAP)),
-    folded,
-    last_resort=True,
-)

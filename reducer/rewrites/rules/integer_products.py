@@ -6,11 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
+from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.quantization import quantized
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
 
 FLOAT, INT32, UINT8 = TensorProto.FLOAT, TensorProto.INT32, TensorProto.UINT8
 WHOLE = 1 << 24  # float32 holds every whole number up to this
@@ -86,6 +83,21 @@ def _conv_integer(op: Writer, site: Site) -> Value:
     return _exact_sum(op, lambda a, b: op.Conv(a, b, **site.attributes), x, kernel, (1, 1), taps)
 
 
+@rule(
+    "dynamic-quantization",
+    "computes dynamic quantization and integer products on floats",
+    ROUNDING,
+    (
+        "DynamicQuantizeLinear",
+        "MatMulInteger",
+        "ConvInteger",
+        "com.microsoft.DynamicQuantizeMatMul",
+        "com.microsoft.MatMulIntegerToFloat",
+    ),
+    advice="Dynamic quantization is for CPUs. Give TensorRT the model from before it, or quantize that statically.",
+    cost="the weights are stored in float32, and the products run in it",
+    hints=("integer", "quantiz", "uint8"),
+)
 def dynamic_quantization(op: Writer, site: Site) -> Value | list[Value]:
     if site.operator == "DynamicQuantizeLinear":
         levels, scale, zero = _quantize(op, site.input(0))
@@ -105,21 +117,3 @@ def dynamic_quantization(op: Writer, site: Site) -> Value | list[Value]:
         scale, bias = site.input(2) * site.input(3), site.optional(6)
     result = op.cast(op.cast(_matmul(op, a, b), FLOAT) * op.cast(scale, FLOAT), scale.type)
     return result + bias if bias else result
-
-
-DYNAMIC_QUANTIZATION = Rule(
-    "dynamic-quantization",
-    "computes dynamic quantization and integer products on floats",
-    Guarantee.ROUNDING,
-    (
-        "DynamicQuantizeLinear",
-        "MatMulInteger",
-        "ConvInteger",
-        "com.microsoft.DynamicQuantizeMatMul",
-        "com.microsoft.MatMulIntegerToFloat",
-    ),
-    dynamic_quantization,
-    advice="Dynamic quantization is for CPUs. Give TensorRT the model from before it, or quantize that statically.",
-    cost="the weights are stored in float32, and the products run in it",
-    hints=("integer", "quantiz", "uint8"),
-)

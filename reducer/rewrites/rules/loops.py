@@ -6,12 +6,9 @@ from dataclasses import dataclass
 from onnx import GraphProto, TensorProto
 
 from reducer.graph import walk
-from reducer.rewrites.declining import require
+from reducer.rewrites import EXACT, Site, Value, Writer, require, rule
 from reducer.rewrites.intervals import Interval, Intervals
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
 from reducer.rewrites.speculation import Body, choose, differing_axes, scalar
-from reducer.rewrites.writer import Writer
 
 MOST_NODES = 8000
 MOST_TURNS = 512
@@ -71,6 +68,15 @@ def _final(op: Writer, body: GraphProto, state: int, versions: list[Value], aliv
     return result if axis is None else op.Slice(versions[-1], [0], result, [axis])
 
 
+@rule(
+    "loop-unroll",
+    "unrolls a Loop to the most turns that it can take under the profile",
+    EXACT,
+    "Loop",
+    advice="Trace a fixed number of steps, or export one step and run the loop outside the model.",
+    cost="every turn runs, even after the loop would have ended",
+    hints=("recurrence", "loop"),
+)
 def unroll_loop(op: Writer, site: Site) -> list[Value | None]:
     graph, turns = site.attribute("body"), count_turns(op, site)
     states = len(site.node.input) - 2
@@ -105,8 +111,15 @@ def unroll_loop(op: Writer, site: Site) -> list[Value | None]:
     return outputs
 
 
+@rule(
+    "scan-unroll",
+    "unrolls a Scan to its greatest length under the profile",
+    EXACT,
+    "Scan",
+    cost="a short sequence takes as long as the longest",
+)
 def unroll_scan(op: Writer, site: Site) -> list[Value]:
-    require(site.opset >= 9, "this Scan has a batch axis")
+    require(op.opset >= 9, "this Scan has a batch axis")
     graph, scanned = site.attribute("body"), site.attribute("num_scan_inputs")
     inputs = [op.value(name) for name in site.node.input]
     states, sequences = inputs[:-scanned], inputs[-scanned:]
@@ -119,7 +132,8 @@ def unroll_scan(op: Writer, site: Site) -> list[Value]:
     for turn in range(int(most)):
         at = op.constant(turn) if turn < fewest else op.Min(op.constant(turn), length - 1)
         items = [
-            op.Gather(one, -at - 1 if back else at, axis=axis) for one, axis, back in zip(sequences, axes, backward)
+            op.Gather(sequence, -at - 1 if back else at, axis=axis)
+            for sequence, axis, back in zip(sequences, axes, backward)
         ]
         results = body.run([*states, *items], wanted=turn < fewest)
         rows.append(results[len(states) :])
@@ -137,23 +151,3 @@ def unroll_scan(op: Writer, site: Site) -> list[Value]:
             stacked = op.Slice(stacked, start, end, [axis])
         outputs.append(stacked)
     return [*states, *outputs]
-
-
-UNROLL = Rule(
-    "loop-unroll",
-    "unrolls a Loop to the most turns that it can take under the profile",
-    Guarantee.EXACT,
-    ("Loop",),
-    unroll_loop,
-    advice="Trace a fixed number of steps, or export one step and run the loop outside the model.",
-    cost="every turn runs, even after the loop would have ended",
-    hints=("recurrence", "loop"),
-)
-UNROLL_SCAN = Rule(
-    "scan-unroll",
-    "unrolls a Scan to its greatest length under the profile",
-    Guarantee.EXACT,
-    ("Scan",),
-    unroll_scan,
-    cost="a short sequence takes as long as the longest",
-)

@@ -4,10 +4,7 @@ import math
 
 from onnx import TensorProto
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 
 FLOAT, INT32 = TensorProto.FLOAT, TensorProto.INT32
 UNFUSED = "Give TensorRT the model from before onnxruntime's optimizer. TensorRT does its own fusing."
@@ -35,7 +32,7 @@ def _normalize(
     return [_plus(op.cast(wide / deviation, gain.type) * gain, shift), mean, op.Reciprocal(deviation)]
 
 
-def normalization(op: Writer, site: Site) -> list[Value | None]:
+def _normalization(op: Writer, site: Site) -> list[Value | None]:
     require(site.attribute("stash_type", FLOAT) == FLOAT, "it does not compute in float32")
     x, centre = site.input(0), "Simplified" not in site.operator
     if "Skip" not in site.operator:
@@ -48,6 +45,32 @@ def normalization(op: Writer, site: Site) -> list[Value | None]:
     return [result, None, None, total]
 
 
+@rule(
+    "fused-normalization",
+    "writes onnxruntime's fused normalization as means and arithmetic",
+    ROUNDING,
+    ("SimplifiedLayerNormalization", *microsoft("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")),
+    advice=UNFUSED,
+    hints=HINTS,
+)
+def normalization(op: Writer, site: Site) -> list[Value | None]:
+    return _normalization(op, site)
+
+
+@rule("layer-normalization", "writes LayerNormalization as means and arithmetic", ROUNDING, "LayerNormalization")
+def layer_normalization(op: Writer, site: Site) -> list[Value | None]:
+    """onnxruntime wrote it into the standard domain before ONNX had it, at any opset."""
+    return _normalization(op, site)
+
+
+@rule(
+    "fused-embedding",
+    "writes onnxruntime's EmbedLayerNormalization in standard operators",
+    ROUNDING,
+    microsoft("EmbedLayerNormalization"),
+    advice=UNFUSED,
+    hints=HINTS,
+)
 def embedding(op: Writer, site: Site) -> list[Value | None]:
     ids, segments, mask = site.input(0), site.optional(1), site.optional(7)
     places = site.optional(8) or op.positions(ids, 1)
@@ -60,6 +83,14 @@ def embedding(op: Writer, site: Site) -> list[Value | None]:
     return [result, op.ReduceSum(op.cast(op.Equal(mask, 1), INT32), [1], keepdims=0), total]
 
 
+@rule(
+    "fused-gelu",
+    "writes onnxruntime's Gelu in standard operators",
+    ROUNDING,
+    microsoft("Gelu", "BiasGelu", "FastGelu", "QuickGelu"),
+    advice=UNFUSED,
+    hints=HINTS,
+)
 def gelu(op: Writer, site: Site) -> Value:
     x = _plus(site.input(0), site.optional(1))
     if site.node.op_type == "QuickGelu":
@@ -69,6 +100,14 @@ def gelu(op: Writer, site: Site) -> Value:
     return x * 0.5 * (op.Erf(x / math.sqrt(2)) + 1)
 
 
+@rule(
+    "fused-matmul",
+    "writes onnxruntime's FusedMatMul as Transpose, MatMul and Mul",
+    ROUNDING,
+    microsoft("FusedMatMul", "TransposeMatMul"),
+    advice=UNFUSED,
+    hints=HINTS,
+)
 def fused_matmul(op: Writer, site: Site) -> Value:
     operands = []
     for value, side in ((site.input(0), "A"), (site.input(1), "B")):
@@ -82,6 +121,14 @@ def fused_matmul(op: Writer, site: Site) -> Value:
     return product if alpha == 1 else product * alpha
 
 
+@rule(
+    "fused-activation",
+    "writes onnxruntime's FusedConv or FusedGemm as the product and then its activation",
+    ROUNDING,
+    microsoft("FusedConv", "FusedGemm"),
+    advice=UNFUSED,
+    hints=HINTS,
+)
 def fused_activation(op: Writer, site: Site) -> Value:
     activation, parameters = site.attribute("activation"), site.attribute("activation_params", [])
     settings = {name: value for name, value in site.attributes.items() if not name.startswith("activation")}
@@ -92,57 +139,3 @@ def fused_activation(op: Writer, site: Site) -> Value:
     given = [site.attribute(f"activation_{name}") for name in ACTIVATIONS[activation]]
     require(parameters or None not in given, "the activation's parameters are missing")
     return op.call(activation, x, **dict(zip(ACTIVATIONS[activation], parameters or given)))
-
-
-NORMALIZATION = Rule(
-    "fused-normalization",
-    "writes onnxruntime's fused normalization as means and arithmetic",
-    Guarantee.ROUNDING,
-    ("SimplifiedLayerNormalization", *microsoft("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")),
-    normalization,
-    advice=UNFUSED,
-    hints=HINTS,
-)
-LAYER_NORMALIZATION = Rule(  # onnxruntime wrote it into the standard domain before ONNX had it, at any opset
-    "layer-normalization",
-    "writes LayerNormalization as means and arithmetic",
-    Guarantee.ROUNDING,
-    ("LayerNormalization",),
-    normalization,
-)
-EMBEDDING = Rule(
-    "fused-embedding",
-    "writes onnxruntime's EmbedLayerNormalization in standard operators",
-    Guarantee.ROUNDING,
-    microsoft("EmbedLayerNormalization"),
-    embedding,
-    advice=UNFUSED,
-    hints=HINTS,
-)
-GELU = Rule(
-    "fused-gelu",
-    "writes onnxruntime's Gelu in standard operators",
-    Guarantee.ROUNDING,
-    microsoft("Gelu", "BiasGelu", "FastGelu", "QuickGelu"),
-    gelu,
-    advice=UNFUSED,
-    hints=HINTS,
-)
-FUSED_MATMUL = Rule(
-    "fused-matmul",
-    "writes onnxruntime's FusedMatMul as Transpose, MatMul and Mul",
-    Guarantee.ROUNDING,
-    microsoft("FusedMatMul", "TransposeMatMul"),
-    fused_matmul,
-    advice=UNFUSED,
-    hints=HINTS,
-)
-FUSED_ACTIVATION = Rule(
-    "fused-activation",
-    "writes onnxruntime's FusedConv or FusedGemm as the product and then its activation",
-    Guarantee.ROUNDING,
-    microsoft("FusedConv", "FusedGemm"),
-    fused_activation,
-    advice=UNFUSED,
-    hints=HINTS,
-)

@@ -6,14 +6,12 @@ import ml_dtypes
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
+from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.heads import logits, merge_heads, rotate, share_heads, split_heads
 from reducer.rewrites.rules.microsoft import HINTS, UNFUSED, microsoft
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
 
 INT64 = TensorProto.INT64
+SCORES = "scores for every pair of tokens are held in memory, unless the builder fuses them again"
 
 
 def _only(site: Site, inputs: int, *attributes: str) -> None:
@@ -56,6 +54,15 @@ def _attend(
     return merge_heads(op, op.MatMul(op.Softmax(scores, axis=-1), value))
 
 
+@rule(
+    "fused-attention",
+    "writes onnxruntime's Attention as MatMul and Softmax",
+    ROUNDING,
+    microsoft("Attention"),
+    advice=UNFUSED,
+    cost=SCORES,
+    hints=HINTS,
+)
 def attention(op: Writer, site: Site) -> list[Value]:
     _only(site, 6, "num_heads", "scale", "mask_filter_value", "unidirectional", "qkv_hidden_sizes")
     weights, bias, past = site.input(1), site.optional(2), site.optional(4)
@@ -71,6 +78,15 @@ def attention(op: Writer, site: Site) -> list[Value]:
     return [result, op.Concat(op.Unsqueeze(key, [0]), op.Unsqueeze(value, [0]), axis=0)]
 
 
+@rule(
+    "multi-head-attention",
+    "writes onnxruntime's MultiHeadAttention as MatMul and Softmax",
+    ROUNDING,
+    microsoft("MultiHeadAttention"),
+    advice=UNFUSED,
+    cost=SCORES,
+    hints=HINTS,
+)
 def multi_head_attention(op: Writer, site: Site) -> list[Value]:
     _only(site, 8, "num_heads", "scale", "mask_filter_value", "unidirectional")
     parts, bias = [site.input(at) for at in range(3)], site.optional(3)
@@ -85,6 +101,15 @@ def multi_head_attention(op: Writer, site: Site) -> list[Value]:
     return [_attend(op, site, [query, key, value], site.optional(4), site.optional(5), past), key, value]
 
 
+@rule(
+    "group-query-attention",
+    "writes onnxruntime's GroupQueryAttention as MatMul and Softmax",
+    ROUNDING,
+    microsoft("GroupQueryAttention"),
+    advice=UNFUSED,
+    cost=f"the cache is copied at each step, and {SCORES}",
+    hints=HINTS,
+)
 def group_query_attention(op: Writer, site: Site) -> list[Value]:
     """Each row of the batch has its own number of tokens in the cache."""
     modes = ("scale", "softcap", "local_window_size", "do_rotary", "rotary_interleaved", "smooth_softmax")
@@ -131,6 +156,14 @@ def _append(op: Writer, past: Value | None, new: Value, cached: Value, total: Va
     return op.GatherElements(pool, op.Expand(op.Unsqueeze(sources, [1, 3]), shape), axis=2)
 
 
+@rule(
+    "fused-rotary-embedding",
+    "writes onnxruntime's RotaryEmbedding in standard operators",
+    ROUNDING,
+    microsoft("RotaryEmbedding"),
+    advice=UNFUSED,
+    hints=HINTS,
+)
 def rotary_embedding(op: Writer, site: Site) -> Value:
     _only(site, 4, "interleaved", "num_heads", "rotary_embedding_dim", "scale")
     require(site.attribute("scale", 1.0) == 1, "kernels disagree on the scale")
@@ -143,45 +176,3 @@ def rotary_embedding(op: Writer, site: Site) -> Value:
     cos, sin = (op.Gather(site.input(at), places) for at in (2, 3))
     turned = rotate(op, heads, cos, sin, site.attribute("interleaved"), width)
     return turned if x.rank == 4 else merge_heads(op, turned)
-
-
-SCORES = "scores for every pair of tokens are held in memory, unless the builder fuses them again"
-ATTENTION = Rule(
-    "fused-attention",
-    "writes onnxruntime's Attention as MatMul and Softmax",
-    Guarantee.ROUNDING,
-    microsoft("Attention"),
-    attention,
-    advice=UNFUSED,
-    cost=SCORES,
-    hints=HINTS,
-)
-MULTI_HEAD_ATTENTION = Rule(
-    "multi-head-attention",
-    "writes onnxruntime's MultiHeadAttention as MatMul and Softmax",
-    Guarantee.ROUNDING,
-    microsoft("MultiHeadAttention"),
-    multi_head_attention,
-    advice=UNFUSED,
-    cost=SCORES,
-    hints=HINTS,
-)
-GROUP_QUERY_ATTENTION = Rule(
-    "group-query-attention",
-    "writes onnxruntime's GroupQueryAttention as MatMul and Softmax",
-    Guarantee.ROUNDING,
-    microsoft("GroupQueryAttention"),
-    group_query_attention,
-    advice=UNFUSED,
-    cost=f"the cache is copied at each step, and {SCORES}",
-    hints=HINTS,
-)
-ROTARY_EMBEDDING = Rule(
-    "fused-rotary-embedding",
-    "writes onnxruntime's RotaryEmbedding in standard operators",
-    Guarantee.ROUNDING,
-    microsoft("RotaryEmbedding"),
-    rotary_embedding,
-    advice=UNFUSED,
-    hints=HINTS,
-)

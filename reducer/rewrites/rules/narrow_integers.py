@@ -3,10 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.declining import Declined, require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
 
 INT32 = TensorProto.INT32
 NARROW = (TensorProto.UINT8, TensorProto.INT8, TensorProto.UINT16, TensorProto.INT16)
@@ -24,6 +21,14 @@ def _wrapped(op: Writer, value: Value, dtype: np.dtype) -> Value:
     return op.Where(op.Greater(low_bits, limits.max), low_bits - (1 << limits.bits), low_bits)
 
 
+@rule(
+    "widen-integers",
+    "carries integers of 8 or 16 bits as int32",
+    EXACT,
+    "Cast",
+    advice="Make masks `bool` and not `uint8`, and cast an image of bytes to float first.",
+    hints=("uint8", "int16", "cast"),
+)
 def widen(op: Writer, site: Site) -> Value:
     """Goes back from the cast that ends a run of narrow tensors to where it starts."""
     require(site.input(0).type in NARROW and site.attribute("to") not in NARROW, "it ends no run of narrow integers")
@@ -44,14 +49,3 @@ def widen(op: Writer, site: Site) -> Value:
     for move in reversed(moves):
         wide = op.copy(move, [wide, *move.inputs[1:]])[0]
     return op.cast(wide, site.attribute("to"))
-
-
-WIDEN = Rule(
-    "widen-integers",
-    "carries integers of 8 or 16 bits as int32",
-    Guarantee.EXACT,
-    ("Cast",),
-    widen,
-    advice="Make masks `bool` and not `uint8`, and cast an image of bytes to float first.",
-    hints=("uint8", "int16", "cast"),
-)

@@ -4,11 +4,8 @@ import numpy as np
 from onnx import TensorProto
 
 from oracles.sample import Array
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
+from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.microsoft import HINTS, microsoft
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
 
 
 def _unpack(packed: Array, rows: int, bits: int) -> Array:
@@ -17,6 +14,15 @@ def _unpack(packed: Array, rows: int, bits: int) -> Array:
     return ((packed.reshape(rows, -1, 1) >> shifts) & ((1 << bits) - 1)).reshape(rows, -1)
 
 
+@rule(
+    "matmul-n-bits",
+    "unpacks the weights of MatMulNBits for a plain MatMul",
+    ROUNDING,
+    microsoft("MatMulNBits"),
+    advice="Export in float16, or quantize the weights to the QDQ format.",
+    cost="the weights take 16 or 32 bits each",
+    hints=(*HINTS, "nbits"),
+)
 def matmul_n_bits(op: Writer, site: Site) -> Value:
     a, zeros = site.input(0), site.optional(3)
     depth, width, block = (site.attribute(name) for name in ("K", "N", "block_size"))
@@ -33,6 +39,14 @@ def matmul_n_bits(op: Writer, site: Site) -> Value:
     return _product(op, site, op.constant(weights.T, a.type))
 
 
+@rule(
+    "n-bits-as-dequantize",
+    "writes MatMulNBits as DequantizeLinear of int4 weights and a MatMul",
+    ROUNDING,
+    microsoft("MatMulNBits"),
+    advice="Export in float16, or quantize the weights to the QDQ format.",
+    hints=(*HINTS, "nbits"),
+)
 def as_dequantize(op: Writer, site: Site) -> Value:
     """TensorRT's own form for weights of four bits, which must be symmetric."""
     depth, width, block = (site.attribute(name) for name in ("K", "N", "block_size"))
@@ -47,24 +61,3 @@ def as_dequantize(op: Writer, site: Site) -> Value:
 def _product(op: Writer, site: Site, weights: Value) -> Value:
     product, bias = op.MatMul(site.input(0), weights), site.optional(5)
     return product + bias if bias else product
-
-
-AS_DEQUANTIZE = Rule(
-    "n-bits-as-dequantize",
-    "writes MatMulNBits as DequantizeLinear of int4 weights and a MatMul",
-    Guarantee.ROUNDING,
-    microsoft("MatMulNBits"),
-    as_dequantize,
-    advice="Export in float16, or quantize the weights to the QDQ format.",
-    hints=(*HINTS, "nbits"),
-)
-UNPACK = Rule(
-    "matmul-n-bits",
-    "unpacks the weights of MatMulNBits for a plain MatMul",
-    Guarantee.ROUNDING,
-    microsoft("MatMulNBits"),
-    matmul_n_bits,
-    advice="Export in float16, or quantize the weights to the QDQ format.",
-    cost="the weights take 16 or 32 bits each",
-    hints=(*HINTS, "nbits"),
-)

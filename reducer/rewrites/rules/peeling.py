@@ -9,12 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import GraphProto, TensorProto, TypeProto
 
-from reducer.rewrites.declining import Declined, require
+from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
 from reducer.rewrites.intervals import LARGEST_SIZE, Interval, Intervals
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
 from reducer.rewrites.speculation import Body, have_one_size, scalar
-from reducer.rewrites.writer import Writer
 
 SAME_NUMBER = ("Identity", "Unsqueeze", "Squeeze", "Reshape", "Cast")
 WIDEST = 4096
@@ -129,24 +126,21 @@ def _peeled(op: Writer, site: Site, windows: list[Window]) -> list[Value]:
     return [*results[:states], *(op.Concat(rows, op.Unsqueeze(row, [0]), axis=0) for rows, row in collected)]
 
 
+@rule("loop-peel", "moves a Loop's last turn out of it", EXACT, "Loop")
 def peel(op: Writer, site: Site) -> list[Value]:
     return _peeled(op, site, [])
 
 
+@rule(
+    "loop-windows",
+    "gathers a Loop's chunks at a fixed size, with a shorter last chunk moved out of the loop",
+    EXACT,
+    "Loop",
+    advice="Loop over whole chunks only, and handle the remainder after the loop.",
+)
 def fixed_windows(op: Writer, site: Site) -> list[Value]:
     windows = [window for window in _windows(op, site.attribute("body")) if _is_full(site, window, spared=1)]
     require(windows, "the body slices no window that is always whole")
     if all(_is_full(site, window, spared=0) for window in windows):
         return _loop(op, site, site.input(0), windows)
     return _peeled(op, site, windows)
-
-
-FIXED_WINDOWS = Rule(
-    "loop-windows",
-    "gathers a Loop's chunks at a fixed size, with a shorter last chunk moved out of the loop",
-    Guarantee.EXACT,
-    ("Loop",),
-    fixed_windows,
-    advice="Loop over whole chunks only, and handle the remainder after the loop.",
-)
-PEEL = Rule("loop-peel", "moves a Loop's last turn out of it", Guarantee.EXACT, ("Loop",), peel)

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
 
 INT64 = TensorProto.INT64
+COPIES = "each value is copied once for each window that holds it"
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,15 @@ def _windows(op: Writer, site: Site) -> list[Windows]:
     return found
 
 
+@rule(
+    "max-pool",
+    "writes MaxPool as Gather and ReduceMax",
+    EXACT,
+    "MaxPool",
+    advice="Pool without dilation and without `return_indices`.",
+    cost=COPIES,
+    hints=("pool",),
+)
 def max_pool(op: Writer, site: Site) -> list[Value | None]:
     require(_has_rare_mode(site), "plain pooling builds everywhere")
     x = site.input(0)
@@ -76,6 +83,14 @@ def _flat_positions(op: Writer, x: Value, by_columns: bool) -> Value:
     return places
 
 
+@rule(
+    "sum-pool",
+    "writes AveragePool or LpPool as Gather and ReduceSum",
+    ROUNDING,
+    ("AveragePool", "LpPool"),
+    cost=COPIES,
+    hints=("pool",),
+)
 def sum_pool(op: Writer, site: Site) -> Value:
     require(_has_rare_mode(site), "plain pooling builds everywhere")
     given = site.input(0)
@@ -99,25 +114,3 @@ def _has_rare_mode(site: Site) -> bool:
     is_spatial = len(site.attribute("kernel_shape", [])) in (1, 2, 3)
     rounds_up = site.attribute("ceil_mode") or site.attribute("auto_pad") == "SAME_LOWER"
     return bool(site.operator == "LpPool" or site.uses_output(1) or is_dilated or rounds_up or not is_spatial)
-
-
-COPIES = "each value is copied once for each window that holds it"
-MAX_POOL = Rule(
-    "max-pool",
-    "writes MaxPool as Gather and ReduceMax",
-    Guarantee.EXACT,
-    ("MaxPool",),
-    max_pool,
-    advice="Pool without dilation and without `return_indices`.",
-    cost=COPIES,
-    hints=("pool",),
-)
-SUM_POOL = Rule(
-    "sum-pool",
-    "writes AveragePool or LpPool as Gather and ReduceSum",
-    Guarantee.ROUNDING,
-    ("AveragePool", "LpPool"),
-    sum_pool,
-    cost=COPIES,
-    hints=("pool",),
-)

@@ -15,9 +15,9 @@ from reducer.graph.casts import with_casts
 from reducer.graph.reference import NoReference
 from reducer.graph.samples import sample_of
 from reducer.graph.walk import key_of
+from reducer.rewrites import ANY_OPERATOR, ROUNDING, Rule, require
 from reducer.rewrites.analysis import Analysis
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import ANY_OPERATOR, CaseRewrite, Guarantee, Rule
+from reducer.rewrites.contract import CaseRewrite
 
 FLOAT, FLOAT16 = TensorProto.FLOAT, TensorProto.FLOAT16
 RADII = (0, 1, 2, 4, 8, 16)  # nodes around those at fault
@@ -111,7 +111,7 @@ def _beyond_half(analysis: Analysis) -> set[str]:
 KEEP_FP32 = Rule(
     "keep-fp32",
     "keeps the nodes that need it in FP32",
-    Guarantee.ROUNDING,
+    ROUNDING,
     (ANY_OPERATOR,),
     CaseRewrite(check, regions, keep_in_fp32),
     cost="other inputs may need more nodes in FP32",

@@ -1,16 +1,10 @@
 """QuantizeLinear and DequantizeLinear, folded or as arithmetic on floats."""
 
-from collections.abc import Sequence
-from functools import partial
-
 import numpy as np
 from onnx import TensorProto
 
 from oracles.sample import Array
-from reducer.rewrites.declining import Declined, require
-from reducer.rewrites.rule import Guarantee, NodeRewrite, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import EXACT, Declined, Guarantee, Site, Value, Writer, require, rule
 
 FLOAT = TensorProto.FLOAT
 LIMITS: dict[int, tuple[int, int]] = {
@@ -24,6 +18,8 @@ LIMITS: dict[int, tuple[int, int]] = {
 NO_KERNELS = (TensorProto.UINT4, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16, TensorProto.INT32)
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum")
 MOVES = ("Transpose", "Reshape", "Identity", "Cast", "Flatten", "Squeeze", "Unsqueeze")
+WOULD_LOSE_KERNEL, HAS_NO_KERNEL = "a product would lose its quantized kernel", "no quantized kernel reads it"
+FLOAT_KERNELS = "the products that read it run in floating point"
 
 
 def _asks_for_fast_kernel(site: Site) -> bool:
@@ -42,16 +38,6 @@ def _asks_for_fast_kernel(site: Site) -> bool:
     return False
 
 
-def _keeping_kernels(rewrite: NodeRewrite, op: Writer, site: Site) -> Value | Sequence[Value | None]:
-    require(not _asks_for_fast_kernel(site), "a product would lose its quantized kernel")
-    return rewrite(op, site)
-
-
-def _giving_up_kernels(rewrite: NodeRewrite, op: Writer, site: Site) -> Value | Sequence[Value | None]:
-    require(_asks_for_fast_kernel(site), "no quantized kernel reads it")
-    return rewrite(op, site)
-
-
 def _spread(site: Site, parameter: Array, shape: tuple[int, ...]) -> Array:
     """A scale or zero point, to broadcast against the data."""
     parameter = parameter.astype(np.float32)
@@ -63,7 +49,7 @@ def _spread(site: Site, parameter: Array, shape: tuple[int, ...]) -> Array:
     return parameter.reshape([-1] + [1] * (len(shape) - axis - 1))
 
 
-def fold(op: Writer, site: Site) -> Value:
+def _folded(op: Writer, site: Site) -> Value:
     stored, scale, zero = site.input(0).array, site.input(1), site.optional(2)
     centred = stored.astype(np.float32) - (_spread(site, zero.array, stored.shape) if zero else 0)
     return op.constant(centred * _spread(site, scale.array, stored.shape), site.attribute("output_dtype") or scale.type)
@@ -93,7 +79,7 @@ def quantized(op: Writer, site: Site) -> Value:
     return op.Clip(steps + _parameter(op, site, 2, x), *LIMITS[site.output().type])
 
 
-def as_arithmetic(op: Writer, site: Site) -> Value:
+def _as_arithmetic(op: Writer, site: Site) -> Value:
     maker = site.input(0).maker
     if maker is None or maker.operator != "QuantizeLinear":
         raise Declined("no QuantizeLinear comes before it")
@@ -102,42 +88,55 @@ def as_arithmetic(op: Writer, site: Site) -> Value:
     return op.cast(result, site.attribute("output_dtype") or site.input(1).type)
 
 
-FLOAT_KERNELS = "the products that read it run in floating point"
-FOLD_CONSTANT = Rule(
+@rule(
     "fold-dequantize",
     "replaces DequantizeLinear of a constant with its value",
-    Guarantee.EXACT,
-    ("DequantizeLinear",),
-    partial(_keeping_kernels, fold),
+    EXACT,
+    "DequantizeLinear",
     advice="Quantize only the inputs and weights of convolutions and matrix products, symmetrically.",
     hints=("dq", "quantiz"),
 )
-FOLD_WEIGHTS = Rule(
+def fold_constant(op: Writer, site: Site) -> Value:
+    require(not _asks_for_fast_kernel(site), WOULD_LOSE_KERNEL)
+    return _folded(op, site)
+
+
+@rule(
     "fold-quantized-weights",
     "replaces quantized weights with their values in floating point",
     Guarantee.PRECISION,
-    ("DequantizeLinear",),
-    partial(_giving_up_kernels, fold),
+    "DequantizeLinear",
     advice="Leave these layers out when quantizing.",
     cost=f"the weights take more room, and {FLOAT_KERNELS}",
     hints=("dq", "quantiz", "int8", "dtype"),
 )
-PAIR_AS_ARITHMETIC = Rule(
+def fold_weights(op: Writer, site: Site) -> Value:
+    require(_asks_for_fast_kernel(site), HAS_NO_KERNEL)
+    return _folded(op, site)
+
+
+@rule(
     "quantize-as-arithmetic",
     "writes a QuantizeLinear and DequantizeLinear pair as rounding and clipping",
-    Guarantee.EXACT,
-    ("DequantizeLinear",),
-    partial(_keeping_kernels, as_arithmetic),
+    EXACT,
+    "DequantizeLinear",
     advice="Quantize only the inputs and weights of convolutions and matrix products, symmetrically.",
     hints=("dq", "quantiz", "zero point", "uint8"),
 )
-OPERAND_AS_ARITHMETIC = Rule(
+def pair_as_arithmetic(op: Writer, site: Site) -> Value:
+    require(not _asks_for_fast_kernel(site), WOULD_LOSE_KERNEL)
+    return _as_arithmetic(op, site)
+
+
+@rule(
     "quantized-operand-as-arithmetic",
     "writes the QuantizeLinear and DequantizeLinear before a product as rounding and clipping",
     Guarantee.PRECISION,
-    ("DequantizeLinear",),
-    partial(_giving_up_kernels, as_arithmetic),
+    "DequantizeLinear",
     advice="Leave these layers out when quantizing.",
     cost=FLOAT_KERNELS,
     hints=("dq", "quantiz", "int8"),
 )
+def operand_as_arithmetic(op: Writer, site: Site) -> Value:
+    require(_asks_for_fast_kernel(site), HAS_NO_KERNEL)
+    return _as_arithmetic(op, site)

@@ -2,10 +2,7 @@
 
 import numpy as np
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 
 FRIENDLY = 16
 WEIGHTS, RECURRENCE, BIAS, PEEPHOLES = 1, 2, 3, 7
@@ -13,6 +10,13 @@ STATES = (5, 6)
 SHARED = (0, 4)  # both directions read the same input and lengths
 
 
+@rule(
+    "pad-hidden-size",
+    f"pads a recurrent layer with idle units to a multiple of {FRIENDLY}",
+    ROUNDING,
+    ("RNN", "GRU", "LSTM"),
+    advice=f"Choose a hidden size that is a multiple of {FRIENDLY}.",
+)
 def pad_hidden(op: Writer, site: Site) -> list[Value]:
     """The new units have zero weights, so none of the old ones reads them."""
     hidden = site.input(RECURRENCE).size(2)
@@ -32,6 +36,12 @@ def pad_hidden(op: Writer, site: Site) -> list[Value]:
     return [op.Slice(output, [0], [hidden], [-1]) if output.name else output for output in outputs]
 
 
+@rule(
+    "split-directions",
+    "writes a bidirectional recurrent layer as two of one direction",
+    ROUNDING,
+    ("RNN", "GRU", "LSTM"),
+)
 def split_directions(op: Writer, site: Site) -> list[Value | None]:
     require(site.attribute("direction") == "bidirectional", "it has one direction")
     require(not site.attribute("layout"), "the batch comes first")
@@ -47,20 +57,3 @@ def split_directions(op: Writer, site: Site) -> list[Value | None]:
 
 def _half(op: Writer, value: Value, at: int) -> Value:
     return op.Slice(value, [at], [at + 1], [0]) if value.constant is None else op.constant(value.array[at : at + 1])
-
-
-PAD_HIDDEN = Rule(
-    "pad-hidden-size",
-    f"pads a recurrent layer with idle units to a multiple of {FRIENDLY}",
-    Guarantee.ROUNDING,
-    ("RNN", "GRU", "LSTM"),
-    pad_hidden,
-    advice=f"Choose a hidden size that is a multiple of {FRIENDLY}.",
-)
-SPLIT_DIRECTIONS = Rule(
-    "split-directions",
-    "writes a bidirectional recurrent layer as two of one direction",
-    Guarantee.ROUNDING,
-    ("RNN", "GRU", "LSTM"),
-    split_directions,
-)

@@ -4,10 +4,7 @@ from dataclasses import dataclass
 
 from onnx import TensorProto
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 REACH = {"linear": 1, "cubic": 2}
@@ -108,9 +105,18 @@ def _interpolate(op: Writer, site: Site, x: Value, axis: Axis, sources: Value) -
     return op.ReduceSum(neighbours * op.cast(weights, x.type), [axis.number + 1], keepdims=0)
 
 
+@rule(
+    "resize",
+    "writes Resize as Gather and a weighted sum",
+    ROUNDING,
+    "Resize",
+    advice="Interpolate with `antialias=False`, to a `size` rather than by a `scale_factor`.",
+    cost="each result gathers its neighbours; an infinite neighbour of weight zero gives NaN",
+    hints=("resize",),
+)
 def resize(op: Writer, site: Site) -> Value:
     x, is_nearest = site.input(0), site.attribute("mode") == "nearest"
-    require(site.opset >= 11, "Resize had other inputs before opset 11")
+    require(op.opset >= 11, "Resize had other inputs before opset 11")
     require(x.is_float or is_nearest, "runtimes round integers differently")
     outside = []
     for axis in _axes(op, site):
@@ -126,15 +132,3 @@ def resize(op: Writer, site: Site) -> Value:
     for mask in outside:
         x = op.Where(mask, site.attribute("extrapolation_value"), x)
     return x
-
-
-RESIZE = Rule(
-    "resize",
-    "writes Resize as Gather and a weighted sum",
-    Guarantee.ROUNDING,
-    ("Resize",),
-    resize,
-    advice="Interpolate with `antialias=False`, to a `size` rather than by a `scale_factor`.",
-    cost="each result gathers its neighbours; an infinite neighbour of weight zero gives NaN",
-    hints=("resize",),
-)

@@ -5,11 +5,8 @@ import math
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
+from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.barriers import barrier
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
 
 INT64 = TensorProto.INT64
 
@@ -62,6 +59,15 @@ def _most_samples(op: Writer, count: Value) -> Value:
     return op.cast(op.Squeeze(barrier(op, most), [0]), INT64)
 
 
+@rule(
+    "roi-align",
+    "writes RoiAlign as gathers of the pixels around each sample",
+    ROUNDING,
+    "RoiAlign",
+    advice="A positive `sampling_ratio` keeps the number of samples independent of the boxes.",
+    cost="every sample of every box is held in memory",
+    hints=("roialign", "plugin"),
+)
 def roi_align(op: Writer, site: Site) -> Value:
     """The layout is [boxes, rows, samples, columns, samples, channels]."""
     x, counts_x, hits_x, across = (op.Unsqueeze(part, [1, 2]) for part in _bins(op, site, 0))
@@ -77,6 +83,14 @@ def roi_align(op: Writer, site: Site) -> Value:
     return op.Transpose(result, perm=[0, 3, 1, 2])
 
 
+@rule(
+    "deform-conv",
+    "writes DeformConv as gathers of the pixels around each tap, and a 1x1 convolution",
+    ROUNDING,
+    "DeformConv",
+    cost="the input is held in memory once for each tap of the kernel",
+    hints=("deform", "plugin"),
+)
 def deform_conv(op: Writer, site: Site) -> Value:
     """Samples every tap, in the layout [batch, offset groups, taps, rows, columns], then convolves 1x1."""
     images, kernel, offsets = site.input(0), site.input(1), site.input(2)
@@ -100,24 +114,3 @@ def deform_conv(op: Writer, site: Site) -> Value:
     )
     flat = op.Reshape(kernel, [kernel.size(0), -1, 1, 1])
     return op.Conv(stacked, flat, site.optional(3), group=site.attribute("group", 1))
-
-
-ROI_ALIGN = Rule(
-    "roi-align",
-    "writes RoiAlign as gathers of the pixels around each sample",
-    Guarantee.ROUNDING,
-    ("RoiAlign",),
-    roi_align,
-    advice="A positive `sampling_ratio` keeps the number of samples independent of the boxes.",
-    cost="every sample of every box is held in memory",
-    hints=("roialign", "plugin"),
-)
-DEFORM_CONV = Rule(
-    "deform-conv",
-    "writes DeformConv as gathers of the pixels around each tap, and a 1x1 convolution",
-    Guarantee.ROUNDING,
-    ("DeformConv",),
-    deform_conv,
-    cost="the input is held in memory once for each tap of the kernel",
-    hints=("deform", "plugin"),
-)

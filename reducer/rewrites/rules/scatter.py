@@ -5,11 +5,8 @@ import math
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
+from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.compaction import MOST_PAIRS
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
 
 INT64 = TensorProto.INT64
 # The operator for two values, and the one for an axis.
@@ -22,6 +19,14 @@ REDUCTIONS = {
 }
 
 
+@rule(
+    "scatter-reduction",
+    "combines the updates that share an index, then scatters without a reduction",
+    ROUNDING,
+    ("ScatterElements", "ScatterND"),
+    cost="time and memory grow with the square of the number of updates",
+    hints=("scatter", "reduction"),
+)
 def scatter_reduced(op: Writer, site: Site) -> Value:
     require(site.attribute("reduction") in REDUCTIONS, "it has no reduction")
     data, indices, updates = site.input(0), op.cast(site.input(1), INT64), site.input(2)
@@ -44,6 +49,14 @@ def _as_rows(op: Writer, data: Value, indices: Value, updates: Value) -> tuple[V
     return op.Flatten(data, axis=depth), rows, op.Flatten(updates, axis=indices.rank - 1)
 
 
+@rule(
+    "scatter-add-rows",
+    "writes a scatter that adds whole rows as a product with a matrix of zeros and ones",
+    ROUNDING,
+    ("ScatterElements", "ScatterND"),
+    cost="the matrix has an element for each row and each update; an infinite update makes its column NaN",
+    hints=("scatter", "reduction"),
+)
 def add_rows(op: Writer, site: Site) -> Value:
     """Message passing adds whole rows, for which a product needs far less memory than comparing pairs."""
     require(site.attribute("reduction") == "add" and site.input(0).is_float, "it does not add floats")
@@ -57,7 +70,7 @@ def add_rows(op: Writer, site: Site) -> Value:
         require(all(data.size(at) == updates.size(at) for at in range(1, data.rank)), "the rows are not whole")
         rows = _from_front(op, op.Reshape(op.cast(column, INT64), [-1]), op.size(data, 0))
         table, rows, entries = op.Flatten(data), op.Expand(rows, op.size(updates, 0)), op.Flatten(updates)
-    require(math.prod((one.dims or [1])[0] or 1 for one in (table, entries)) <= MOST_PAIRS, "too many pairs")
+    require(math.prod((matrix.dims or [1])[0] or 1 for matrix in (table, entries)) <= MOST_PAIRS, "too many pairs")
     targets = op.cast(op.Equal(op.positions(table, 0), rows), data.type)
     return op.reshape(table + op.MatMul(targets, entries), op.Shape(data))
 
@@ -94,6 +107,7 @@ def _scatter(op: Writer, data: Value, indices: Value, updates: Value, axis: int)
     return op.Slice(op.ScatterElements(longer, indices, updates, axis=axis), [0], size, [axis])
 
 
+@rule("tensor-scatter", "writes TensorScatter as ScatterElements", EXACT, "TensorScatter")
 def tensor_scatter(op: Writer, site: Site) -> Value:
     cache, update = site.input(0), site.input(1)
     axis = site.attribute("axis") % cache.rank
@@ -105,6 +119,7 @@ def tensor_scatter(op: Writer, site: Site) -> Value:
     return op.ScatterElements(cache, op.Expand(places, op.Shape(update)), update, axis=axis)
 
 
+@rule("max-unpool", "writes MaxUnpool as a scatter into zeros", EXACT, "MaxUnpool")
 def max_unpool(op: Writer, site: Site) -> Value:
     x, kernel = site.input(0), site.attribute("kernel_shape")
     strides, pads = site.attribute("strides", [1] * len(kernel)), site.attribute("pads", [0] * 2 * len(kernel))
@@ -113,27 +128,3 @@ def max_unpool(op: Writer, site: Site) -> Value:
     shape = site.optional(2) or op.sizes(op.size(x, 0), op.size(x, 1), *sizes)
     zeros = op.Expand(op.constant(0, x.type), op.ReduceProd(shape, [0]))
     return op.Reshape(op.ScatterElements(zeros, op.Reshape(site.input(1), [-1]), op.Reshape(x, [-1])), shape)
-
-
-SCATTER_REDUCTION = Rule(
-    "scatter-reduction",
-    "combines the updates that share an index, then scatters without a reduction",
-    Guarantee.ROUNDING,
-    ("ScatterElements", "ScatterND"),
-    scatter_reduced,
-    cost="time and memory grow with the square of the number of updates",
-    hints=("scatter", "reduction"),
-)
-ADD_ROWS = Rule(
-    "scatter-add-rows",
-    "writes a scatter that adds whole rows as a product with a matrix of zeros and ones",
-    Guarantee.ROUNDING,
-    ("ScatterElements", "ScatterND"),
-    add_rows,
-    cost="the matrix has an element for each row and each update; an infinite update makes its column NaN",
-    hints=("scatter", "reduction"),
-)
-TENSOR_SCATTER = Rule(
-    "tensor-scatter", "writes TensorScatter as ScatterElements", Guarantee.EXACT, ("TensorScatter",), tensor_scatter
-)
-MAX_UNPOOL = Rule("max-unpool", "writes MaxUnpool as a scatter into zeros", Guarantee.EXACT, ("MaxUnpool",), max_unpool)

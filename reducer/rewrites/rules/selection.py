@@ -3,24 +3,30 @@
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites.declining import require
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
+from reducer.rewrites import EXACT, Site, Value, Writer, require, rule
 
 LARGEST_K = 3840  # of TensorRT's TopK
 MOST_ROUNDS = 80
 
 
+@rule("hardmax", "writes Hardmax as a comparison with ArgMax", EXACT, "Hardmax")
 def hardmax(op: Writer, site: Site) -> Value:
     x = site.input(0)
     axis = site.attribute("axis") % x.rank
-    flattens = site.opset < 13 and axis != x.rank - 1
+    flattens = op.opset < 13 and axis != x.rank - 1
     rows, axis = (op.Flatten(x, axis=axis), 1) if flattens else (x, axis)
     marks = op.cast(op.Equal(op.ArgMax(rows, axis=axis), op.positions(rows, axis)), x.type)
     return op.Reshape(marks, op.Shape(x)) if flattens else marks
 
 
+@rule(
+    "one-hot",
+    "writes OneHot as a comparison with a range",
+    EXACT,
+    "OneHot",
+    advice="Write `indices.unsqueeze(-1) == torch.arange(depth)` in place of `one_hot`.",
+    hints=("onehot",),
+)
 def one_hot(op: Writer, site: Site) -> Value:
     indices, values = op.cast(site.input(0), TensorProto.INT64), site.input(2)
     depth = op.cast(site.input(1), TensorProto.INT64)
@@ -32,6 +38,15 @@ def one_hot(op: Writer, site: Site) -> Value:
     return op.select(op.Equal(wanted, classes), op.Gather(values, 1), op.Gather(values, 0))
 
 
+@rule(
+    "top-k-in-rounds",
+    f"takes TopK in rounds, each with a constant K of at most {LARGEST_K}",
+    EXACT,
+    "TopK",
+    advice=f"`sort` exports as TopK of everything. If the best {LARGEST_K} are enough, use `topk` with a constant K.",
+    cost=f"one pass over the input for every {LARGEST_K} results",
+    hints=("topk", "k exceeds"),
+)
 def top_k_in_rounds(op: Writer, site: Site) -> list[Value | None]:
     """Each round takes the best that are left, and overwrites them with the worst value of the type."""
     x = site.input(0)
@@ -66,25 +81,3 @@ def _worst_last(op: Writer, is_worst: Value, axis: int) -> Value:
     others = op.size(is_worst, axis) - op.cast(op.ReduceSum(flags, [axis]), TensorProto.INT64)
     places = op.Where(is_worst, others + so_far - 1, positions - so_far)
     return op.ScatterElements(positions, places, positions, axis=axis)
-
-
-HARDMAX = Rule("hardmax", "writes Hardmax as a comparison with ArgMax", Guarantee.EXACT, ("Hardmax",), hardmax)
-ONE_HOT = Rule(
-    "one-hot",
-    "writes OneHot as a comparison with a range",
-    Guarantee.EXACT,
-    ("OneHot",),
-    one_hot,
-    advice="Write `indices.unsqueeze(-1) == torch.arange(depth)` in place of `one_hot`.",
-    hints=("onehot",),
-)
-TOP_K_IN_ROUNDS = Rule(
-    "top-k-in-rounds",
-    f"takes TopK in rounds, each with a constant K of at most {LARGEST_K}",
-    Guarantee.EXACT,
-    ("TopK",),
-    top_k_in_rounds,
-    advice=f"`sort` exports as TopK of everything. If the best {LARGEST_K} are enough, use `topk` with a constant K.",
-    cost=f"one pass over the input for every {LARGEST_K} results",
-    hints=("topk", "k exceeds"),
-)

@@ -10,11 +10,8 @@ from dataclasses import dataclass
 import ml_dtypes
 from onnx import TensorProto
 
-from reducer.rewrites.declining import Declined, require
+from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
 from reducer.rewrites.intervals import Intervals
-from reducer.rewrites.rule import Guarantee, Rule
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
 
 COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 MOVES = ("Identity", "Gather", "Slice", "Squeeze", "Unsqueeze", "Reshape", "Neg")
@@ -103,6 +100,14 @@ def _rounded(op: Writer, ratio: Ratio, up: bool) -> Value:
     return (ratio.top + pushed) / ratio.bottom
 
 
+@rule(
+    "integer-sizes",
+    "computes sizes in int64 and not in floating point",
+    EXACT,
+    ("Cast", "Range", *COMPARISONS),
+    advice="Compute sizes with integers: `n // 2`, not `int(n * 0.5)`.",
+    hints=("shape",),
+)
 def in_integers(op: Writer, site: Site) -> Value:
     require(site.output().constant is None, "it is a constant")
     if site.operator == "Cast":
@@ -115,14 +120,3 @@ def in_integers(op: Writer, site: Site) -> Value:
         return result
     require(parts[0].bottom == 1, "the range has fractions")
     return op.cast(result, site.output().type)
-
-
-INTEGER_SIZES = Rule(
-    "integer-sizes",
-    "computes sizes in int64 and not in floating point",
-    Guarantee.EXACT,
-    ("Cast", "Range", *COMPARISONS),
-    in_integers,
-    advice="Compute sizes with integers: `n // 2`, not `int(n * 0.5)`.",
-    hints=("shape",),
-)

@@ -3,15 +3,22 @@
 import numpy as np
 from onnx import TensorProto, helper
 
-from reducer.rewrites.rule import Guarantee, Rule
+from reducer.rewrites import EXACT, Site, Value, Writer, rule
 from reducer.rewrites.rules.compaction import coordinates, gather_places
-from reducer.rewrites.site import Site, Value
-from reducer.rewrites.writer import Writer
 
 BOOL, INT32, INT64 = TensorProto.BOOL, TensorProto.INT32, TensorProto.INT64
 WAITING, DROPPED = -1, 0  # a box that was picked has the number of its turn, from 1
 
 
+@rule(
+    "non-max-suppression",
+    "writes NonMaxSuppression as a Loop that picks the best remaining box",
+    EXACT,
+    "NonMaxSuppression",
+    advice="Export the boxes and scores, and suppress outside the engine.",
+    cost="one pass over all scores for each box that a class may keep",
+    hints=("nms", "nonmaxsuppression", "no runners"),
+)
 def suppress(op: Writer, site: Site) -> Value:
     boxes, scores = site.input(0), site.input(1)
     limit, overlap, least = (_scalar(op, site.optional(at)) for at in (2, 3, 4))
@@ -37,7 +44,7 @@ def suppress(op: Writer, site: Site) -> Value:
     counts = op.ReduceSum(is_picked, [2])
     earlier = op.Reshape(op.CumSum(op.Reshape(counts, [-1]), 0, exclusive=1), op.Shape(counts))
     flat = gather_places(op, op.Reshape((picks + earlier) * is_picked, [-1]))
-    return op.Concat(*(op.Unsqueeze(one, [1]) for one in coordinates(op, flat, scores)), axis=1)
+    return op.Concat(*(op.Unsqueeze(vector, [1]) for vector in coordinates(op, flat, scores)), axis=1)
 
 
 def _scalar(op: Writer, value: Value | None) -> Value | None:
@@ -59,15 +66,3 @@ def _overlaps(op: Writer, edges: list[Value], best: Value, threshold: Value) -> 
     shared = sides[0] * sides[1]
     areas = [(box[1] - box[0]) * (box[3] - box[2]) for box in (every, one)]
     return op.And(op.Greater(shared, 0), op.Greater(shared / (areas[0] + areas[1] - shared), threshold))
-
-
-NON_MAX_SUPPRESSION = Rule(
-    "non-max-suppression",
-    "writes NonMaxSuppression as a Loop that picks the best remaining box",
-    Guarantee.EXACT,
-    ("NonMaxSuppression",),
-    suppress,
-    advice="Export the boxes and scores, and suppress outside the engine.",
-    cost="one pass over all scores for each box that a class may keep",
-    hints=("nms", "nonmaxsuppression", "no runners"),
-)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 
 from oracles.comparison import Difference
 from oracles.targets.wrong_result import WrongResult
@@ -54,10 +54,12 @@ class Locator:
         found = Located()
         for count in LOOKS:
             differences = self._differences(self._looking_at(self._spread(count)), "looking along the model")
-            made = (one for one in differences if one.output in self.index.position)
-            seen = sorted(((self.index.position[one.output], one) for one in made), key=lambda pair: pair[0])
-            wrong = [at for at, one in seen if self._is_wrong(one)]
-            found = Located(tuple(self._mark(at, one) for at, one in seen), hidden=bool(seen) and not wrong)
+            position = self.index.position
+            made = [difference for difference in differences if difference.output in position]
+            made.sort(key=lambda difference: position[difference.output])
+            seen = [(position[difference.output], difference) for difference in made]
+            wrong = [at for at, difference in seen if self._is_wrong(difference)]
+            found = Located(tuple(starmap(self._mark, seen)), hidden=bool(seen) and not wrong)
             if wrong:
                 right = [at for at, _ in seen if at < wrong[0]]
                 return self._with_region(found, self.index.ancestors(wrong[:1]) - self.index.ancestors(right))
@@ -138,5 +140,5 @@ class Locator:
         if not parts:
             return None
         differences = self._differences(side_by_side([case for _, case in parts]), title)
-        wrong = next((one for one in differences if self.target.shows_in(one)), None)
+        wrong = next((difference for difference in differences if self.target.shows_in(difference)), None)
         return (parts[part_of(wrong.output)][0], wrong) if wrong else None

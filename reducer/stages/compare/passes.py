@@ -9,6 +9,7 @@ from reducer.graph.case import Case
 from reducer.graph.cut import extract, with_computations
 from reducer.passes import Passes, named, values, without
 from reducer.passes.context import Context, Pass
+from reducer.passes.together import together
 from reducer.search.edits import NO_EDITS, Edits, all_at_once
 
 LARGE = 16  # nodes, above which bisection pays
@@ -41,12 +42,12 @@ def rounds_for(usual: Passes, region: frozenset[str]) -> Rounds:
     structure = carrying(*(_only(_has_bodies, kind) if kind in cutting else kind for kind in usual.structure))
     cosmetic = carrying(*(kind for kind in usual.polish if kind.hides in ("remarks", "names")))
     first = (
-        Pass("anonymize", "replacing names and metadata", values.in_one_go(cosmetic), hides="remarks"),
+        Pass("anonymize", "replacing names and metadata", together(cosmetic), hides="remarks"),
         *carrying(Pass("all-values", "replacing input values", values.replace_all_values, hides="weights")),
         *carrying(Pass("each-value", "replacing input values", values.replace_values, insight=3, hides="weights")),
     )
     polish = (*first, *carrying(*usual.polish))
-    loose = tuple(_only(_is_loose, one) for one in structure)
+    loose = tuple(_only(_is_loose, kind) for kind in structure)
     return Rounds(
         Passes(locate, loose, polish=(), short_names=carrying(*usual.short_names)),
         Passes(polish, structure, polish=(*first, *cosmetic), short_names=()),
@@ -75,8 +76,8 @@ def _has_bodies(case: Case) -> bool:
     return case.index.has_bodies
 
 
-def _only(applies: Callable[[Case], bool], one: Pass) -> Pass:
+def _only(applies: Callable[[Case], bool], kind: Pass) -> Pass:
     def edits(case: Case, context: Context) -> Edits[Any]:
-        return one.edits(case, context) if applies(case) else NO_EDITS
+        return kind.edits(case, context) if applies(case) else NO_EDITS
 
-    return replace(one, edits=edits)
+    return replace(kind, edits=edits)

@@ -71,9 +71,8 @@ def _shrink(
     case: Case, target: Target, rounds: Rounds, runner: Runner, policy: BuildPolicy, watcher: Watcher
 ) -> Minimized:
     def go_on(so_far: Minimized, passes: Passes) -> Minimized:
-        found = minimize(
-            so_far.case, so_far.target, passes, runner, replace(so_far.policy, intermittent=False), watcher
-        )
+        steady = replace(so_far.policy, intermittent=False)  # its rate has been measured
+        found = minimize(so_far.case, so_far.target, passes, runner, steady, watcher)
         others = {failure.id: (failure, example) for failure, example in (*so_far.others, *found.others)}
         failure = found.failure if len(found.history) > 1 else so_far.failure
         history, rate = (*so_far.history, *found.history[1:]), found.rate or so_far.rate

@@ -70,13 +70,8 @@ def with_constant_inputs(case: Case, failure: Signature) -> Iterator[Edited]:
     # Without any input, the builder would only fold the whole model.
     for port in sorted(ports if len(case.inputs) > 1 else [], key=lambda port: port.name not in case.index.sizing):
         with suppress(Unrepairable):
-            yield Edited(
-                f"when `{port.name}` is a constant",
-                _as_constant(case, port.name),
-                "constants",
-                CONSTANT_INSIGHT,
-                port.name,
-            )
+            label = f"when `{port.name}` is a constant"
+            yield Edited(label, _as_constant(case, port.name), "constants", CONSTANT_INSIGHT, port.name)
 
 
 def _as_constant(case: Case, name: str) -> Case:

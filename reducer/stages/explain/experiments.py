@@ -72,7 +72,8 @@ class Experiments:
     def _where_it_starts(self, failure: Signature, known: Sequence[Edited]) -> Iterator[Edited]:
         """The search only halves sizes. A number in the message that lies between is likely to be the limit."""
         edits = shrink_equal_sizes(self.case, Context(self.runner.reference, self.runner.store, failure))
-        halves = {one.old: one.new for one in sorted(edits.targets, key=lambda one: one.new) if one.old - one.new > 1}
+        mildest_last = sorted(edits.targets, key=lambda target: target.new)
+        halves = {target.old: target.new for target in mildest_last if target.old - target.new > 1}
         hints = [near for number in _numbers(failure.detail) for near in (number, number + 1)]
         hinted = [size for size, half in halves.items() if any(half <= hint < size for hint in hints[::2])]
         cured = [cure.shrink.old for cure in known if cure.shrink and cure.shrink.old in halves]
@@ -102,6 +103,6 @@ class Experiments:
         trial = minimized.policy.whole_trial(case, runner) if whole else screening(case, minimized, runner)
         seen = runner.observe(trial)
         assert seen is not None
-        hasty = seen.stopped_early or trial.shortcuts.lowest_level or trial.shortcuts.timing_cache
+        hasty = seen.stopped_early or trial.shortcuts.alter_the_build
         self._seconds[case.digest, not hasty] = seen.seconds
         return minimized.target.judge(seen, case.names).verdict

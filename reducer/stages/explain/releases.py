@@ -28,6 +28,8 @@ def outcomes(request: Request, failure: Signature, runner: Runner, scrub: Callab
 def _in_words(found: list[Signature], failure: Signature) -> str:
     if not found:
         return "builds"
-    if any(one.id == failure.id or (one.kind == "crash" and one.expression == failure.expression) for one in found):
+    if any(
+        other.id == failure.id or (other.kind == "crash" and other.expression == failure.expression) for other in found
+    ):
         return f"also crashes with {failure.expression}" if failure.kind == "crash" else "same failure"
     return f"other failure: {found[0].message[:200]}"

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from reducer.graph.walk import operator_of
 from reducer.report.fix import Blocker, Change, Decline, Tried
-from reducer.rewrites.rule import ANY_OPERATOR, CaseRewrite, Rule
+from reducer.rewrites.contract import ANY_OPERATOR, CaseRewrite, Rule
 from reducer.stages.fix.rule_log import RuleLog
 from reducer.stages.fix.search import Attempt, State
 from reducer.stages.fix.variant import Variant
@@ -23,20 +23,17 @@ def _change(variant: Variant, rule: Rule) -> Change:
     steps = [(before, step, after) for before, step, after in variant.history if step.rule is rule]
     sites = [(before, key) for before, step, _ in steps for key in step.keys]
     nodes = tuple(dict.fromkeys(before.users_name(key) for before, key in sites))
-    operators = tuple(dict.fromkeys(operator_of(before.analysis.index.by_key[key]) for before, key in sites))
-    added = sum(after.analysis.case.nodes - before.analysis.case.nodes for before, _, after in steps)
+    operators = tuple(dict.fromkeys(operator_of(before.case.index.by_key[key]) for before, key in sites))
+    added = sum(after.case.nodes - before.case.nodes for before, _, after in steps)
     if isinstance(rule.rewrite, CaseRewrite):
-        added = variant.to_build.nodes - variant.analysis.case.nodes
+        added = variant.to_build.nodes - variant.case.nodes
     return Change(rule.name, rule.does, rule.guarantee.value, nodes, operators, added, rule.cost, rule.advice)
 
 
 def blocker(state: State) -> Blocker:
     variant = state.variant
-    at_fault = {
-        key: node
-        for key, node in variant.analysis.index.by_key.items()
-        if key in state.suspects and node.op_type != "Constant"
-    }
+    suspects = [(key, node) for key, node in variant.case.index.by_key.items() if key in state.suspects]
+    at_fault = {key: node for key, node in suspects if node.op_type != "Constant"}
     nodes = tuple(dict.fromkeys(map(variant.users_name, at_fault)))
     return Blocker(state.failure, nodes, tuple(dict.fromkeys(map(operator_of, at_fault.values()))), changes(variant))
 

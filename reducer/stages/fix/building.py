@@ -32,7 +32,7 @@ class Building:
         self.failing, self.feeds, self.runner, self.watcher = failing, feeds, runner, watcher
         self.whole, self.policy = failing.case, failing.policy
         self._validator = Validator(runner.reference, self.whole)
-        self._failed = {self.whole.digest: failing.seen}
+        self._failed = dict[str, Observation]()  # by the digest of each rewritten case
 
     @property
     def first(self) -> Outcome:
@@ -58,9 +58,8 @@ class Building:
             runner.start_some(trials)
         outcome = self.outcome_of(case)
         verdict, seconds = "cured" if outcome.cured else outcome.why or "fails", time.monotonic() - started
-        self.watcher.display.tried(
-            Judged(step.rule.name, f"at {len(step.keys)}", case.nodes, verdict, outcome.cured, seconds)
-        )
+        edit = f"at {len(step.keys)} sites"
+        self.watcher.display.tried(Judged(step.rule.name, edit, case.nodes, verdict, outcome.cured, seconds))
         return outcome
 
     def outcome_of(self, case: Case) -> Outcome:
@@ -88,22 +87,22 @@ class Building:
 
     def locate(self, variant: Variant) -> frozenset[str]:
         self.runner.abandon()
-        seen, policy = self._failed[variant.to_build.digest], replace(self.policy, reserve=0)
-        failing = further_failure(variant.traced(), seen, policy, self.runner)
+        seen = self._failed[variant.to_build.digest] if variant.steps else self.failing.seen
+        failing = further_failure(variant.traced(), seen, replace(self.policy, reserve=0), self.runner)
         if failing is None:
             return frozenset()
         repro = locate(failing, self.runner, self.watcher.during("locating the next failure"))
         return frozenset(origin.output for origin in repro.provenance.origins(repro.model))
 
     def equivalence(self, variant: Variant) -> Equivalence | None:
-        if variant.steps and variant.case is self.whole:
+        if variant.steps and variant.case is variant.root.case:
             return None
         self.runner.abandon()
         self.watcher.working("comparing it with your model", variant.case)
         journal, values = self.runner.journal, hashlib.sha256(b"".join(map(as_npz, self.feeds))).hexdigest()[:16]
         key = f"equivalence:{variant.case.digest}:{values}"
         if key not in journal.records:
-            found = compare(question_for(variant, self.feeds), self.runner.reference)
+            found = compare(question_for(self.whole, variant, self.feeds), self.runner.reference)
             if found.verdict == "unchecked":  # which another machine, or more memory, may change
                 return found
             journal.add(key, asdict(found))

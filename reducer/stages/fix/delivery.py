@@ -20,7 +20,7 @@ from reducer.graph.samples import expecting, sample_of
 from reducer.graph.weights import Extent, Store, extent, is_external, point_to
 from reducer.output.folder import Folder
 from reducer.report.fix import Change, Fix
-from reducer.rewrites.rule import Guarantee
+from reducer.rewrites.contract import Guarantee
 from reducer.runner.runner import WHOLE_FILE
 from reducer.stages.compare.inputs import why_not_comparable, with_inputs
 from reducer.stages.control import why_no_engine_runs
@@ -73,9 +73,7 @@ def shape_flags(case: Case) -> tuple[str, ...]:
 
 
 def spelled_flags(case: Case) -> list[Flag]:
-    return for_candidate(
-        Request(b"", inputs=case.inputs, outputs=case.outputs, profiles=case.profiles, flags=case.flags)
-    )
+    return for_candidate(Request(b"", Weights(), case.inputs, case.outputs, case.profiles, flags=case.flags))
 
 
 def _save_if_cured(case: Case, name: str, building: Building, folder: Folder) -> tuple[Request, Observation]:
@@ -117,13 +115,12 @@ def _with_one_file(case: Case, store: Store, path: Path) -> bytes:
 
 def _after_running(fix: Fix, saved: Request, building: Building, folder: Folder) -> Fix:
     """A model that builds, but runs wrongly, is not called a fix."""
-    runner, traits = building.runner, building.runner.traits
+    runner, traits, watcher = building.runner, building.runner.traits, building.watcher
     original = replace(building.whole, profiles=saved.profiles)
     if traits.compares_itself:  # and has passed it already
         return fix
-    if not traits.is_onnxruntime and (
-        not traits.runs_engines or why_no_engine_runs(original, runner, building.watcher)
-    ):
+    can_run = traits.is_onnxruntime or (traits.runs_engines and not why_no_engine_runs(original, runner, watcher))
+    if not can_run:
         return fix
     if why := why_not_comparable(original):
         return replace(fix, not_compared=why)
@@ -133,7 +130,7 @@ def _after_running(fix: Fix, saved: Request, building: Building, folder: Folder)
         sample = sample_of(expecting(case, runner.reference))
     except (UsageError, NoReference) as error:
         return replace(fix, not_compared=str(error))
-    building.watcher.working("running the fixed model", case)
+    watcher.working("running the fixed model", case)
     request = replace(saved, profiles=case.profiles, sample=sample, timeout=runner.limits.timeout)
     seen = runner.build(request, fresh=True)
     if seen.is_right:

@@ -12,7 +12,7 @@ from oracles.logs.signature import Signature
 from reducer.graph import walk
 from reducer.graph.index import Index
 from reducer.graph.walk import key_of, operator_of
-from reducer.rewrites.rule import ANY_OPERATOR, CaseRewrite, Rule
+from reducer.rewrites.contract import ANY_OPERATOR, CaseRewrite, Rule
 from reducer.stages.fix.variant import Step, Variant
 
 # The penalty of a move, by where its sites are.
@@ -75,7 +75,7 @@ def moves_at(
     variant: Variant, rules: Sequence[Rule], failure: Signature, keys: Collection[str], penalty: int
 ) -> Iterator[Move]:
     """For each rule that fits one of these nodes: all its sites of that operator, as models repeat their blocks."""
-    nodes = variant.analysis.index.by_key
+    nodes = variant.case.index.by_key
     for rule in sorted(rules, key=lambda rule: not _is_hinted(rule, failure)):
         if isinstance(rule.rewrite, CaseRewrite):
             if penalty == AT_FAULT and variant.sites(rule):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from oracles.profile import POINTS, Profile, Range
+from oracles.profile import Profile, Range
 from reducer.graph.case import Case
 from reducer.stages.fix.judge import Outcome
 
@@ -20,7 +20,7 @@ def narrowest_needed(case: Case, outcome_of: Callable[[Case], Outcome]) -> Profi
     def builds(others: Profiles) -> bool:
         return outcome_of(replace(case, profiles=others)).cured
 
-    spans = _spans(profiles)
+    spans = _spans(case)
     narrowed: dict[Span, Span] = {span: (span[1],) * 3 for span in spans}
     if not spans or not builds(_with(profiles, narrowed)):
         return None
@@ -46,17 +46,14 @@ def narrowest_needed(case: Case, outcome_of: Callable[[Case], Outcome]) -> Profi
     return _with(profiles, narrowed)
 
 
-def _spans(profiles: Profiles) -> list[Span]:
-    ranges = [one for profile in profiles for one in (*profile.shapes.values(), *profile.values.values())]
-    return list(dict.fromkeys(span for one in ranges for span in zip(*one) if span[0] != span[2]))
+def _spans(case: Case) -> list[Span]:
+    spans = (span for ranges in case.ranges for bounds in ranges.values() for span in zip(*bounds))
+    return list(dict.fromkeys(span for span in spans if span[0] != span[2]))
 
 
 def _with(profiles: Profiles, narrowed: Mapping[Span, Span]) -> Profiles:
     def changed(ranges: Mapping[str, Range]) -> dict[str, Range]:
-        columns = {name: [narrowed.get(span, span) for span in zip(*one)] for name, one in ranges.items()}
-        return {
-            name: Range(*(tuple(span[at] for span in spans) for at in range(len(POINTS))))
-            for name, spans in columns.items()
-        }
+        columns = {name: [narrowed.get(span, span) for span in zip(*bounds)] for name, bounds in ranges.items()}
+        return {name: Range(*zip(*spans)) if spans else ranges[name] for name, spans in columns.items()}
 
     return tuple(Profile(changed(profile.shapes), changed(profile.values)) for profile in profiles)

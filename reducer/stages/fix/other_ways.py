@@ -15,12 +15,7 @@ from reducer.stages.fix.delivery import spelled_flags
 from reducer.stages.fix.variant import Variant
 
 # None of these bears on the parser.
-ADDED = (
-    Flag("--builderOptimizationLevel", ("0",)),
-    Flag("--noTF32"),
-    Flag("--stronglyTyped"),
-    Flag("--fp16"),
-)
+ADDED = (Flag("--builderOptimizationLevel", ("0",)), Flag("--noTF32"), Flag("--stronglyTyped"), Flag("--fp16"))
 MOST_DROPPED = 8
 
 
@@ -46,7 +41,7 @@ def with_other_flags(building: Building) -> Iterator[WayOut]:
 def with_layer_flags(building: Building, cure: Variant) -> Iterator[WayOut]:
     """Where casts alone cured it: the same nodes in FP32, but by flags."""
     whole, start = building.whole, cure.root
-    if cure.case is not whole or cure.to_build.model is whole.model or whole.model.functions:
+    if cure.case is not whole or cure.to_build.model is whole.model:
         return
     keys, flagged = [key for step in cure.steps for key in step.keys], None
     with start.calling(KEEP_FP32, keys[0]):

@@ -1,19 +1,18 @@
 """Every call of a rule passes through here, so that no reason and no fault is lost."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from reducer.faults import containing_faults, fault_in_words
 from reducer.report.fix import Decline
+from reducer.rewrites.contract import Rule
 from reducer.rewrites.declining import Declined
-from reducer.rewrites.rule import Rule
 from reducer.stages.watcher import Watcher
 
 
 class RuleLog:
-    def __init__(self, users_name: Callable[[str], str], watcher: Watcher) -> None:
-        """`users_name` leads from the key of a node in the first variant to the user's name for it."""
-        self.users_name, self.watcher = users_name, watcher
+    def __init__(self, watcher: Watcher) -> None:
+        self.watcher = watcher
         self.declines: dict[Decline, Rule] = {}
         self.faults: dict[Rule, str] = {}  # the first of each rule
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from oracles.comparison import Comparison
 from oracles.logs.signature import Signature
-from reducer.rewrites.rule import Rule
+from reducer.rewrites.contract import Rule
 from reducer.stages.fix import moves
 from reducer.stages.fix.judge import Judge, Outcome
 from reducer.stages.fix.moves import AT_FAULT, ELSEWHERE, NEARBY, Move
@@ -45,7 +45,7 @@ class State:
 
     @cached_property
     def named(self) -> frozenset[str]:
-        return moves.named_nodes(self.variant.analysis.index, self.failure)
+        return moves.named_nodes(self.variant.case.index, self.failure)
 
 
 @dataclass(frozen=True)
@@ -160,9 +160,8 @@ class Search:
         else:
             self._offer(state, moves.guesses(state.variant, list(self.rules), state.failure))
         trusted = state.named and (state.failure.stage == "parse" or state.failure.kind == "parser-error")
-        self._push(
-            state, state.penalty + (NAMED_BY_PARSER if trusted else 0), state.depth - 1, partial(self._locate, state)
-        )
+        penalty = state.penalty + (NAMED_BY_PARSER if trusted else 0)
+        self._push(state, penalty, state.depth - 1, partial(self._locate, state))
 
     def _locate(self, state: State) -> None:
         self._effort += LOCATING
@@ -172,7 +171,7 @@ class Search:
         self._around(state, state.suspects | state.named)
 
     def _around(self, state: State, suspects: frozenset[str]) -> None:
-        index = state.variant.analysis.index
+        index = state.variant.case.index
         guilty = moves.with_holders(index, suspects)
         self._at(state, guilty, AT_FAULT)
 
@@ -193,15 +192,14 @@ class Search:
 
     def _push(self, state: State, penalty: int, depth: int, work: Move | Callable[[], None]) -> None:
         if penalty <= MOST_PENALTY:
-            heapq.heappush(
-                self._tasks, _Task(_Rank(penalty, -depth, not isinstance(work, Move), next(self._serial)), state, work)
-            )
+            rank = _Rank(penalty, -depth, not isinstance(work, Move), next(self._serial))
+            heapq.heappush(self._tasks, _Task(rank, state, work))
 
 
 def _same_failure(a: State, b: State) -> bool:
     if a.comparison and b.comparison:
         return a.comparison.shows_same_error(b.comparison)
-    names = a.variant.analysis.case.names | b.variant.analysis.case.names | {*a.failure.nodes, *b.failure.nodes}
+    names = a.variant.case.names | b.variant.case.names | {*a.failure.nodes, *b.failure.nodes}
     return replace(a.failure, stage=b.failure.stage).same_as(b.failure, names)
 
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from reducer.clock import Clock
 from reducer.graph.case import Case
+from reducer.graph.draft import Unrepairable
+from reducer.graph.inline import inlined
 from reducer.graph.samples import expecting
 from reducer.graph.start import UserModel
 from reducer.graph.tidy import tidied
@@ -13,7 +15,7 @@ from reducer.output.folder import Folder
 from reducer.report.data import Report
 from reducer.report.fix import Fix, WayOut
 from reducer.rewrites.analysis import Surroundings
-from reducer.rewrites.rule import Guarantee
+from reducer.rewrites.contract import Guarantee
 from reducer.rewrites.rules import RULES
 from reducer.rewrites.rules.precision import KEEP_FP32
 from reducer.runner.runner import Runner
@@ -60,8 +62,8 @@ class Fixer:
         whole_failing = replace(failing, case=self.whole, policy=_policy(failing.policy, reduced))
         self.judge = Building(whole_failing, feeds, runner, watcher)
         surroundings = Surroundings(runner.store, runner.reference, runner.traits, model.case.has_profile, watcher.note)
-        self.start = Variant(self.whole, surroundings, RuleLog(self._users_name, watcher))
-        self.suspects = _suspects(self.start, reduced.case) if failing.target.is_root else frozenset()
+        self.start = Variant(_without_functions(self.whole, watcher), surroundings, RuleLog(watcher))
+        self.suspects = _suspects(self.start.case, reduced.case) if failing.target.is_root else frozenset()
         self.search = self._search(allowed)
         self.ways: list[WayOut] = []
 
@@ -162,10 +164,6 @@ class Fixer:
             how += f" to `{' '.join(shape_flags(case))}`"
         self.ways.append(WayOut("concession", how, kinds))
 
-    def _users_name(self, key: str) -> str:
-        node = self.whole.index.maker.get(key)
-        return str((node and self.whole.provenance.origin(node)) or key)
-
 
 def _policy(policy: BuildPolicy, reduced: Report) -> BuildPolicy:
     if policy.deadline is not None:
@@ -174,15 +172,16 @@ def _policy(policy: BuildPolicy, reduced: Report) -> BuildPolicy:
     return policy.for_rate(*reduced.rate) if reduced.rate else policy
 
 
-def _suspects(start: Variant, repro: Case) -> frozenset[str]:
-    """The repro's nodes in the whole model. For one from a function, each copy of its operator that was inlined."""
-    whole, guilty = start.case, set(repro.provenance.origins(repro.model))
-    origins = {key: whole.provenance.origin(node) for key, node in whole.index.by_key.items()}
-    in_functions = {origin.op_type for origin in guilty.difference(origins.values())}
-    found = set()
-    for key, node in start.analysis.index.by_key.items():
-        caller = start.analysis.caller(key)
-        is_inlined = caller not in whole.index.by_key or whole.index.by_key[caller].op_type != node.op_type
-        if origins.get(caller) in guilty or (is_inlined and node.op_type in in_functions):
-            found.add(key)
-    return frozenset(found)
+def _without_functions(case: Case, watcher: Watcher) -> Case:
+    functions = [(function.domain, function.name) for function in case.model.functions]
+    try:
+        return tidied(inlined(case, functions)) if functions else case
+    except Unrepairable as why:
+        watcher.note(f"ONNX cannot inline the model's functions, so no rule is tried inside them: {why}")
+        return case
+
+
+def _suspects(whole: Case, repro: Case) -> frozenset[str]:
+    """The keys of the repro's nodes in the whole model. One from a function stands for each of its copies."""
+    guilty = set(repro.provenance.origins(repro.model))
+    return frozenset(key for key, node in whole.index.by_key.items() if whole.provenance.origin(node) in guilty)

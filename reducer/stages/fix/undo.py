@@ -37,7 +37,7 @@ class _Undoing:
         far = [place for place in places if place[1] not in step.near]
         if step.rule.last_resort and step.near and len(far) > 1 and self._keep_if_cured(self.kept.difference(far)):
             places = [place for place in places if place in self.kept]
-        groups = _by_looks(before.analysis.index, places)
+        groups = _by_looks(before.case.index, places)
         if len(groups) > MOST_GROUPS:
             self.keep_fewest([[place] for group in groups for place in group])
             return

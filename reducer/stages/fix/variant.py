@@ -10,7 +10,7 @@ from reducer.graph.provenance import Provenance
 from reducer.graph.walk import operator_of
 from reducer.rewrites.analysis import Analysis, Surroundings
 from reducer.rewrites.apply import apply, check_site
-from reducer.rewrites.rule import CaseRewrite, Rule
+from reducer.rewrites.contract import CaseRewrite, Rule
 from reducer.stages.fix.rule_log import RuleLog
 
 
@@ -44,7 +44,7 @@ class Variant:
 
     def traced(self) -> Case:
         """As `to_build`, with a provenance that leads to this variant's own keys."""
-        return self._finished(replace(self.analysis.case, provenance=Provenance.of_users(self.analysis.model)))
+        return self._finished(replace(self.case, provenance=Provenance.of_users(self.case.model)))
 
     @property
     def history(self) -> tuple[tuple["Variant", Step, "Variant"], ...]:
@@ -61,7 +61,7 @@ class Variant:
 
     def sites(self, rule: Rule, among: Collection[str] | None = None) -> tuple[str, ...]:
         """The keys of the nodes that the rule can rewrite, in the model's order."""
-        nodes = self.analysis.index.by_key
+        nodes = self.case.index.by_key
         wanted = nodes if among is None else set(among)
         keys = (key for key, node in nodes.items() if key in wanted and rule.is_for(operator_of(node)))
         return tuple(key for key in keys if self._is_site(rule, key))
@@ -86,12 +86,12 @@ class Variant:
 
     def owner(self, key: str) -> str:
         """The key, in the first variant's model, of the node that this one is or came from."""
-        if self.parent is None:
-            return self.analysis.caller(key)
-        return self.parent.owner(self._sources.get(key, key))
+        return self.parent.owner(self._sources.get(key, key)) if self.parent else key
 
     def users_name(self, key: str) -> str:
-        return self.log.users_name(self.owner(key))
+        first, key = self.root.case, self.owner(key)
+        node = first.index.by_key.get(key)
+        return str((node and first.provenance.origin(node)) or key)
 
     def is_new(self, key: str) -> bool:
         """Whether a rewrite made this node."""

@@ -62,8 +62,9 @@ def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) ->
             opening = meanwhile.submit(open_builder, call, settings, stack, notes.append)
             source, proto = read_model(call.model)
         builder, graph = opening.result(), proto.graph
-        flags = builder.bind_flags([one.name for one in walk.real_inputs(graph)], [one.name for one in graph.output])
-        profiles: tuple[Profile, ...] = tuple(fit_profile(proto, one, warnings.append) for one in builder.profiles)
+        inputs_and_outputs = ([value.name for value in ports] for ports in (walk.real_inputs(graph), graph.output))
+        flags = builder.bind_flags(*inputs_and_outputs)
+        profiles: tuple[Profile, ...] = tuple(fit_profile(proto, typed, warnings.append) for typed in builder.profiles)
     except Exception:
         for text in notes if settings.log else ():
             display.note(text)
@@ -77,7 +78,7 @@ def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) ->
     if isinstance(settings.inputs, str | os.PathLike):
         inputs.append(Path(settings.inputs))
     output = stack.enter_context(closing(Output(_output_path(call, settings), inputs, source.digest)))
-    display.builder(str(builder))
+    display.say("Builder: ", str(builder))
     for text in (*notes, *_release_notes(call, builder)):
         display.note(text)
     for text in () if settings.compare and feeds else dict.fromkeys(warnings):  # the values tell the sizes

@@ -71,9 +71,8 @@ def open_builder(call: Invocation, settings: Settings, stack: ExitStack, note: N
     if not call.tool:
         return _onnxruntime(settings, profiles, machine)
     if call.tool == "program":
-        program = ProgramBackend(
-            machine.pool(), settings.command, call.path, settings.model_as or "", settings.with_files
-        )
+        pool, alias = machine.pool(), settings.model_as or ""
+        program = ProgramBackend(pool, settings.command, call.path, alias, settings.with_files)
         return replace(_from_command(program, machine), profiles=profiles)
     if any(profiles):
         raise UsageError("give the shapes inside the command, after --")
@@ -90,9 +89,8 @@ def _tensorrt(call: Invocation, asked: str | None, machine: Machine, note: Note)
         if program := installed_trtexec(found.pool):
             if not machine.afar:
                 found.pool.close()  # TensorRT-RTX is loaded in it
-            return _trtexec(
-                found.pool if machine.afar else machine.pool(), [program, *map(str, call.flags)], machine, note
-            )
+            pool = found.pool if machine.afar else machine.pool()
+            return _trtexec(pool, [program, *map(str, call.flags)], machine, note)
         if asked:
             raise MachineError(f"--builder trtexec: there is none on PATH or in {JETSON_PATH} {machine.afar}".strip())
     try:
@@ -115,7 +113,7 @@ def _python_api(call: Invocation, backend: TensorRTBackend, note: Note) -> Build
     flags = [_located(flag, pool) if ROLES[flag.name] is Role.LOADS else flag for flag in build_flags(call.flags)]
     _check_calibration(flags, pool, note)
     # A list of formats can be bound only to the model that it is for.
-    for remark in backend.check([one if one.name in IO_FORMATS else bind([one], (), ())[0] for one in flags]):
+    for remark in backend.check([given if given.name in IO_FORMATS else bind([given], (), ())[0] for given in flags]):
         note(remark)
     return Builder(backend, read_profiles(call.flags), lambda inputs, outputs: bind(flags, inputs, outputs))
 
@@ -134,7 +132,8 @@ def _onnxruntime(settings: Settings, profiles: tuple[Typed, ...], machine: Machi
         profiles = own
     installs = [our_install()]
     if not machine.afar and not settings.provider.lower().startswith("cpu"):
-        installs = [*(one for one in users_installs() if "onnxruntime" in one.modules and not one.is_ours), *installs]
+        theirs = [install for install in users_installs() if "onnxruntime" in install.modules and not install.is_ours]
+        installs = [*theirs, *installs]
     refusals = []
     for install in installs:
         where = machine.afar or f"in {install.python}"

@@ -65,7 +65,8 @@ def _with_log(found: Invocation, log: Path, compare: bool, note: Callable[[str],
     failures = find_failures(log_lines(log))
     if not failures:
         raise UsageError(f"{log} holds no failure that TensorRT is known to print; use --match instead")
-    failure = next((one for one in failures if found.wanted.by_text and found.wanted.in_text(one.message)), failures[0])
+    matching = (failure for failure in failures if found.wanted.by_text and found.wanted.in_text(failure.message))
+    failure = next(matching, failures[0])
     if failure.kind == "environment":
         raise UsageError(f"{log} shows a fault of the machine, not of the model: {failure}")
     if failure.kind in ("mismatch", "non-finite") and not (compare or found.tool):
@@ -91,10 +92,7 @@ def _with_log(found: Invocation, log: Path, compare: bool, note: Callable[[str],
     model = found.model
     if model is None and command.model:
         name = PureWindowsPath(command.model).name
-        model = next(
-            (path for path in (Path(command.model), Path(name), log.parent / name) if os.path.isfile(path)),
-            None,
-        )
+        model = next(filter(os.path.isfile, (Path(command.model), Path(name), log.parent / name)), None)
         if model is None:
             raise UsageError(f"the log's model {command.model} is not here; give it as `reduce MODEL --log {log}`")
     return replace(found, model=model, flags=(*taken, *found.flags))

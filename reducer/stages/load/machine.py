@@ -59,11 +59,10 @@ def _find_here(modules: Sequence[str], machine: Machine) -> FoundApi:
         looking = meanwhile.submit(users_installs)
         our_rtx.slots[0].start()  # which takes as long as looking does
     theirs = looking.result()
+    not_theirs = (None, ours.modules.get("tensorrt_rtx"))
     owners = {
-        "tensorrt": [one for one in theirs if "tensorrt" in one.modules],
-        "tensorrt_rtx": [
-            one for one in theirs[:1] if one.modules.get("tensorrt_rtx") not in (None, ours.modules.get("tensorrt_rtx"))
-        ],
+        "tensorrt": [install for install in theirs if "tensorrt" in install.modules],
+        "tensorrt_rtx": [install for install in theirs[:1] if install.modules.get("tensorrt_rtx") not in not_theirs],
     }
     for module in modules:
         if owners[module]:

@@ -73,7 +73,7 @@ def _descend(descent: Descent, checks: AssumptionChecks, passes: Passes) -> None
             continue
         if descent.best.nodes > WORTH_CHECKING and not (checks.still_hangs() and checks.fails_reliably()):
             continue
-        descent.search([one for one in passes.structure if not one.last_resort], repeat=True, skip_unlikely=True)
+        descent.search([kind for kind in passes.structure if not kind.last_resort], repeat=True, skip_unlikely=True)
         # Before any polish: once sizes are shrunk, a failure can come to need nodes that it did not.
         descent.search(passes.structure, repeat=True, skip_unlikely=True)
         if not passes.polish:
@@ -83,7 +83,7 @@ def _descend(descent: Descent, checks: AssumptionChecks, passes: Passes) -> None
         if not descent.hang:  # or a batch would wait out the strict limit for edits that need not
             descent.search(passes.batches, repeat=False)
         # Names go last, so that they are numbered for the nodes that stay.
-        everything = sorted([*passes.polish, *passes.structure], key=lambda one: one.hides == "names")
+        everything = sorted([*passes.polish, *passes.structure], key=lambda kind: kind.hides == "names")
         descent.search(everything, repeat=True, skip_unlikely=True)
         descent.search(everything, repeat=True)
         if _learns_to_keep_io(descent):
@@ -110,7 +110,7 @@ def _why_not_minimal(descent: Descent) -> str:
 
 def _hide_in_the_time_left(descent: Descent, passes: Passes) -> bool:
     """Whether the time left was enough to replace names and weights."""
-    hiding = sorted((one for one in passes.polish if one.hides), key=lambda one: one.hides == "weights")
+    hiding = sorted((kind for kind in passes.polish if kind.hides), key=lambda kind: kind.hides == "weights")
     try:
         descent.search(hiding, repeat=False)
     except OutOfTime:

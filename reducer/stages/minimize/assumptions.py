@@ -66,7 +66,7 @@ class AssumptionChecks:
         descent, shortcuts = self.descent, self.descent.policy.shortcuts
         descent.watcher.working("building the nearest models wholly", descent.best)
         misled = False
-        if shortcuts.lowest_level or shortcuts.timing_cache:
+        if shortcuts.alter_the_build:
             while len(descent.history) > 1 and not self._fails_wholly(descent.best):
                 descent.go_back(len(descent.history) // 2)
                 misled = True
@@ -84,16 +84,13 @@ class AssumptionChecks:
 
     def _cures_hold(self) -> bool:
         descent, findings, spent = self.descent, self.descent.findings, 0.0
-        telling = sorted(
-            (proposal for proposal in findings.likely_cures if proposal.kind.insight),
-            key=lambda proposal: -proposal.kind.insight,
-        )
+        telling = [proposal for proposal in findings.likely_cures if proposal.kind.insight]
+        telling.sort(key=lambda proposal: -proposal.kind.insight)
         if any(proposal.kind.insight > OBVIOUS for proposal in (*telling, *findings.cures)):
             telling = [proposal for proposal in telling if proposal.kind.insight > OBVIOUS]
         one_of_each = {(proposal.kind, proposal.single and proposal.single.subject): proposal for proposal in telling}
-        chosen = list({proposal.case.digest: proposal for proposal in one_of_each.values()}.values())[
-            :MOST_WHOLE_BUILDS
-        ]
+        distinct = {proposal.case.digest: proposal for proposal in one_of_each.values()}
+        chosen = list(distinct.values())[:MOST_WHOLE_BUILDS]
         trials = [descent.policy.whole_trial(proposal.case, descent.runner) for proposal in chosen]
         for at, (proposal, trial) in enumerate(zip(chosen, trials)):
             if spent > WHOLE_BUILD_SECONDS:

@@ -51,9 +51,8 @@ class Descent:
         """Run these passes once, or until none changes anything. `skip_unlikely` skips what is likely to pass."""
         self._skip_unlikely = skip_unlikely
         runner, jobs = self.runner, self.runner.traits.jobs
-        space = CaseSpace(
-            Context(runner.reference, runner.store, self.failure, self.policy.keep_io, self.policy.hints), self.watcher
-        )
+        context = Context(runner.reference, runner.store, self.failure, self.policy.keep_io, self.policy.hints)
+        space = CaseSpace(context, self.watcher)
         schedule = CaseSchedule(space, passes, repeat, remember=2 if jobs == 1 else 64 * jobs)
         self.findings.forget_edits()
         proposals = schedule.proposals(Round(self.best))
@@ -64,9 +63,8 @@ class Descent:
                 accepted, verdict = self._decide(proposal, schedule)
                 edit = proposal.single.label if proposal.single else f"{proposal.edits} at once"
                 seconds = time.monotonic() - started
-                self.watcher.display.tried(
-                    Judged(proposal.kind.name, edit, proposal.case.nodes, verdict, accepted, seconds)
-                )
+                judged = Judged(proposal.kind.name, edit, proposal.case.nodes, verdict, accepted, seconds)
+                self.watcher.display.tried(judged)
                 self._forecast.answers[proposal.kind].append(accepted)
                 started, proposal = time.monotonic(), send(proposals, accepted)
         finally:
@@ -103,22 +101,10 @@ class Descent:
             verdict, failure = judgement = self.judge(seen, proposal.case)
             if verdict in (Verdict.WANTED, Verdict.UNRESOLVED):
                 break
-        if (
-            verdict is Verdict.WANTED
-            and not proposal.kind.cosmetic
-            and not self.validator.accepts(proposal.case, proposal.parent)
-        ):
-            return False, "same failure, but unsound"
-        requires = None if proposal.kind.cosmetic else self.policy.requires
-        if verdict is Verdict.WANTED and requires and not requires(proposal.case):
-            self._skips.learn(proposal.case, proposal.parent, Judgement(Verdict.OTHER))
-            return False, "same failure, but with a second cause"
-        if verdict is Verdict.WANTED and self.policy.rehearsing and not self._shows_in_script(proposal.case):
-            return False, "same failure, but not in repro.py"
+        if verdict is Verdict.WANTED and (objection := self._objection(proposal)):
+            return False, f"same failure, but {objection}"
         self._skips.learn(proposal.case, proposal.parent, judgement)
-        self.findings.record(
-            proposal, judgement, whole=not (trial.shortcuts.lowest_level or trial.shortcuts.timing_cache)
-        )
+        self.findings.record(proposal, judgement, whole=not trial.shortcuts.alter_the_build)
         if verdict is not Verdict.WANTED or failure is None:
             return False, verdict.value
         self.target, self.failure = self.target.pinned(failure, proposal.case.names), failure
@@ -144,8 +130,17 @@ class Descent:
         """For when earlier verdicts can no longer be trusted."""
         self._skips = SkipCache()
 
-    def _shows_in_script(self, case: Case) -> bool:
-        return shows_in_script(case, self.target, self.policy, self.runner)
+    def _objection(self, proposal: CaseProposal) -> str:
+        """Why a candidate with the failure is refused all the same; empty if it is not."""
+        case, policy = proposal.case, self.policy
+        if not proposal.kind.cosmetic and not self.validator.accepts(case, proposal.parent):
+            return "unsound"
+        if not proposal.kind.cosmetic and policy.requires and not policy.requires(case):
+            self._skips.learn(case, proposal.parent, Judgement(Verdict.OTHER))
+            return "with a second cause"
+        if policy.rehearsing and not shows_in_script(case, self.target, policy, self.runner):
+            return "not in repro.py"
+        return ""
 
     def _is_wanted(self, proposal: CaseProposal, seen: Observation) -> bool:
         return self.judge(seen, proposal.case).verdict is Verdict.WANTED
@@ -154,10 +149,8 @@ class Descent:
         test = self.validator.as_valid if proposal.kind.cosmetic else self.validator.worth_building
         if proposal.kind.changes_inputs:  # which often unsettles only the larger points
             test = self.validator.accepts if proposal.case.nodes <= SMALL_GRAPH else test
-        trial = replace(
-            self.policy.trial(proposal.case, self.runner, attempt),
-            admitted=lambda: test(proposal.case, proposal.parent),
-        )
+        trial = self.policy.trial(proposal.case, self.runner, attempt)
+        trial = replace(trial, admitted=lambda: test(proposal.case, proposal.parent))
         if not self.hang:
             return trial
         if proposal.kind.lessens_work:

@@ -84,6 +84,6 @@ def _nameless(case: Case) -> str:
         node.ClearField("name")
     for graph in walk.graphs(model):
         graph.ClearField("name")
-    spans = [(one.shapes.get(port.name), one.values.get(port.name)) for one in case.profiles for port in case.inputs]
+    spans = [[ranges.get(port.name) for port in case.inputs] for ranges in case.ranges]
     given = as_npz(dict(zip(numbers, case.sample.values.values()))) if case.sample else b""
     return hashlib.sha256(model.SerializeToString() + repr((spans, case.flags)).encode() + given).hexdigest()

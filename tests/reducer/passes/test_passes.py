@@ -210,8 +210,10 @@ def test_a_trigger_after_a_plugin_that_changes_the_rank(declared):
 
 def test_a_pass_that_raises_costs_only_its_edits(monkeypatch):
     monkeypatch.setattr("reducer.passes.attributes.Draft", lambda case: [][0])
-    result = reducer.reduce(
-        parse("g (float[2] x) => (float[2] y) { a = Neg (x)  y = Elu <alpha = 2.0> (a) }"), oracle=holds("Elu")
-    )
+    model = parse("g (float[2] x) => (float[2] y) { a = Neg (x)  y = Elu <alpha = 2.0> (a) }")
+    with pytest.raises(IndexError):
+        reducer.reduce(model, oracle=holds("Elu"))
+    monkeypatch.delenv("REDUCE_STRICT")
+    result = reducer.reduce(model, oracle=holds("Elu"))
     assert operators(result.model) == ["Elu"] and result.report["zip"]
     assert result.status == "stopped" and "IndexError" in result.report["reason"]

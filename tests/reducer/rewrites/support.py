@@ -12,8 +12,8 @@ from reducer.graph.case import Case
 from reducer.graph.walk import operator_of
 from reducer.rewrites.analysis import Analysis
 from reducer.rewrites.apply import apply, check_site
+from reducer.rewrites.contract import Guarantee
 from reducer.rewrites.declining import Declined
-from reducer.rewrites.rule import Guarantee
 from tests.support import case_of, shared_reference, surroundings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -15,7 +15,7 @@ from reducer.graph import infer, walk
 from reducer.graph.asking import Ask
 from reducer.graph.case import Case
 from reducer.graph.generating import TAME_STYLES, WILD_STYLES, inputs_at
-from reducer.graph.reference import Computed, Ending, NoReference, Reference
+from reducer.graph.reference import Computed, Ending, How, NoReference, Reference
 from reducer.graph.weights import byte_size
 from reducer.report.fix import GIVEN, ONLY, Equivalence
 from reducer.stages.fix.equivalence import instrument
@@ -80,18 +80,15 @@ class _Side:
 
     def __init__(self, case: Case, conditions: Sequence[str], reference: Reference) -> None:
         self.case, self.reference = replace(case, model=instrument.instrumented(case.model, conditions)), reference
-        self.memory = MEMORY + 4 * sum(
-            byte_size(stored.data_type, stored.dims) for stored in walk.all_tensors(case.model)
-        )
+        weights = sum(byte_size(stored.data_type, stored.dims) for stored in walk.all_tensors(case.model))
+        self.memory = MEMORY + 4 * weights
         self.in_python = False
 
     def run(self, inputs: Inputs, tensors: Sequence[str], must_load: bool) -> Computed:
         """Unless it `must_load` in onnxruntime, any refusal to load it counts as a lack."""
-        asks, seconds = list(map(Ask, tensors)), 4 * RUN_SECONDS
+        how = How(4 * RUN_SECONDS, self.memory, self.in_python)
         try:
-            return self.reference.run(
-                self.case, inputs, asks, seconds=seconds, memory=self.memory, in_python=self.in_python
-            )
+            return self.reference.run(self.case, inputs, list(map(Ask, tensors)), how)
         except NoReference as why:
             if self.in_python or not (why.is_lack or (why.ending is Ending.NOT_LOADED and not must_load)):
                 raise

@@ -40,7 +40,7 @@ def steerable_conditions(original: ModelProto, fixed: ModelProto, decided: Colle
         for node in walk.nodes_in(original.graph)
         if node.op_type == "If" and node.SerializeToString() not in same and node.input[0] not in decided
     ]
-    made = [{name for node in walk.nodes_in(one.graph) for name in node.output} for one in (original, fixed)]
+    made = [{name for node in walk.nodes_in(model.graph) for name in node.output} for model in (original, fixed)]
     return [name for name in dict.fromkeys(changed) if name in made[0] and name in made[1]][:MOST_STEERED]
 
 

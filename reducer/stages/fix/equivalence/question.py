@@ -7,9 +7,9 @@ from oracles.profile import Profile, Range
 from oracles.sample import Arrays
 from reducer.graph.case import Case
 from reducer.graph.generating import Point, points
-from reducer.rewrites.rule import Guarantee
+from reducer.rewrites.contract import Guarantee
+from reducer.rewrites.rules import branches
 from reducer.rewrites.rules.barriers import CAPPED, CAPS
-from reducer.rewrites.rules.branches import ONLY_BRANCH
 from reducer.stages.fix.variant import Variant
 
 STRETCHED = 16  # a size to compare at, where the user gave no profile
@@ -26,12 +26,9 @@ class Question:
     decided: frozenset[str] = frozenset()  # conditions that the profile fixes, which are not to be forced
 
 
-def question_for(variant: Variant, feeds: tuple[Arrays, ...]) -> Question:
-    original = variant.root.case
+def question_for(original: Case, variant: Variant, feeds: tuple[Arrays, ...]) -> Question:
     profiles = original.profiles if variant.surroundings.has_profile else (_stretched(original),)
-    rewritten = [
-        (step.rule, before.analysis.index.by_key[key]) for before, step, _ in variant.history for key in step.keys
-    ]
+    rewritten = [(step.rule, before.case.index.by_key[key]) for before, step, _ in variant.history for key in step.keys]
     return Question(
         original,
         variant.case,
@@ -39,7 +36,7 @@ def question_for(variant: Variant, feeds: tuple[Arrays, ...]) -> Question:
         feeds,
         caps={node.input[CAPPED[node.op_type]]: CAPS[rule] for rule, node in rewritten if rule in CAPS},
         lower_precision=any(step.rule.guarantee is Guarantee.PRECISION for step in variant.steps),
-        decided=frozenset(node.input[0] for rule, node in rewritten if rule is ONLY_BRANCH),
+        decided=frozenset(node.input[0] for rule, node in rewritten if rule is branches.only_branch),
     )
 
 

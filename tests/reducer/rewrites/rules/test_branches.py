@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.branches import HOIST, ONLY_BRANCH, SELECT, SINK
+from reducer.rewrites.rules import branches
 from tests.reducer.rewrites.support import assert_same, declines, parse
 from tests.support import operators
 
@@ -35,11 +35,11 @@ def feeds(conditions=(True, False), k=(1, -1), rows=(0, 1, 4)):
     ],
 )
 def test_both_branches_and_a_choice(then, otherwise, result, joiner, opset):
-    left = operators(assert_same(SELECT, branching(then, otherwise, result, opset=opset), *feeds()))
+    left = operators(assert_same(branches.select, branching(then, otherwise, result, opset=opset), *feeds()))
     assert "If" not in left and joiner in left
 
 
-@pytest.mark.parametrize("rule", [SELECT, HOIST])
+@pytest.mark.parametrize("rule", [branches.select, branches.hoist])
 def test_a_branch_that_is_invalid_when_not_taken_is_guarded(rule):
     indexing = branching("a = Gather<axis=1>(x, k)", "b = Identity(x)")
     assert_same(rule, indexing, *feeds([True]), *feeds([False], k=(7, -9)))
@@ -61,19 +61,22 @@ def rows_between(low, high):
 
 
 def test_a_test_of_size_keeps_its_branch_from_other_sizes():
-    assert declines(SELECT, parse(SQUEEZING), rows_between(1, 4))
+    assert declines(branches.select, parse(SQUEEZING), rows_between(1, 4))
 
 
 @pytest.mark.parametrize(("low", "high", "kept"), [(1, 1, ["Squeeze", "Unsqueeze"]), (2, 5, ["Neg"])])
 def test_the_profile_decides_a_branch(low, high, kept):
     samples = [{"x": np.ones((n, 3), np.float32)} for n in (low, high)]
-    assert operators(assert_same(ONLY_BRANCH, parse(SQUEEZING), *samples, profile=rows_between(low, high))) == kept
+    assert (
+        operators(assert_same(branches.only_branch, parse(SQUEEZING), *samples, profile=rows_between(low, high)))
+        == kept
+    )
 
 
 def test_an_open_condition_is_not_decided():
-    assert declines(ONLY_BRANCH, parse(SQUEEZING), rows_between(1, 2))
-    assert declines(ONLY_BRANCH, parse(SQUEEZING))
-    assert declines(ONLY_BRANCH, branching("a = Neg(x)", "b = Abs(x)"))
+    assert declines(branches.only_branch, parse(SQUEEZING), rows_between(1, 2))
+    assert declines(branches.only_branch, parse(SQUEEZING))
+    assert declines(branches.only_branch, branching("a = Neg(x)", "b = Abs(x)"))
 
 
 def inside(model):
@@ -85,6 +88,6 @@ def inside(model):
 
 def test_nodes_move_out_of_branches_and_into_them():
     model = branching("a = Concat<axis=0>(x, x)", "b = Abs(x)", after="y = Neg(v)")
-    assert inside(assert_same(HOIST, model, *feeds())) == []
-    assert inside(assert_same(SINK, model, *feeds())) == ["Abs", "Concat", "Neg", "Neg"]
-    assert declines(SINK, branching("a = RandomNormalLike(x)", "b = Abs(x)"))
+    assert inside(assert_same(branches.hoist, model, *feeds())) == []
+    assert inside(assert_same(branches.sink, model, *feeds())) == ["Abs", "Concat", "Neg", "Neg"]
+    assert declines(branches.sink, branching("a = RandomNormalLike(x)", "b = Abs(x)"))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.compaction import COMPRESS, NON_ZERO, UNIQUE
+from reducer.rewrites.rules import compaction
 from tests.reducer.rewrites.support import INFINITIES, assert_same, declines, draw, single
 
 
@@ -11,20 +11,20 @@ from tests.reducer.rewrites.support import INFINITIES, assert_same, declines, dr
 def test_non_zero(rng, opset, dtype, shape):
     x = draw(rng, *shape, dtype=dtype, specials=(np.nan, np.inf, -0.0) if dtype == "float32" else ())
     feeds = [{"x": one} for one in (x, np.zeros_like(x), np.ones_like(x), x[..., :0])]
-    assert_same(NON_ZERO, single("NonZero", feeds[0], opset=opset, dynamic=True), *feeds)
+    assert_same(compaction.non_zero, single("NonZero", feeds[0], opset=opset, dynamic=True), *feeds)
 
 
 def test_non_zero_of_a_scalar_is_declined():
-    assert declines(NON_ZERO, single("NonZero", {"x": np.array(True)}))
+    assert declines(compaction.non_zero, single("NonZero", {"x": np.array(True)}))
 
 
 @pytest.mark.parametrize("axis", [None, 0, -1])
 @pytest.mark.parametrize("keep", [[1, 0, 1], [0, 0], [0, 1, 1, 1]])
 def test_compress(rng, axis, keep):
     x, keep = draw(rng, 4, 4, specials=INFINITIES), np.array(keep, bool)
-    assert_same(COMPRESS, single("Compress", {"x": x}, {"c": keep}, axis=axis), {"x": x})
+    assert_same(compaction.compress, single("Compress", {"x": x}, {"c": keep}, axis=axis), {"x": x})
     feed = {"x": x, "c": keep}
-    assert_same(COMPRESS, single("Compress", feed, dynamic=True, axis=axis), feed)
+    assert_same(compaction.compress, single("Compress", feed, dynamic=True, axis=axis), feed)
 
 
 @pytest.mark.parametrize("ordered", [0, 1])
@@ -33,4 +33,6 @@ def test_compress(rng, axis, keep):
 def test_unique(rng, ordered, axis, dtype):
     values = [0, 1, *INFINITIES] if dtype == "float32" else [-1, 2]
     feeds = [{"x": rng.choice(values, shape).astype(dtype)} for shape in ((9, 2, 1), (1, 2, 9), (1, 1, 1))]
-    assert_same(UNIQUE, single("Unique", feeds[0], outputs=4, dynamic=True, axis=axis, sorted=ordered), *feeds)
+    assert_same(
+        compaction.unique, single("Unique", feeds[0], outputs=4, dynamic=True, axis=axis, sorted=ordered), *feeds
+    )

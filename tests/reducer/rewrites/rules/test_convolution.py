@@ -1,6 +1,6 @@
 import pytest
 
-from reducer.rewrites.rules.convolution import COL2IM, UNDILATE
+from reducer.rewrites.rules import convolution
 from tests.reducer.rewrites.support import assert_same, declines, noise, single
 
 
@@ -10,12 +10,12 @@ from tests.reducer.rewrites.support import assert_same, declines, noise, single
 def test_dilation(rng, operator, stored, settings):
     feed, weights = {"x": noise(rng, 1, 4, 9, 8)}, {"w": noise(rng, 4, 2, 2, 3), "b": noise(rng, 4)}
     feed, weights = (feed, weights) if stored else (feed | weights, {})
-    assert_same(UNDILATE, single(operator, feed, weights, group=2, dilations=[3, 2], **settings), feed)
-    assert declines(UNDILATE, single(operator, feed, weights, group=2, **settings))
+    assert_same(convolution.undilate, single(operator, feed, weights, group=2, dilations=[3, 2], **settings), feed)
+    assert declines(convolution.undilate, single(operator, feed, weights, group=2, **settings))
 
 
 @pytest.mark.parametrize(("settings", "columns"), [({}, 12), ({"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 0, 2]}, 9)])  # fmt: skip
 def test_col2im_adds_blocks_that_overlap(rng, settings, columns):
     feed = {"x": noise(rng, 2, 12, columns)}
     model = single("Col2Im", feed, {"image": [5, 5], "block": [2, 3]}, opset=18, dynamic=True, **settings)
-    assert_same(COL2IM, model, feed)
+    assert_same(convolution.col2im, model, feed)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.embeddings import FLOAT_TABLE
+from reducer.rewrites.rules import embeddings
 from tests.reducer.rewrites.support import assert_same, declines, parse
 from tests.support import operators
 
@@ -18,8 +18,8 @@ def lookup(kind="uint8", scale="float s = {0.037}", zero=", z"):
 @pytest.mark.parametrize("kind", ["uint8", "int8"])
 def test_the_table_is_dequantized_first(kind, zero):
     feeds = [{"ids": np.array(ids, np.int64)} for ids in ([2, -1, 0, 0, 1], [])]
-    assert operators(assert_same(FLOAT_TABLE, lookup(kind, zero=zero), *feeds)) == ["Gather"]
+    assert operators(assert_same(embeddings.float_table, lookup(kind, zero=zero), *feeds)) == ["Gather"]
 
 
 def test_a_scale_for_each_column_of_the_result_is_declined():
-    assert declines(FLOAT_TABLE, lookup(scale="float[2] s = {1, 2}", zero=""))
+    assert declines(embeddings.float_table, lookup(scale="float[2] s = {1, 2}", zero=""))

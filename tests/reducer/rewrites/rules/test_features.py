@@ -1,14 +1,14 @@
 import pytest
 
-from reducer.rewrites.rules.features import COLUMNS, N_GRAMS
+from reducer.rewrites.rules import features
 from tests.reducer.rewrites.support import INFINITIES, assert_same, draw, single
 
 
 @pytest.mark.parametrize("shape", [(5,), (3, 5)])
 def test_columns(rng, shape):
     feed = {"x": draw(rng, *shape, specials=INFINITIES)}
-    assert_same(COLUMNS, single("ai.onnx.ml.Binarizer", feed, threshold=1.0), feed)
-    assert_same(COLUMNS, single("ai.onnx.ml.ArrayFeatureExtractor", feed, {"at": [4, 0, 4]}), feed)
+    assert_same(features.columns, single("ai.onnx.ml.Binarizer", feed, threshold=1.0), feed)
+    assert_same(features.columns, single("ai.onnx.ml.ArrayFeatureExtractor", feed, {"at": [4, 0, 4]}), feed)
 
 
 @pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])
@@ -22,4 +22,4 @@ def test_n_grams(rng, mode, shortest, longest, skips, shapes):
         "ngram_indexes": [3, 0, 1, 6, 2] if mode == "TF" else range(5),
     }
     model = single("TfIdfVectorizer", feeds[0], dynamic=True, mode=mode, min_gram_length=shortest, max_gram_length=longest, max_skip_count=skips, weights=[0.5, 1.0, 2.0, 3.0, 4.0], **pool)  # fmt: skip
-    assert_same(N_GRAMS, model, *feeds)
+    assert_same(features.count_n_grams, model, *feeds)

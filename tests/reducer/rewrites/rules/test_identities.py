@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.barriers import AFTER_INPUTS, BEFORE_NODE, CAPS
-from reducer.rewrites.rules.identities import ALL_POSITIONS, FOLD, NEUTRAL_OPERAND, POWER, POWERS
-from reducer.rewrites.rules.shape_arithmetic import INTEGER_SIZES
+from reducer.rewrites.rules import barriers, identities, shape_arithmetic
+from reducer.rewrites.rules.barriers import CAPS
+from reducer.rewrites.rules.identities import POWERS
 from tests.reducer.rewrites.support import assert_same, declines, parse, rewritten, run, single
 from tests.support import operators
 
@@ -12,12 +12,14 @@ X = np.array([[0.25, 3, np.inf], [-2, 1e-3, np.nan]], np.float32)
 
 @pytest.mark.parametrize("exponent", POWERS)
 def test_powers(exponent):
-    assert "Pow" not in operators(assert_same(POWER, single("Pow", {"x": X}, {"e": np.float32(exponent)}), {"x": X}))
+    assert "Pow" not in operators(
+        assert_same(identities.power, single("Pow", {"x": X}, {"e": np.float32(exponent)}), {"x": X})
+    )
 
 
 def test_other_powers_stay():
-    assert declines(POWER, single("Pow", {"x": X}, {"e": np.float32(0.3)}))
-    assert declines(POWER, single("Pow", {"x": X}, {"e": np.full((1, 1, 1), 2, np.float32)}))
+    assert declines(identities.power, single("Pow", {"x": X}, {"e": np.float32(0.3)}))
+    assert declines(identities.power, single("Pow", {"x": X}, {"e": np.full((1, 1, 1), 2, np.float32)}))
 
 
 def with_filled(number, step):
@@ -38,12 +40,12 @@ def with_filled(number, step):
 )
 def test_a_neutral_operand_goes(number, step, left):
     feeds = [{"x": x, "row": X[0]} for x in (X, X[:0])]
-    assert operators(assert_same(NEUTRAL_OPERAND, with_filled(number, step), *feeds)) == left
+    assert operators(assert_same(identities.without_neutral, with_filled(number, step), *feeds)) == left
 
 
 @pytest.mark.parametrize(("number", "step"), [(0, "Sub(filled, x)"), (1, "Add(x, filled)"), (0, "Mul(x, filled)")])
 def test_an_operand_that_matters_stays(number, step):
-    assert declines(NEUTRAL_OPERAND, with_filled(number, step))
+    assert declines(identities.without_neutral, with_filled(number, step))
 
 
 @pytest.mark.parametrize("shapes", [[(0,), (4,)], [(2, 3, 4), (2, 0, 3), (1, 1, 1)]])
@@ -55,13 +57,15 @@ def test_every_position_of_ones(shapes):
             }}"""
         )
 
-    assert "NonZero" not in operators(assert_same(ALL_POSITIONS, model(1), *({"s": np.array(s)} for s in shapes)))
-    assert declines(ALL_POSITIONS, model(0))
+    assert "NonZero" not in operators(
+        assert_same(identities.positions_of_all, model(1), *({"s": np.array(s)} for s in shapes))
+    )
+    assert declines(identities.positions_of_all, model(0))
 
 
 def test_a_constant_expression_is_folded():
     model = parse("g (float[2, 3] x) => (float[2, 3] y) <float w = {4}> { r = Sqrt(w)  y = Mul(x, r) }")
-    assert operators(assert_same(FOLD, model, {"x": X})) == ["Mul"]
+    assert operators(assert_same(identities.folded, model, {"x": X})) == ["Mul"]
 
 
 def sized(steps, result="int64", to=1):
@@ -85,16 +89,18 @@ def sized(steps, result="int64", to=1):
     ],
 )
 def test_sizes_in_integers(steps, result):
-    model = assert_same(INTEGER_SIZES, sized(steps, result), *({"x": np.zeros(n, np.float32)} for n in range(12)))
+    model = assert_same(
+        shape_arithmetic.in_integers, sized(steps, result), *({"x": np.zeros(n, np.float32)} for n in range(12))
+    )
     assert not {"f", "a"} & {name for node in model.graph.node for name in node.output}
 
 
 def test_what_the_float_would_round_stays():
-    assert declines(INTEGER_SIZES, sized("a = Mul(f, tenth)  y = Cast<to=7>(a)"))
-    assert declines(INTEGER_SIZES, sized("a = Div(f, three)  b = Mul(a, three)  y = Cast<to=7>(b)"))
+    assert declines(shape_arithmetic.in_integers, sized("a = Mul(f, tenth)  y = Cast<to=7>(a)"))
+    assert declines(shape_arithmetic.in_integers, sized("a = Div(f, three)  b = Mul(a, three)  y = Cast<to=7>(b)"))
     in_half = sized("y = Cast<to=7>(f)", to=10)
-    assert declines(INTEGER_SIZES, in_half, {"x": ((1,), (1,), (2049,))})
-    assert not declines(INTEGER_SIZES, in_half, {"x": ((1,), (1,), (2048,))})
+    assert declines(shape_arithmetic.in_integers, in_half, {"x": ((1,), (1,), (2049,))})
+    assert not declines(shape_arithmetic.in_integers, in_half, {"x": ((1,), (1,), (2048,))})
 
 
 RANGE = "g (float x) => (float[?] y) <float zero = {0}, float one = {1}> { y = Range(zero, x, one) }"
@@ -102,10 +108,10 @@ RANGE = "g (float x) => (float[?] y) <float zero = {0}, float one = {1}> { y = R
 
 def test_barriers_change_nothing():
     limits = [{"x": np.array(limit, np.float32)} for limit in (-1, 0, 2.5)]
-    assert "TopK" in operators(assert_same(AFTER_INPUTS, parse(RANGE), *limits))
+    assert "TopK" in operators(assert_same(barriers.after_inputs, parse(RANGE), *limits))
     model = single("Neg", {"x": X}, dynamic=True)
-    assert "TopK" in operators(assert_same(BEFORE_NODE, model, {"x": X}, {"x": X[:0]}))
-    assert declines(AFTER_INPUTS, model)
+    assert "TopK" in operators(assert_same(barriers.on_first_activation, model, {"x": X}, {"x": X[:0]}))
+    assert declines(barriers.after_inputs, model)
 
 
 @pytest.mark.parametrize(("rule", "limit"), CAPS.items())

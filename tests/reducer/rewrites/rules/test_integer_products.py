@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from reducer.graph import walk
-from reducer.rewrites.rules.integer_products import DYNAMIC_QUANTIZATION as RULE
+from reducer.rewrites.rules.integer_products import dynamic_quantization
 from tests.reducer.rewrites.support import assert_same, noise, parse, single
 
 
@@ -13,7 +13,7 @@ def bytes_(rng, *shape, low=0):
 def test_dynamic_quantization_of_any_sign(rng):
     x = noise(rng, 4, 50)
     feeds = [{"x": one} for one in (x, abs(x), -abs(x), x * 0)]
-    assert_same(RULE, single("DynamicQuantizeLinear", feeds[0], outputs=3, opset=11), *feeds)
+    assert_same(dynamic_quantization, single("DynamicQuantizeLinear", feeds[0], outputs=3, opset=11), *feeds)
 
 
 @pytest.mark.parametrize("stored", [True, False])
@@ -22,29 +22,31 @@ def test_sums_beyond_the_whole_numbers_of_float32_are_exact(rng, stored, grain):
     feed = {"a": bytes_(rng, 2, 4, 900, low=200)}
     rest = {"b": bytes_(rng, 900, 3, low=200), "za": np.array(1, np.uint8), "zb": bytes_(rng, *grain) // 64}
     feed, rest = (feed, rest) if stored else (feed | {name: np.asarray(one) for name, one in rest.items()}, {})
-    assert_same(RULE, single("MatMulInteger", feed, rest), feed)
+    assert_same(dynamic_quantization, single("MatMulInteger", feed, rest), feed)
 
 
 @pytest.mark.parametrize(("channels", "group"), [(80, 1), (4, 2)])
 def test_conv_integer_pads_with_the_zero_point(rng, channels, group):
     feed = {"x": bytes_(rng, 1, channels, 5, 5, low=200)}
     stored = {"w": bytes_(rng, 2, channels // group, 3, 3, low=200), "zx": np.uint8(7), "zw": np.uint8(2)}
-    assert_same(RULE, single("ConvInteger", feed, stored, group=group, pads=[1, 1, 1, 1]), feed)
+    assert_same(dynamic_quantization, single("ConvInteger", feed, stored, group=group, pads=[1, 1, 1, 1]), feed)
 
 
 def test_the_fused_forms(rng):
     b, scale, zero, bias = bytes_(rng, 20, 3), abs(noise(rng, 3)), bytes_(rng, 3), noise(rng, 3)
     feed = {"a": noise(rng, 2, 4, 20)}
     assert_same(
-        RULE, single("com.microsoft.DynamicQuantizeMatMul", feed, {"b": b, "s": scale, "z": zero, "c": bias}), feed
+        dynamic_quantization,
+        single("com.microsoft.DynamicQuantizeMatMul", feed, {"b": b, "s": scale, "z": zero, "c": bias}),
+        feed,
     )
     feed = {"a": bytes_(rng, 2, 4, 20)}
     stored = {"b": b, "sa": np.float32(0.1), "sb": scale, "za": np.uint8(9), "zb": zero, "c": bias}
-    assert_same(RULE, single("com.microsoft.MatMulIntegerToFloat", feed, stored), feed)
+    assert_same(dynamic_quantization, single("com.microsoft.MatMulIntegerToFloat", feed, stored), feed)
 
 
 def test_no_bytes_are_left_between_layers(rng):
     model = parse("""g (float[n, 2] x) => (float[n, 1] y) <uint8[2, 1] w = {3, 200}> {
         q, s, z = DynamicQuantizeLinear(x)  p = MatMulInteger(q, w, z)  f = Cast<to=1>(p)  y = Mul(f, s) }""")
-    result = assert_same(RULE, model, {"x": noise(rng, 5, 2)})
+    result = assert_same(dynamic_quantization, model, {"x": noise(rng, 5, 2)})
     assert {"q", "z"}.isdisjoint(walk.defined(result.graph))

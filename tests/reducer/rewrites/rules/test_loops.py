@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.loops import UNROLL, UNROLL_SCAN
-from reducer.rewrites.rules.peeling import FIXED_WINDOWS, PEEL
+from reducer.rewrites.rules import loops, peeling
 from tests.reducer.rewrites.support import assert_same, declines, parse
 from tests.support import operators
 
@@ -32,10 +31,10 @@ OVER_ROWS = f"""g (float[n, 2] x) => (float[2] y, float[?, 2] all) <{NUMBERS}, f
 
 
 def test_a_count_that_follows_a_size_is_unrolled_to_the_profile():
-    result = assert_same(UNROLL, parse(OVER_ROWS), *rows(1, 2, 4, 6), profile=rows_between(1, 6))
+    result = assert_same(loops.unroll_loop, parse(OVER_ROWS), *rows(1, 2, 4, 6), profile=rows_between(1, 6))
     assert "Loop" not in operators(result) and operators(result).count("Neg") >= 5
-    assert declines(UNROLL, parse(OVER_ROWS))
-    assert declines(UNROLL, parse(OVER_ROWS), rows_between(1, 100_000))
+    assert declines(loops.unroll_loop, parse(OVER_ROWS))
+    assert declines(loops.unroll_loop, parse(OVER_ROWS), rows_between(1, 100_000))
 
 
 def test_an_early_exit_keeps_the_state_of_its_turn():
@@ -56,7 +55,7 @@ def test_an_early_exit_keeps_the_state_of_its_turn():
     )
     x = np.ones(1, np.float32)
     feeds = [{"x": x, "limit": x * limit, "go": np.array(go)} for limit in (0, 3, 5, np.inf) for go in (True, False)]
-    assert "Loop" not in operators(assert_same(UNROLL, model, *feeds))
+    assert "Loop" not in operators(assert_same(loops.unroll_loop, model, *feeds))
 
 
 def test_a_condition_that_comes_back_does_not_revive_the_loop():
@@ -67,7 +66,7 @@ def test_a_condition_that_comes_back_does_not_revive_the_loop():
             }}>
         }}"""
     )
-    assert_same(UNROLL, model, *({"stop": np.array(stop)} for stop in range(5)))
+    assert_same(loops.unroll_loop, model, *({"stop": np.array(stop)} for stop in range(5)))
 
 
 @pytest.mark.parametrize("backward", [0, 1])
@@ -82,13 +81,13 @@ def test_a_scan_is_unrolled_in_either_direction(backward, axis):
             }}>
         }}"""
     )
-    assert "Scan" not in operators(assert_same(UNROLL_SCAN, model, *rows(1, 3, 4), profile=rows_between(1, 4)))
+    assert "Scan" not in operators(assert_same(loops.unroll_scan, model, *rows(1, 3, 4), profile=rows_between(1, 4)))
 
 
 def test_the_last_turn_is_peeled_only_if_there_is_one():
-    result = assert_same(PEEL, parse(OVER_ROWS), *rows(3, 7), profile=rows_between(3, 7))
+    result = assert_same(peeling.peel, parse(OVER_ROWS), *rows(3, 7), profile=rows_between(3, 7))
     assert operators(result).count("Neg") == 2
-    assert declines(PEEL, parse(OVER_ROWS), rows_between(1, 7))
+    assert declines(peeling.peel, parse(OVER_ROWS), rows_between(1, 7))
 
 
 def chunked(extra):
@@ -112,9 +111,9 @@ def chunked(extra):
 
 @pytest.mark.parametrize(("extra", "slices"), [(0, 0), (3, 1)])
 def test_whole_chunks_become_gathers(extra, slices):
-    result = assert_same(FIXED_WINDOWS, chunked(extra), *rows(*range(1, 14)), profile=rows_between(1, 13))
+    result = assert_same(peeling.fixed_windows, chunked(extra), *rows(*range(1, 14)), profile=rows_between(1, 13))
     assert operators(result).count("Slice") == slices
 
 
 def test_two_short_chunks_are_one_too_many():
-    assert declines(FIXED_WINDOWS, chunked(4 + 1), rows_between(1, 13))
+    assert declines(peeling.fixed_windows, chunked(4 + 1), rows_between(1, 13))

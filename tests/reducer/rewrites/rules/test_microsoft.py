@@ -1,14 +1,7 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.microsoft import (
-    EMBEDDING,
-    FUSED_ACTIVATION,
-    FUSED_MATMUL,
-    GELU,
-    LAYER_NORMALIZATION,
-    NORMALIZATION,
-)
+from reducer.rewrites.rules import microsoft
 from tests.reducer.rewrites.support import assert_same, declines, noise, parse, single
 
 
@@ -23,11 +16,12 @@ def test_skip_normalization(rng, opset, name, vectors, dtype, tolerance):
     )
     model.graph.node[0].output[1:3] = ["", ""]
     del model.graph.output[1:3]
-    assert_same(NORMALIZATION, model, feed, tolerance=tolerance)
+    assert_same(microsoft.normalization, model, feed, tolerance=tolerance)
 
 
 @pytest.mark.parametrize(
-    ("rule", "operator"), [(NORMALIZATION, "SimplifiedLayerNormalization"), (LAYER_NORMALIZATION, "LayerNormalization")]
+    ("rule", "operator"),
+    [(microsoft.normalization, "SimplifiedLayerNormalization"), (microsoft.layer_normalization, "LayerNormalization")],
 )
 @pytest.mark.parametrize("axis", [-1, 1])
 def test_normalization_in_the_standard_domain(rng, rule, operator, axis):
@@ -44,7 +38,7 @@ def test_embedding(rng, inputs):
     model = single(
         "com.microsoft.EmbedLayerNormalization", feed, stored, inputs=names, outputs=3, opset=11, dynamic=True
     )
-    assert_same(EMBEDDING, model, feed)
+    assert_same(microsoft.embedding, model, feed)
 
 
 @pytest.mark.parametrize(
@@ -53,25 +47,25 @@ def test_embedding(rng, inputs):
 def test_gelu(rng, name, bias):
     feeds = [{"x": noise(rng, rows, 8) * 3} for rows in (5, 0)]
     model = single(f"com.microsoft.{name}", feeds[0], {"b": noise(rng, 8)} if bias else {}, dynamic=True)
-    assert_same(GELU, model, *feeds)
+    assert_same(microsoft.gelu, model, *feeds)
 
 
 @pytest.mark.parametrize("settings", [{"alpha": 0.5}, {"transA": 1, "transBatchB": 1}, {"transB": 1, "transBatchB": 1, "transBatchA": 1}])  # fmt: skip
 def test_fused_matmul(rng, settings):
     feed = {"a": noise(rng, 3, 3, 3, 3), "b": noise(rng, 3, 3, 3, 3)}
-    assert_same(FUSED_MATMUL, single("com.microsoft.FusedMatMul", feed, **settings), feed)
+    assert_same(microsoft.fused_matmul, single("com.microsoft.FusedMatMul", feed, **settings), feed)
 
 
 def test_types_are_known_past_operators_that_onnx_does_not_know(rng):
     model = parse("""g (float[n, 4] x) => (float[n, 4] y) {
         a = com.microsoft.Gelu(x)  b = Neg(a)  y = com.microsoft.FastGelu(b) }""")
-    assert declines(GELU, assert_same(GELU, model, {"x": noise(rng, 2, 4)}))
+    assert declines(microsoft.gelu, assert_same(microsoft.gelu, model, {"x": noise(rng, 2, 4)}))
 
 
 def test_a_large_mean_does_not_cancel_the_variance(rng):
     feed = {"x": noise(rng, 2, 8) + 1000}
     model = single("LayerNormalization", feed, {"g": noise(rng, 8), "b": noise(rng, 8)}, outputs=3)
-    assert_same(LAYER_NORMALIZATION, model, feed, tolerance=1e-3)
+    assert_same(microsoft.layer_normalization, model, feed, tolerance=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -85,10 +79,10 @@ def test_fused_convolution(rng, activation, parameters):
     model = single(
         "com.microsoft.FusedConv", feed, stored, pads=[1] * 4, activation=activation, activation_params=parameters
     )
-    assert_same(FUSED_ACTIVATION, model, feed)
+    assert_same(microsoft.fused_activation, model, feed)
 
 
 def test_fused_gemm(rng):
     feed, stored = {"x": noise(rng, 5, 3)}, {"w": noise(rng, 4, 3), "b": noise(rng, 4)}
     model = single("com.microsoft.FusedGemm", feed, stored, transB=1, activation="LeakyRelu", activation_alpha=0.2)
-    assert_same(FUSED_ACTIVATION, model, feed)
+    assert_same(microsoft.fused_activation, model, feed)

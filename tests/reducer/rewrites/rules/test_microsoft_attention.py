@@ -1,12 +1,7 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.microsoft_attention import (
-    ATTENTION,
-    GROUP_QUERY_ATTENTION,
-    MULTI_HEAD_ATTENTION,
-    ROTARY_EMBEDDING,
-)
+from reducer.rewrites.rules import microsoft_attention
 from tests.reducer.rewrites.support import assert_same, declines, noise, single
 
 
@@ -35,7 +30,7 @@ def test_attention(rng, mask, mode):
     stored = {"w": noise(rng, 6, 24), "b": noise(rng, 24)}
     inputs, outputs = listed("x w b mask past extra", feed, stored), 2 if mode == "past" else 1
     model = single("com.microsoft.Attention", feed, stored, inputs=inputs, outputs=outputs, opset=11, dynamic=True, num_heads=2, **settings)  # fmt: skip
-    assert_same(ATTENTION, model, feed, tolerance=2e-3 if mask == "ends and starts" else 1e-5)
+    assert_same(microsoft_attention.attention, model, feed, tolerance=2e-3 if mask == "ends and starts" else 1e-5)
 
 
 @pytest.mark.parametrize("mask", [None, "ends", "keys", "pairs"])
@@ -50,7 +45,7 @@ def test_multi_head_attention(rng, mask, mode):
     }.get(mode, {})
     inputs, causal = listed("q k v b mask extra pk pv", feed), int(mode in ("causal", "past"))
     model = single("com.microsoft.MultiHeadAttention", feed, inputs=inputs, outputs=3 if mode == "past" else 1, num_heads=2, unidirectional=causal)  # fmt: skip
-    assert_same(MULTI_HEAD_ATTENTION, model, feed)
+    assert_same(microsoft_attention.multi_head_attention, model, feed)
 
 
 # New tokens, room in the cache, and each row's length afterwards.
@@ -71,7 +66,7 @@ def test_group_query_attention(rng, step, mode, packed):
     stored = {"cos": noise(rng, 8, 8), "sin": noise(rng, 8, 8)} if "do_rotary" in mode else {}
     inputs = listed("q k v pk pv last total cos sin", feed, stored)
     model = single("com.microsoft.GroupQueryAttention", feed, stored, inputs=inputs, outputs=3, dynamic=True, num_heads=4, kv_num_heads=2, **mode)  # fmt: skip
-    assert_same(GROUP_QUERY_ATTENTION, model, feed)
+    assert_same(microsoft_attention.group_query_attention, model, feed)
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 16), (2, 2, 3, 8)])
@@ -83,9 +78,11 @@ def test_rotary_embedding(rng, shape, places, settings):
         {"x": noise(rng, *shape), "at": np.array(places)},
         {"cos": noise(rng, 6, half), "sin": noise(rng, 6, half)},
     )
-    assert_same(ROTARY_EMBEDDING, single("com.microsoft.RotaryEmbedding", feed, stored, **settings), feed)
+    assert_same(
+        microsoft_attention.rotary_embedding, single("com.microsoft.RotaryEmbedding", feed, stored, **settings), feed
+    )
 
 
 def test_a_mode_that_is_not_written_is_declined(rng):
     feed = {"x": noise(rng, 2, 3, 6), "w": noise(rng, 6, 24), "b": noise(rng, 24)}
-    assert declines(ATTENTION, single("com.microsoft.Attention", feed, num_heads=2, do_rotary=1))
+    assert declines(microsoft_attention.attention, single("com.microsoft.Attention", feed, num_heads=2, do_rotary=1))

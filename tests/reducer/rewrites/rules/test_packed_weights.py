@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.packed_weights import AS_DEQUANTIZE, UNPACK
+from reducer.rewrites.rules import packed_weights
 from tests.reducer.rewrites.support import assert_same, declines, noise, single
 
 
@@ -12,8 +12,8 @@ def test_n_bits_with_a_last_block_that_is_not_full(rng, bits, zeros):
     if zeros:
         stored["z"] = noise(rng, 5, 3) if zeros == "float" else rng.integers(0, 256, (5, -(-3 * bits // 8)), np.uint8)
     model = single("com.microsoft.MatMulNBits", feed, stored, K=40, N=5, bits=bits, block_size=16)
-    assert_same(UNPACK, model, feed)
-    assert declines(AS_DEQUANTIZE, model)
+    assert_same(packed_weights.matmul_n_bits, model, feed)
+    assert declines(packed_weights.as_dequantize, model)
 
 
 @pytest.mark.parametrize("opset", [17, 21])
@@ -22,5 +22,5 @@ def test_symmetric_weights_stay_at_four_bits(rng, opset, dtype, tolerance):
     feed = {"a": noise(rng, 2, 3, 64, dtype=dtype)}
     stored = {"b": rng.integers(0, 256, (5, 2, 16), np.uint8), "s": noise(rng, 10, dtype=dtype)}
     model = single("com.microsoft.MatMulNBits", feed, stored, opset=opset, K=64, N=5, bits=4, block_size=32)
-    result = assert_same(AS_DEQUANTIZE, model, feed, tolerance=tolerance)
+    result = assert_same(packed_weights.as_dequantize, model, feed, tolerance=tolerance)
     assert max(len(one.t.raw_data) for node in result.graph.node for one in node.attribute) == 5 * 64 // 2

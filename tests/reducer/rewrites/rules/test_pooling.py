@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.pooling import MAX_POOL, SUM_POOL
+from reducer.rewrites.rules import pooling
 from tests.reducer.rewrites.support import assert_same, declines, draw, noise, single
 
 MODES = [
@@ -25,17 +25,17 @@ class TestEveryMode:
     def test_max_and_the_index_of_the_first_of_equals(self, rng, mode, dynamic, order):
         feeds = images(draw, rng, mode, dynamic, specials=(np.inf,))
         model = single("MaxPool", feeds[0], outputs=2, opset=22, dynamic=dynamic, storage_order=order, **mode)
-        assert_same(MAX_POOL, model, *feeds)
+        assert_same(pooling.max_pool, model, *feeds)
 
     @pytest.mark.parametrize(("operator", "settings"), [("AveragePool", {}), ("AveragePool", {"count_include_pad": 1}), ("LpPool", {"p": 3})])  # fmt: skip
     def test_sums(self, rng, mode, dynamic, operator, settings):
         feeds = images(noise, rng, mode, dynamic)
         model = single(operator, feeds[0], opset=22, dynamic=dynamic, **mode, **settings)
         if "ceil_mode" in mode and "count_include_pad" in settings:
-            assert declines(SUM_POOL, model)
+            assert declines(pooling.sum_pool, model)
         else:
-            assert_same(SUM_POOL, model, *feeds)
+            assert_same(pooling.sum_pool, model, *feeds)
 
 
 def test_plain_pooling_is_left_alone(rng):
-    assert declines(MAX_POOL, single("MaxPool", {"x": noise(rng, 1, 1, 4, 4)}, kernel_shape=[2, 2]))
+    assert declines(pooling.max_pool, single("MaxPool", {"x": noise(rng, 1, 1, 4, 4)}, kernel_shape=[2, 2]))

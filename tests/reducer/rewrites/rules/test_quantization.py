@@ -5,7 +5,7 @@ import pytest
 from reducer.graph import walk
 from reducer.graph.weights import is_external
 from reducer.rewrites.apply import apply
-from reducer.rewrites.rules.quantization import FOLD_CONSTANT, FOLD_WEIGHTS, OPERAND_AS_ARITHMETIC, PAIR_AS_ARITHMETIC
+from reducer.rewrites.rules import quantization
 from tests.reducer.rewrites.support import INFINITIES, analysis_of, assert_same, declines, draw, noise, parse, single
 
 GRAINS = [((), {}), ((3,), {"axis": 0}), ((5,), {}), ((3, 3), {"axis": -1, "block_size": 2})]
@@ -21,7 +21,7 @@ g (float[2, 2] x) => (float[2, 2] y) <{kind}[2, 2] w = {{1, 2, 3, 4}}, float s =
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, ml_dtypes.int4, np.int16])
 def test_folding(rng, grain, settings, dtype):
     stored = {"q": draw(rng, 3, 5, dtype=int).astype(dtype), "s": noise(rng, *grain), "z": draw(rng, *grain, dtype=int).astype(dtype)}  # fmt: skip
-    assert_same(FOLD_CONSTANT, single("DequantizeLinear", {}, stored, opset=21, **settings), {})
+    assert_same(quantization.fold_constant, single("DequantizeLinear", {}, stored, opset=21, **settings), {})
 
 
 @pytest.mark.parametrize(("grain", "settings"), GRAINS)
@@ -33,13 +33,16 @@ def test_a_pair_rounds_halves_to_even_and_saturates(rng, grain, settings, dtype)
     second = model.graph.node.add()
     second.CopyFrom(model.graph.node[0])
     second.op_type, second.input[0], model.graph.node[0].output[0] = "DequantizeLinear", "q", "q"
-    assert_same(PAIR_AS_ARITHMETIC, model, *feeds)
+    assert_same(quantization.pair_as_arithmetic, model, *feeds)
 
 
 @pytest.mark.parametrize(("kind", "zero", "concedes"), [("int8", 0, True), ("int8", 3, False), ("uint8", 0, False)])
 def test_only_giving_up_an_int8_kernel_is_a_concession(rng, kind, zero, concedes):
     model = parse(PRODUCT.format(kind=kind, zero=zero))
-    free, conceding = (FOLD_CONSTANT, PAIR_AS_ARITHMETIC), (FOLD_WEIGHTS, OPERAND_AS_ARITHMETIC)
+    free, conceding = (
+        (quantization.fold_constant, quantization.pair_as_arithmetic),
+        (quantization.fold_weights, quantization.operand_as_arithmetic),
+    )
     for rule, other in zip(*((conceding, free) if concedes else (free, conceding))):
         assert_same(rule, model, {"x": noise(rng, 2, 2)})
         assert declines(other, model)
@@ -47,6 +50,6 @@ def test_only_giving_up_an_int8_kernel_is_a_concession(rng, kind, zero, concedes
 
 def test_large_new_weights_are_handed_to_the_store(rng):
     model = single("DequantizeLinear", {}, {"q": draw(rng, 999, dtype="int8"), "s": np.float32(2)})
-    assert_same(FOLD_CONSTANT, model, {})
-    folded = apply(FOLD_CONSTANT, analysis_of(model), ["y0"]).case.model
+    assert_same(quantization.fold_constant, model, {})
+    folded = apply(quantization.fold_constant, analysis_of(model), ["y0"]).case.model
     assert [(tensor.dims, is_external(tensor)) for tensor in walk.all_tensors(folded)] == [([999], True)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.recurrent import PAD_HIDDEN, SPLIT_DIRECTIONS
+from reducer.rewrites.rules import recurrent
 from tests.reducer.rewrites.support import assert_same, noise, single
 
 LAYERS = [("RNN", 1, {}), ("GRU", 3, {}), ("GRU", 3, {"linear_before_reset": 1}), ("LSTM", 4, {})]
@@ -28,10 +28,10 @@ def layer(rng, operator, gates, direction, full, **settings):
 @pytest.mark.parametrize(("operator", "gates", "settings"), LAYERS)
 @pytest.mark.parametrize(("direction", "full"), [("forward", False), ("bidirectional", True)])
 def test_idle_units_change_nothing(rng, operator, gates, settings, direction, full):
-    assert_same(PAD_HIDDEN, *layer(rng, operator, gates, direction, full, **settings))
+    assert_same(recurrent.pad_hidden, *layer(rng, operator, gates, direction, full, **settings))
 
 
 @pytest.mark.parametrize(("operator", "gates", "settings"), [*LAYERS, ("RNN", 1, {"activations": ["Relu", "Tanh"]})])
 @pytest.mark.parametrize("full", [False, True])
 def test_each_direction_alone(rng, operator, gates, settings, full):
-    assert_same(SPLIT_DIRECTIONS, *layer(rng, operator, gates, "bidirectional", full, **settings))
+    assert_same(recurrent.split_directions, *layer(rng, operator, gates, "bidirectional", full, **settings))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.resizing import RESIZE
+from reducer.rewrites.rules import resizing
 from tests.reducer.rewrites.support import assert_same, declines, noise, single
 
 METHODS = [
@@ -22,7 +22,7 @@ def test_every_method_on_sizes_that_vary(rng, method, coordinates, target):
     feeds = [{"x": noise(rng, 1, 2, *size)} for size in ((8, 4), (7, 5))]
     inputs = ["x", "", "scales"] if target == "scales" else ["x", "", "", "sizes"]
     model = single("Resize", feeds[0], {target: TARGETS[target]}, inputs=inputs, opset=19, dynamic=True, coordinate_transformation_mode=coordinates, **method)  # fmt: skip
-    assert_same(RESIZE, model, *feeds)
+    assert_same(resizing.resize, model, *feeds)
 
 
 @pytest.mark.parametrize("policy", ["not_larger", "not_smaller"])
@@ -30,7 +30,7 @@ def test_every_method_on_sizes_that_vary(rng, method, coordinates, target):
 def test_keeping_the_aspect_ratio(rng, policy, mode):
     feed = {"x": noise(rng, 1, 2, 4, 6)}
     model = single("Resize", feed, {"s": [7, 9]}, inputs=["x", "", "", "s"], opset=18, axes=[3, 2], mode=mode, keep_aspect_ratio_policy=policy)  # fmt: skip
-    assert_same(RESIZE, model, feed)
+    assert_same(resizing.resize, model, feed)
 
 
 @pytest.mark.parametrize("opset", [11, 19])
@@ -42,9 +42,9 @@ def test_a_crop_that_reaches_outside(rng, opset):
         "s": [1, 2, 5, 3],
     }
     model = single("Resize", feed, stored, opset=opset, mode="linear", coordinate_transformation_mode="tf_crop_and_resize", extrapolation_value=9.0)  # fmt: skip
-    assert_same(RESIZE, model, feed)
+    assert_same(resizing.resize, model, feed)
 
 
 def test_interpolating_integers_is_declined():
     feed = {"x": np.ones((1, 2, 4, 4), np.uint8)}
-    assert declines(RESIZE, single("Resize", feed, TARGETS, inputs=["x", "", "scales"], mode="linear"))
+    assert declines(resizing.resize, single("Resize", feed, TARGETS, inputs=["x", "", "scales"], mode="linear"))

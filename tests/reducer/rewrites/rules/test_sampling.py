@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.sampling import DEFORM_CONV, ROI_ALIGN
+from reducer.rewrites.rules import sampling
 from tests.reducer.rewrites.support import assert_same, noise, single
 
 
@@ -13,7 +13,7 @@ def test_boxes_that_are_empty_or_reach_outside(rng, mode, ratio, opset, settings
     boxes = np.hstack([corners, corners + rng.uniform(0, 14, (9, 2)) * (np.arange(9) > 0)[:, None]]).astype(np.float32)
     feeds = [{"x": noise(rng, 2, 3, 6, 7), "boxes": boxes[:count], "at": rng.integers(0, 2, count)} for count in (9, 0)]
     model = single("RoiAlign", feeds[0], opset=opset, dynamic=True, mode=mode, sampling_ratio=ratio, output_height=2, output_width=3, spatial_scale=0.5, **settings)  # fmt: skip
-    assert_same(ROI_ALIGN, model, *feeds)
+    assert_same(sampling.roi_align, model, *feeds)
 
 
 @pytest.mark.parametrize(("groups", "offset_groups"), [(1, 1), (2, 1), (1, 2), (2, 4)])
@@ -23,4 +23,4 @@ def test_taps_that_move_outside(rng, groups, offset_groups, masked):
     feed |= {"b": noise(rng, 2), "m": noise(rng, 2, offset_groups * 6, 3, 4)} if masked else {}
     inputs = ["x", "w", *list(feed)[1:]]
     model = single("DeformConv", feed, {"w": noise(rng, 2, 4 // groups, 2, 3)}, inputs=inputs, opset=19, dynamic=True, group=groups, offset_group=offset_groups, strides=[2, 1], dilations=[1, 2], pads=[1, 0, 0, 1])  # fmt: skip
-    assert_same(DEFORM_CONV, model, feed, reference=True)
+    assert_same(sampling.deform_conv, model, feed, reference=True)

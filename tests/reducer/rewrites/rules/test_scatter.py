@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.scatter import ADD_ROWS, MAX_UNPOOL, SCATTER_REDUCTION, TENSOR_SCATTER
+from reducer.rewrites.rules import scatter
 from tests.reducer.rewrites.support import assert_same, declines, draw, parse, single
 
 MODES = [("add", 16), ("mul", 16), ("max", 18), ("min", 18), ("mean", 29)]
@@ -19,7 +19,7 @@ class TestDuplicateAndNegativeIndices:
             for shape in ([(6, 3), (4, 2), (0, 3)] if axis == 0 else [(3, 6), (2, 4), (3, 0)])
         ]  # fmt: skip
         model = single("ScatterElements", feeds[0], opset=opset, dynamic=True, axis=axis, reduction=reduction)
-        assert_same(SCATTER_REDUCTION, model, *feeds, reference=reduction == "mean")
+        assert_same(scatter.scatter_reduced, model, *feeds, reference=reduction == "mean")
 
     @pytest.mark.parametrize("depth", [1, 2, 3])
     def test_nd(self, rng, reduction, opset, dtype, specials, depth):
@@ -27,33 +27,35 @@ class TestDuplicateAndNegativeIndices:
             updates = draw(rng, rows, 2, *(2, 3, 2)[depth:], dtype=dtype, specials=specials)
             feed = {"x": draw(rng, 2, 3, 2, dtype=dtype), "i": rng.integers(-2, 2, (rows, 2, depth)), "u": updates}
             model = single("ScatterND", feed, opset=opset, reduction=reduction)
-            assert_same(SCATTER_REDUCTION, model, feed, reference=reduction == "mean")
+            assert_same(scatter.scatter_reduced, model, feed, reference=reduction == "mean")
 
 
 def test_a_scatter_with_too_many_pairs_is_declined():
     x = np.zeros(20_000, np.float32)
-    assert declines(SCATTER_REDUCTION, single("ScatterElements", {"x": x, "i": x.astype(int), "u": x}, reduction="add"))
+    assert declines(
+        scatter.scatter_reduced, single("ScatterElements", {"x": x, "i": x.astype(int), "u": x}, reduction="add")
+    )
 
 
 @pytest.mark.parametrize(("mode", "starts"), [("linear", [0, 2]), ("circular", [4, 8])])
 def test_tensor_scatter(rng, mode, starts):
     feed = {"cache": draw(rng, 2, 2, 5, 3), "new": draw(rng, 2, 2, 3, 3), "at": np.array(starts)}
-    assert_same(TENSOR_SCATTER, single("TensorScatter", feed, opset=24, dynamic=True, mode=mode), feed)
+    assert_same(scatter.tensor_scatter, single("TensorScatter", feed, opset=24, dynamic=True, mode=mode), feed)
 
 
 @pytest.mark.parametrize("shape", [{}, {"shape": [1, 2, 5, 5]}])
 def test_max_unpool(rng, shape):
     feed = {"x": draw(rng, 1, 2, 2, 2), "i": rng.permutation(32)[:8].reshape(1, 2, 2, 2)}
-    assert_same(MAX_UNPOOL, single("MaxUnpool", feed, shape, kernel_shape=[2, 2], strides=[2, 2]), feed)
+    assert_same(scatter.max_unpool, single("MaxUnpool", feed, shape, kernel_shape=[2, 2], strides=[2, 2]), feed)
 
 
-@pytest.mark.parametrize("scatter", ["wide = Expand(i, s)  y = ScatterElements<reduction=\"add\">(x, wide, u)", "y = ScatterND<reduction=\"add\">(x, i, u)"])  # fmt: skip
-def test_adding_rows(rng, scatter):
-    model = parse(f"g (float[n, 3] x, int64[m, 1] i, float[m, 3] u) => (y) <int64[2] s = {{1, 3}}> {{ {scatter} }}")
+@pytest.mark.parametrize("nodes", ["wide = Expand(i, s)  y = ScatterElements<reduction=\"add\">(x, wide, u)", "y = ScatterND<reduction=\"add\">(x, i, u)"])  # fmt: skip
+def test_adding_rows(rng, nodes):
+    model = parse(f"g (float[n, 3] x, int64[m, 1] i, float[m, 3] u) => (y) <int64[2] s = {{1, 3}}> {{ {nodes} }}")
     feeds = [{"x": draw(rng, 4, 3), "i": rng.integers(-4, 4, (m, 1)), "u": draw(rng, m, 3)} for m in (9, 0)]
-    assert_same(ADD_ROWS, model, *feeds)
+    assert_same(scatter.add_rows, model, *feeds)
 
 
 def test_rows_with_several_indices_are_no_product(rng):
     feed = {"x": draw(rng, 4, 3), "i": rng.integers(0, 4, (2, 3)), "u": draw(rng, 2, 3)}
-    assert declines(ADD_ROWS, single("ScatterElements", feed, reduction="add"))
+    assert declines(scatter.add_rows, single("ScatterElements", feed, reduction="add"))

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from reducer.rewrites.rules import selection
-from reducer.rewrites.rules.selection import HARDMAX, ONE_HOT, TOP_K_IN_ROUNDS
 from tests.reducer.rewrites.support import INFINITIES, assert_same, declines, draw, parse, single
 
 
@@ -10,7 +9,7 @@ from tests.reducer.rewrites.support import INFINITIES, assert_same, declines, dr
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_hardmax_marks_the_first_of_equals(rng, opset, axis):
     feeds = [{"x": draw(rng, 3, size, 4, specials=INFINITIES)} for size in (1, 2, 5)]
-    assert_same(HARDMAX, single("Hardmax", feeds[0], opset=opset, dynamic=True, axis=axis), *feeds)
+    assert_same(selection.hardmax, single("Hardmax", feeds[0], opset=opset, dynamic=True, axis=axis), *feeds)
 
 
 @pytest.mark.parametrize("opset", [11, 17])
@@ -25,7 +24,7 @@ def test_one_hot_with_negative_and_outlying_indices(rng, opset, axis, indices, d
         }
         for rows, size in ((4, 4), (2, 1), (0, 3))
     ]
-    assert_same(ONE_HOT, single("OneHot", feeds[0], opset=opset, dynamic=True, axis=axis), *feeds)
+    assert_same(selection.one_hot, single("OneHot", feeds[0], opset=opset, dynamic=True, axis=axis), *feeds)
 
 
 @pytest.mark.parametrize("largest", [0, 1])
@@ -35,15 +34,15 @@ def test_top_k_keeps_the_order_of_ties_and_of_the_worst_value(rng, monkeypatch, 
     monkeypatch.setattr(selection, "LARGEST_K", 4)
     feeds = [{"x": draw(rng, 6, 11, dtype=dtype, specials=specials)} for _ in range(4)]
     model = single("TopK", feeds[0], {"k": [k]}, outputs=2, dynamic=True, axis=axis, largest=largest)
-    assert_same(TOP_K_IN_ROUNDS, model, *feeds)
+    assert_same(selection.top_k_in_rounds, model, *feeds)
 
 
 def test_top_k_with_a_k_that_varies(rng):
     feeds = [{"x": draw(rng, 2, 4000, specials=INFINITIES), "k": np.array([k])} for k in (0, 3, 4000)]
-    assert_same(TOP_K_IN_ROUNDS, single("TopK", feeds[0], outputs=2), *feeds)
-    assert declines(TOP_K_IN_ROUNDS, single("TopK", feeds[0], outputs=2, dynamic=True))
+    assert_same(selection.top_k_in_rounds, single("TopK", feeds[0], outputs=2), *feeds)
+    assert declines(selection.top_k_in_rounds, single("TopK", feeds[0], outputs=2, dynamic=True))
 
 
 def test_a_k_that_is_a_fixed_size_counts_as_constant():
     text = "g (float[n, 9] x) => (float[n, 9] v) <int64[1] last = {1}> { s = Shape(x)  k = Gather(s, last)  v, i = TopK(x, k) }"
-    assert declines(TOP_K_IN_ROUNDS, parse(text))
+    assert declines(selection.top_k_in_rounds, parse(text))

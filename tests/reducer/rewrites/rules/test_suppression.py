@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reducer.rewrites.rules.suppression import NON_MAX_SUPPRESSION
+from reducer.rewrites.rules import suppression
 from tests.reducer.rewrites.support import INFINITIES, assert_same, draw, single
 
 HALF = np.array([0.5], np.float32)
@@ -19,4 +19,4 @@ def test_ties_flipped_boxes_and_empty_results(rng, opset, centred, settings):
     ]
     constants = dict(zip("abc", settings))
     model = single("NonMaxSuppression", feeds[0], constants, opset=opset, dynamic=True, center_point_box=centred)
-    assert_same(NON_MAX_SUPPRESSION, model, *feeds)
+    assert_same(suppression.suppress, model, *feeds)

@@ -5,7 +5,7 @@ import pytest
 from oracles.logs.signature import Signature
 from reducer.graph.case import Case
 from reducer.report.fix import Equivalence
-from reducer.rewrites.rule import Guarantee, Rule
+from reducer.rewrites.contract import Guarantee, Rule
 from reducer.stages.fix import account
 from reducer.stages.fix.cure import find_cure
 from reducer.stages.fix.judge import Outcome
@@ -54,7 +54,7 @@ def refusing(*kinds):
 
 
 def cured(model, judge, *rules):
-    start = Variant(Case(model), surroundings(), RuleLog(str, Watcher()))
+    start = Variant(Case(model), surroundings(), RuleLog(Watcher()))
     failure = judge.outcome(start).failure
     search = Search(judge, dict.fromkeys(rules, 0), State(start, failure, suspects=judge.locate(start)))
     judge.builds = judge.searches = 0

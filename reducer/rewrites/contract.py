@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 from reducer.graph.case import Case
 from reducer.rewrites.analysis import Analysis
@@ -26,6 +27,7 @@ class Guarantee(str, Enum):
         return self not in (Guarantee.EXACT, Guarantee.ROUNDING)
 
 
+EXACT, ROUNDING = Guarantee.EXACT, Guarantee.ROUNDING
 # Gives a value for each of the node's outputs. One that nothing reads may be None, or be left off the end.
 NodeRewrite = Callable[[Writer, Site], Value | Sequence[Value | None]]
 
@@ -58,3 +60,11 @@ class Rule:
 
     def is_for(self, operator: str) -> bool:
         return ANY_OPERATOR in self.operators or operator in self.operators
+
+
+def rule(
+    name: str, does: str, guarantee: Guarantee, operators: str | tuple[str, ...], **details: Any
+) -> Callable[[NodeRewrite], Rule]:
+    """Makes a Rule of the function below it."""
+    listed = (operators,) if isinstance(operators, str) else operators
+    return lambda rewrite: Rule(name, does, guarantee, listed, rewrite, **details)
