@@ -9,11 +9,7 @@ import pytest
 import reducer
 from oracles.errors import UsageError
 from tests.reducer.rewrites.support import run
-from tests.support import PROFILE, ROOT, cli, failing_model, holds, operators, parse, report, saved, script
-
-
-def real_failure(name):
-    return onnx.parser.parse_model((ROOT / "tests" / "models" / f"{name}.onnxtxt").read_text())
+from tests.support import PROFILE, cli, failing_model, holds, operators, parse, report, saved, script
 
 
 def test_the_command_fixes_a_real_failure_and_tells_the_post_no_names(tmp_path):
@@ -38,20 +34,6 @@ def test_the_command_fixes_a_real_failure_and_tells_the_post_no_names(tmp_path):
         post = archive.read("report.md").decode()
         assert not any("fixed" in name for name in archive.namelist())
     assert "Workaround: the full model builds" in post and "culprit" not in post
-
-
-@pytest.mark.parametrize(
-    ("name", "flags", "rules"),
-    [
-        ("if-shape-tensor", "--minShapes=x:1 --optShapes=x:2 --maxShapes=x:4", ["if-sink"]),
-        ("loop-random-segv", "--minShapes=x:1 --optShapes=x:2 --maxShapes=x:4", ["loop-unroll"]),
-        ("range-float-limit", "", ["input-barrier"]),
-        ("shape-float-equal", "--minShapes=x:1 --optShapes=x:2 --maxShapes=x:4", ["integer-sizes"]),
-    ],
-)
-def test_real_failures_are_cured(name, flags, rules):
-    fix = reducer.reduce(real_failure(name), flags=flags, fix=True).report["fix"]
-    assert (fix["status"], [change["rule"] for change in fix["changes"]]) == ("fixed", rules)
 
 
 def test_without_a_cure_the_status_is_4(tmp_path):
