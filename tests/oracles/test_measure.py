@@ -3,9 +3,10 @@ import json
 import numpy as np
 import pytest
 
+from oracles.backends.scripts import worker_source
 from oracles.comparison import Tolerance
 from oracles.logs.failures import find_failures
-from oracles.measure import measure
+from oracles.measure import measure, share_of_magnitude
 from oracles.observation import Observation
 from oracles.targets.verdict import Verdict
 from oracles.targets.wrong_result import WrongResult, signature_of
@@ -70,3 +71,27 @@ def test_a_wrong_result_has_the_id_that_it_has_in_a_log():
         ["[E]         FAILED | Output: 'y' | Difference exceeds tolerance (rel=1e-05, abs=1e-05)"]
     )
     assert signature_of(compared([1.0], [3.0]).worst).id == logged.id
+
+
+@pytest.mark.parametrize(
+    ("expected", "found", "share"),
+    [
+        ([1000.0, 0.5], [1000.0, -0.5], 0.001),
+        ([1e-4, 2e-4], [0.0, 0.0], 1),
+        ([NAN, INF, 2.0], [NAN, INF, 2.0], 0),
+        ([INF, 2.0], [3.0, 2.0], INF),
+        ([-1.7e308, 2.0], [-1.7e308, 1.0], 0.5),  # a mask hides nothing
+        ([1, 2**62], [1, 2**62 + 1], INF),
+        (3.0, [3.0], INF),
+    ],
+)
+def test_a_rewrite_is_measured_on_the_scale_of_the_tensor(expected, found, share):
+    assert share_of_magnitude(np.array(expected), np.array(found)) == pytest.approx(share)
+
+
+@pytest.mark.parametrize("found", [[1.0, 100.0], [1.015, 101.0], [1.03, 100.0], [NAN, 100.0], [[1.0, 100.0]]])
+def test_the_copy_in_a_repro_script_gives_the_same_verdict(found):
+    helpers, script = worker_source(["measure"], "judge_tensor"), {}
+    exec(f"{helpers.imports}\n{helpers.definitions}", script)
+    problem, *_ = script["judge_tensor"](np.array([1.0, 100.0]), np.array(found), TOLERANCE.rtol, TOLERANCE.atol)
+    assert problem == compared([1.0, 100.0], found).worst.kind

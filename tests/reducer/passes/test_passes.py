@@ -7,6 +7,7 @@ from onnx import numpy_helper
 
 import reducer
 from reducer.graph import walk
+from reducer.passes import LOCATE, POLISH, SHORT_NAMES, STRUCTURE
 from tests.support import assert_sound, holds, operators, parse
 
 
@@ -214,6 +215,13 @@ def test_a_pass_that_raises_costs_only_its_edits(monkeypatch):
     with pytest.raises(IndexError):
         reducer.reduce(model, oracle=holds("Elu"))
     monkeypatch.delenv("REDUCE_STRICT")
-    result = reducer.reduce(model, oracle=holds("Elu"))
+    with pytest.warns(UserWarning, match="raised IndexError.*a fault of reduce itself"):
+        result = reducer.reduce(model, oracle=holds("Elu"))
     assert operators(result.model) == ["Elu"] and result.report["zip"]
     assert result.status == "stopped" and "IndexError" in result.report["reason"]
+
+
+def test_a_name_stands_for_one_edit():
+    edits = {}
+    for kind in (SHORT_NAMES, *LOCATE, *STRUCTURE, *POLISH):
+        assert edits.setdefault(kind.name, kind.edits) is kind.edits, kind.name

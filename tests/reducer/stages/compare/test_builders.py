@@ -75,6 +75,15 @@ def test_a_fix_of_a_failure_to_build_is_run_where_an_engine_can_be(tmp_path):
     assert fix["engine_ran"] and "the largest difference is 0," in fix["comparison"]
 
 
+def test_a_fix_says_why_its_engine_was_not_compared(tmp_path):
+    text = "g (float[3,4] x) => (float[3,4] y, float[3,4] z) { y = Hardmax (x) z = RandomNormalLike (x) }"
+    done = cli(saved(parse(text), tmp_path), "--fix", cwd=tmp_path, env=ENGINE)
+    assert done.returncode == 0 and "because its RandomNormalLike node gives other numbers" in " ".join(
+        done.stdout.split()
+    )
+    assert "RandomNormalLike" in report(tmp_path / "net-reduced")["fix"]["not_compared"]
+
+
 def test_a_fix_that_runs_wrongly_is_not_called_one(tmp_path):
     text = "g (float[3,4] x) => (float[3,4] y, float[3,4] z) { y = Hardmax (x) z = Mul (x, x) }"
     done = cli(

@@ -7,16 +7,10 @@ import numpy as np
 import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
-from onnx.reference.op_run import OpRun
 
 import reducer
+from tests.reducer.stages.compare.support import faulty
 from tests.support import chain, operators, parse
-
-
-def faulty(operator, compute):
-    """A runtime in which one operator computes something else."""
-    kernel = type(operator, (OpRun,), {"op_domain": "", "_run": lambda self, x: (compute(x).astype(x.dtype),)})
-    return lambda model, inputs: ReferenceEvaluator(model, new_ops=[kernel]).run(None, inputs)
 
 
 def inputs_of(result):
@@ -28,7 +22,7 @@ LONG = chain(60, dict.fromkeys(range(60), "Neg") | {41: "Abs"})
 
 
 def test_a_wrong_node_is_found_in_few_runs_and_gets_synthetic_values():
-    result = reducer.reduce(LONG, oracle=faulty("Abs", lambda x: 2 * abs(x)), compare=True, inputs=REAL)
+    result = reducer.reduce(LONG, oracle=faulty(Abs=lambda x: 2 * abs(x)), compare=True, inputs=REAL)
     report, comparison = result.report, result.report["comparison"]
     assert (operators(result.model), report["origins"]["nodes"]) == (["Abs"], {"Abs_0": "step41"})
     assert report["builds"] <= 12 and report["kept"] == [] and result.signature.kind == "mismatch"
@@ -45,7 +39,7 @@ def test_a_wrong_node_is_found_in_few_runs_and_gets_synthetic_values():
 
 def test_values_that_the_error_needs_travel_through_cuts_and_are_listed():
     model = parse("g (float[3,4] x) => (float[3,4] y) { a = Neg (x) b = Abs (a) y = Neg (b) }")
-    runtime = faulty("Abs", lambda x: np.where(x == np.float32(-9.1), np.nan, abs(x)))
+    runtime = faulty(Abs=lambda x: np.where(x == np.float32(-9.1), np.nan, abs(x)))
     result = reducer.reduce(model, oracle=runtime, compare=True, inputs=REAL)
     ((name, array),) = inputs_of(result).items()
     assert (operators(result.model), array.tolist()) == (["Abs"], [[np.float32(-9.1)]])
@@ -57,7 +51,7 @@ def test_other_synthetic_values_are_tried_on_the_same_model():
     """Random values of that spread are all small, and only a later style reaches the outlier."""
     values = np.zeros((30, 40), np.float32)
     values[7, 7] = 913
-    runtime = faulty("Abs", lambda x: np.where((x > 800).any() and x.size == 1200, np.inf, abs(x)))
+    runtime = faulty(Abs=lambda x: np.where((x > 800).any() and x.size == 1200, np.inf, abs(x)))
     result = reducer.reduce(chain(1, {0: "Abs"}, (30, 40)), oracle=runtime, compare=True, inputs={"x": values})
     assert result.report["kept"] == [] and 800 < inputs_of(result)["x0"].max() <= 900
 
@@ -74,7 +68,7 @@ def test_the_search_does_not_drift_to_a_smaller_error():
 
 def test_a_healthy_model_tells_its_largest_difference():
     with pytest.raises(reducer.NotReproduced, match=r"within rtol 0.001, atol 0.001(.|\n)*difference is 0.0005"):
-        reducer.reduce(chain(3, {1: "Abs"}, (2, 4)), oracle=faulty("Abs", lambda x: abs(x) + 0.0005), compare=True)
+        reducer.reduce(chain(3, {1: "Abs"}, (2, 4)), oracle=faulty(Abs=lambda x: abs(x) + 0.0005), compare=True)
 
 
 @pytest.mark.parametrize(

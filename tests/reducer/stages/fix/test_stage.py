@@ -63,6 +63,16 @@ def test_a_chain_of_failures(tmp_path, jobs):
     assert "Fixed" in first._repr_html_() and (first.save(tmp_path / "copy") / "fixed" / "model.onnx").exists()
 
 
+def test_a_node_in_a_local_function_is_cured_in_each_call():
+    model = parse("""g (float[2, 3] x) => (float[2, 3] y) { a = local.pick(x)  b = Neg(a)  y = local.pick(b) }
+        <domain: "local", opset_import: ["": 19]> pick (p) => (q) { [inner] q = Hardmax(p) }""")
+    model.opset_import.add(domain="local", version=1)
+    result = reducer.reduce(model, oracle=holds("Hardmax"), fix=True)
+    assert [(change["rule"], change["nodes"]) for change in result.report["fix"]["changes"]] == [("hardmax", ["inner"])]
+    feed = {"x": np.arange(6, dtype=np.float32).reshape(2, 3)}
+    np.testing.assert_array_equal(run(result.fixed, feed), run(model, feed))
+
+
 RANGE = "g (float[3] x) => (float[?] y) <float zero = {0}, float one = {1}> { n = ReduceSum<keepdims=0>(x)  y = Range(zero, n, one) }"
 
 
