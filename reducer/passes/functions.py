@@ -26,7 +26,7 @@ def _calls(draft: Draft, function: FunctionProto) -> list[NodeProto]:
 
 
 def _new_parameter(draft: Draft, context: Context, which: int, name: str) -> str:
-    """Arrays a function one more input of the model. A trial model that returns the tensor shows its type."""
+    """Feed a function one more input of the model. A trial model that returns the tensor shows its type."""
     trial, seen = Draft(draft.base), draft.fresh("t")
     function = trial.model.functions[which]
     call = next((node for node in _calls(trial, function) if any(node is top for top in trial.graph.node)), None)
