@@ -15,6 +15,7 @@ from tests.support import ONEHOT, PROFILE, ROOT, chain, failing_model, holds, op
 STATIC = (2, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [lambda m: m, onnx.ModelProto.SerializeToString, onnx_graphsurgeon.import_onnx])
 def test_each_form_of_model(form, tmp_path):
     model = failing_model()
@@ -24,6 +25,7 @@ def test_each_form_of_model(form, tmp_path):
     assert report(result.save(tmp_path / "out")) == result.report
 
 
+@pytest.mark.slow
 def test_an_oracle_that_raises_keeps_its_own_error():
     def oracle(model):
         if holds("Tanh")(model):
@@ -54,6 +56,7 @@ def test_a_default_profile_is_a_warning():
         reducer.reduce(chain(3), oracle=holds("Relu"))
 
 
+@pytest.mark.slow
 def test_the_library_example(tmp_path):
     done = subprocess.run(
         [sys.executable, ROOT / "examples" / "reduce_longt5.py"], cwd=tmp_path, capture_output=True, text=True
@@ -62,6 +65,7 @@ def test_the_library_example(tmp_path):
     assert report(tmp_path / "longt5-reduced")["status"] == "minimal"
 
 
+@pytest.mark.slow
 def test_the_notebook_example(tmp_path, monkeypatch):
     shutil.copy(ROOT / "examples" / "longt5.onnx", tmp_path)
     monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}")

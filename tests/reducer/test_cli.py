@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import ONEHOT, PROFILE, STANDINS, assert_sound, chain, cli, operators, parse, report, saved, script
 
+pytestmark = pytest.mark.slow
+
 ASSERTION = (
     "[E] [myelinOneHotLayer.cpp::addOneHot::99] Error Code 2: Internal Error "
     f"(Assertion depthInterval.isSingleInt64() failed. Depth input of IOneHotLayer {ONEHOT})"

@@ -23,6 +23,7 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_a_closed_output_does_not_cost_the_result(folder):
     with subprocess.Popen([*REDUCE, *WORDS], cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
@@ -37,6 +38,7 @@ def test_an_interrupt_during_the_imports(folder):
         assert b"Traceback" not in process.communicate()[1] and process.returncode == 130
 
 
+@pytest.mark.slow
 def test_debug_logs_each_candidate_and_sums_up_and_seconds_fit_the_wall(folder):
     started = time.monotonic()
     done = cli("--debug", *WORDS, cwd=folder)

@@ -5,6 +5,8 @@ import pytest
 import reducer
 from tests.support import assert_sound, chain, holds, operators, parse
 
+pytestmark = pytest.mark.slow
+
 FLAGS = "--minShapes=x:1x4 --optShapes=x:2x4 --maxShapes=x:5x4"
 # Each {} is Relu, except one.
 SHAPES = {

@@ -8,6 +8,8 @@ import pytest
 import reducer
 from tests.support import ROOT, chain, operators
 
+pytestmark = pytest.mark.slow
+
 MODELS = [path for path in sorted((ROOT / "tests" / "models").glob("*.onnxtxt")) if "hang" not in path.stem]
 LEFT = {
     "attention-in-if": "Attention If",

@@ -34,6 +34,7 @@ def keys_in(data, path=""):
     return set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", ["fix", pytest.param("compare", marks=same_builder)])
 def test_the_folder_resumes_to_the_same_repro_and_fix(job, tmp_path):
     released = HERE / job / "run"

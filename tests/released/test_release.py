@@ -28,6 +28,7 @@ def folder(tmp_path):
     return Path(shutil.copytree(HERE / "run", tmp_path / "net-reduced"))
 
 
+@pytest.mark.slow
 def test_its_folder_resumes_to_the_same_result_with_every_key(folder):
     old = report(folder)
     done = cli("net.onnx", *PROFILE, cwd=folder.parent)
@@ -40,6 +41,7 @@ def test_its_folder_resumes_to_the_same_result_with_every_key(folder):
     assert onnx.load(folder / "model.onnx") == onnx.load(HERE / "run" / "model.onnx")
 
 
+@pytest.mark.slow
 def test_what_its_journal_holds_is_not_built_again(folder, monkeypatch):
     built, observe = [], HostedBackend.observe
     monkeypatch.setattr(

@@ -17,6 +17,8 @@ from oracles.hosting.placement import Placement
 from oracles.request import Request
 from tests.support import ONEHOT, PROFILE, chain, cli, failing_model, operators, parse, report, saved, script
 
+pytestmark = pytest.mark.slow
+
 STATIC = (2, 4)
 
 

@@ -18,6 +18,8 @@ from oracles.hosting.placement import Placement
 from oracles.request import Request
 from tests.support import ONEHOT, PROFILE, chain, cli, operators, report, saved, script
 
+pytestmark = pytest.mark.slow
+
 PYTHON = os.environ.get("REDUCE_OLD_PYTHON") or sys.executable
 
 

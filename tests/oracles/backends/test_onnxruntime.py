@@ -18,6 +18,7 @@ from tests.support import STANDINS, chain, cli, operators, report, saved
 WITH_GPU = f"env PYTHONPATH={STANDINS / 'gpu'} {sys.executable}"
 
 
+@pytest.mark.slow
 def test_a_fall_back_is_the_failure_and_only_the_options_that_it_needs_stay(tmp_path):
     saved(chain(8, {5: "Tanh"}), tmp_path)
     (tmp_path / "engines").mkdir()
@@ -33,6 +34,7 @@ def test_a_fall_back_is_the_failure_and_only_the_options_that_it_needs_stay(tmp_
     assert not list((tmp_path / "engines").iterdir())
 
 
+@pytest.mark.slow
 def test_one_operator_s_fall_back_is_not_taken_for_another_s():
     model = chain(6, {1: "Cos", 4: "Sin"}, (2, 4))
     result = reducer.reduce(model, "operator Sin", builder="onnxruntime", provider="tensorrt", python=WITH_GPU)

@@ -37,6 +37,7 @@ def test_two_files_of_one_name_stay_apart(secret):
     assert portable.needs == {"a.so": f"{secret}/a.so", "2-a.so": f"{secret}/MARKlib/a.so"}
 
 
+@pytest.mark.slow
 def test_a_line_for_a_shell_still_works_and_what_stays_is_listed(secret):
     app = script(secret / "app", "import sys\nsys.exit('it broke' if b'Tanh' in open(sys.argv[1], 'rb').read() else 0)")
     command = ["sh", "-c", f"cd '{secret}/MARKlib' && '{app}' {{}} --level=3"]

@@ -227,6 +227,7 @@ def test_a_timing_cache_lasts_from_build_to_build_even_a_failed_one(api_of):
     assert calls_in(api.observe(request, Event()))["cached"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("hidden", "shortcut"), [("", '"builder_optimization_level": 0'), ("1", '"cached": ["Relu"]')])
 def test_a_failure_in_timing_is_reduced_with_the_shortcut_that_keeps_it(monkeypatch, hidden, shortcut):
     monkeypatch.setattr(shortcuts, "WORTH_HASTENING", 0)
@@ -291,6 +292,7 @@ def test_the_real_builder_goes_on_after_a_dynamic_plugin_fails_to_load(api_of):
     assert api.observe(request, Event()).status == 0
 
 
+@pytest.mark.slow
 def test_a_plugin_library_is_loaded_for_each_build_and_by_repro_py(compiled):
     library = compiled("libp.so", PLUGIN)
     result = reducer.reduce(failing_model(), ONEHOT, regex="plugin here", flags=[*PROFILE, f"--plugins={library}"])
@@ -300,6 +302,7 @@ def test_a_plugin_library_is_loaded_for_each_build_and_by_repro_py(compiled):
     assert not any(str(library.parent).encode() in archive.read(name) for name in archive.namelist())
 
 
+@pytest.mark.slow
 def test_two_real_crashes_are_not_confused(api_of):
     api = api_of()
 

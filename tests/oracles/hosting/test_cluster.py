@@ -14,6 +14,8 @@ from oracles.hosting.placement import Placement
 from oracles.request import Weights
 from tests.support import ONEHOT, PROFILE, STANDINS, failing_model, source_job, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cluster():

@@ -222,6 +222,7 @@ def test_released_ids_stay(log, released):
     assert signature(log).id == released
 
 
+@pytest.mark.slow
 def test_a_long_log_is_read_in_bounded_memory():
     chatter = b"[V] [TRT] Tactic: 0x1 Time: 0.1\n" * 200_000 + b"y" * 8_000_000 + b"\n"
     errors = b"".join(b"[E] [TRT] error number %d\n" % number for number in range(3000))
@@ -247,6 +248,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.binary(max_size=200) | st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=40).map(" ".join))
 def test_fuzzed_logs_give_a_whole_signature_or_none(log):

@@ -92,6 +92,7 @@ def everywhere():
     return model
 
 
+@pytest.mark.slow
 def test_the_passes_replace_all_that_they_can():
     kinds = ("Mul", "LeakyRelu", "LinearRegressor", "Optional")
     flags = ["--shapes=MARKx:2x2"]

@@ -10,6 +10,7 @@ from tests.support import SHARED, chain, cli, holds, needs_shared, operators, pa
 WHOLE = chain(30).SerializeToString()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
@@ -121,6 +122,7 @@ def test_an_unsorted_model_reduces(tmp_path):
     onnx.checker.check_model(result.model, full_check=True)
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.filterwarnings("ignore:input .* is dynamic")
 @pytest.mark.parametrize("path", sorted(SHARED.glob("odd-models/*.onnx")), ids=lambda path: path.stem)

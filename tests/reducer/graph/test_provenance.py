@@ -45,6 +45,7 @@ def test_the_report_names_nodes_inputs_and_dimensions():
     }
 
 
+@pytest.mark.slow
 def test_a_loop_input_that_shadows_an_outer_tensor():
     model = parse(
         """g (float[2] x) => (float[2] y) <int64 n = {3}> { y = Loop (n, "", x)

@@ -35,6 +35,7 @@ def test_an_error_is_not_made_deserved_behind_what_onnxruntime_lacks(reference, 
     assert not validator.accepts(Case(reshaping(5, **lacking)), original)
 
 
+@pytest.mark.slow
 def test_a_stored_weight_is_widened_too():
     model = reshaping(6, "bfloat16")
     weight = onnx.helper.make_tensor("w", onnx.TensorProto.BFLOAT16, [4096], [0.3] * 4096)
@@ -47,6 +48,7 @@ def test_a_stored_weight_is_widened_too():
     assert result.report["checks"]["onnxruntime"].startswith("runs it, with float32")
 
 
+@pytest.mark.slow
 def test_an_operator_that_onnxruntime_lacks_is_reduced_and_not_called_checked():
     result = reducer.reduce(reshaping(6, first="com.microsoft.NoSuchOperator"), oracle=holds("NoSuchOperator"))
     assert operators(result.model) == ["NoSuchOperator"]

@@ -5,6 +5,8 @@ import pytest
 import reducer
 from tests.support import chain, holds, operators
 
+pytestmark = pytest.mark.slow
+
 MODEL = chain(12, {3: "Tanh", 8: "Sin"}, (2,))
 
 

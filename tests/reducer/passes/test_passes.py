@@ -50,12 +50,14 @@ def test_a_body_is_lifted_out():
     assert operators(reduced(NESTED, holds("Tanh")).model) == ["Tanh"]
 
 
+@pytest.mark.slow
 def test_an_if_gives_way_to_a_branch_and_a_loop_keeps_one_result():
     model = reduced(NESTED, inside("Loop", "Tanh")).model
     assert operators(model) == ["Loop", "Tanh"]
     assert len(node(model, "Loop").output) == 1
 
 
+@pytest.mark.slow
 def test_nodes_go_at_depth_two():
     assert operators(reduced(NESTED, lambda m: inside("Loop", "If")(m) and inside("If", "Tanh")(m)).model) == [
         "If",
@@ -89,6 +91,7 @@ def test_functions_are_inlined():
     assert not model.functions and [entry.domain for entry in model.opset_import] == [""]
 
 
+@pytest.mark.slow
 def test_a_needed_function_is_reduced_inside_and_renamed():
     model = reduced(WITH_FUNCTION, lambda m: any(n.op_type == "Tanh" for f in m.functions for n in f.node)).model
     assert [one.op_type for one in model.functions[0].node] == ["Tanh"]
@@ -117,6 +120,7 @@ def test_only_the_needed_dimension_stays_dynamic_and_its_range_narrows():
     assert "builds once dimension 1 of `x` is static" in result.report["needs"]
 
 
+@pytest.mark.slow
 def test_a_shape_computation_is_shortened():
     model = parse(
         """g (float[N,4] x) => (float[?,4] y) <int64[2] k = {2,1}, int64[2] j = {1,0}> {
@@ -137,6 +141,7 @@ def test_a_shape_computation_is_shortened():
     assert operators(result.model) == ["ConstantOfShape", "Shape"]
 
 
+@pytest.mark.slow
 def test_attributes_operands_and_unused_things_go():
     model = parse(
         """g (float[1,1,4,4] x, float unread) => (float[1,1,?,?] y) <float[1,1,1,1] w = {0.3}, float[1] b = {2}, float z = {5}> {
@@ -150,6 +155,7 @@ def test_attributes_operands_and_unused_things_go():
     assert "builds with `dilations` 1 on the Conv that makes `y`" in result.report["needs"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("needed", ["dead", "unread"])
 def test_what_nothing_reads_can_be_the_cause(needed):
     model = parse(
@@ -164,6 +170,7 @@ def test_what_nothing_reads_can_be_the_cause(needed):
     assert len(operators(reduced(model, oracle).model)) == (2 if needed == "dead" else 1)
 
 
+@pytest.mark.slow
 def test_an_integer_falls_to_near_its_threshold():
     model = parse("g (float[5000] x) => (float[?] v, int64[?] i) <int64[1] k = {4096}> { v, i = TopK (x, k) }")
 
@@ -174,6 +181,7 @@ def test_an_integer_falls_to_near_its_threshold():
     assert numpy_helper.to_array(reduced(model, oracle).model.graph.initializer[0]).tolist() == [128]
 
 
+@pytest.mark.slow
 def test_an_edit_may_not_make_an_error_deserved():
     """Without the Slice the checker is content, but the sizes no longer agree at run time."""
     model = parse(
@@ -195,6 +203,7 @@ def test_an_edit_may_not_make_an_error_deserved():
     reduced(model, oracle, flags="--minShapes=x:2 --optShapes=x:3 --maxShapes=x:4")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declared", [True, False])
 def test_a_trigger_after_a_plugin_that_changes_the_rank(declared):
     model = parse(

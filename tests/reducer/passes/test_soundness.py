@@ -3,6 +3,7 @@
 import zlib
 
 import onnx
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -27,6 +28,7 @@ BLOCKS = (
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=8, phases=[Phase.generate])
 @given(st.lists(st.tuples(st.sampled_from(BLOCKS), st.integers(0, 9)), min_size=2, max_size=5), st.integers(0, 999))
 def test_every_candidate_of_a_valid_model_is_valid(blocks, salt):

@@ -1,5 +1,7 @@
 """The work of an edit grows with the model, not with its square."""
 
+import pytest
+
 import reducer
 from reducer.graph import walk
 from tests.support import parse
@@ -24,5 +26,6 @@ def elements_visited(count, monkeypatch):
     return sum(visited)
 
 
+@pytest.mark.slow
 def test_removing_many_nodes_does_not_scan_the_graph_for_each(monkeypatch):
     assert elements_visited(1000, monkeypatch) < 20 * elements_visited(100, monkeypatch)

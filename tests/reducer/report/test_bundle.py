@@ -46,6 +46,7 @@ def marked_model():
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:input .* is dynamic")
 def test_nothing_of_the_user_is_in_the_zip_and_it_works_elsewhere(tmp_path):
     (tmp_path / "MARK dir").mkdir()
@@ -111,6 +112,7 @@ def test_opting_out():
     assert all(line.endswith("as asked") for line in result.report["kept"]) and len(result.report["kept"]) == 2
 
 
+@pytest.mark.slow
 def test_a_programs_output_and_command_lose_their_paths_and_host(tmp_path, monkeypatch):
     monkeypatch.setattr(socket, "gethostname", lambda: "MARKhost")
     home = tmp_path / "MARK home"
@@ -123,6 +125,7 @@ def test_a_programs_output_and_command_lose_their_paths_and_host(tmp_path, monke
     assert_absent(unpacked(result), b"MARK", b"home", tmp_path.name.encode())
 
 
+@pytest.mark.slow
 def test_a_calibration_cache_is_renamed_and_made_plain(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(STANDINS))
     monkeypatch.syspath_prepend(STANDINS)
@@ -136,6 +139,7 @@ def test_a_calibration_cache_is_renamed_and_made_plain(tmp_path, monkeypatch):
     assert result.report["needs"][0] == "builds without `--int8`" and result.report["repro"] == "it showed this failure"
 
 
+@pytest.mark.slow
 def test_names_stay_text_everywhere(tmp_path):
     model = failing_model()
     rename_tensors(model.graph, lambda name: NASTY + name)
@@ -162,6 +166,7 @@ def test_names_stay_text_everywhere(tmp_path):
     assert NASTY in shown.stdout and not (tmp_path / "hacked").exists()
 
 
+@pytest.mark.slow
 def test_other_releases_are_tabled():
     classic = f"env PYTHONPATH={STANDINS} STANDIN_RELEASE=10.3.0 {sys.executable}"
     result = reducer.reduce(failing_model(), flags=PROFILE, also_on=[sys.executable, classic])

@@ -51,6 +51,7 @@ def stalled(folder, at):
             process.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at", [1, 6, 19])
 def test_kill_9_costs_one_build_and_leaves_no_process(folder, at):
     assert cli(*WORDS[:4], "whole", *WORDS[5:], cwd=folder).returncode == 0
@@ -67,6 +68,7 @@ def test_kill_9_costs_one_build_and_leaves_no_process(folder, at):
     assert (folder / "out" / "model.onnx").read_bytes() == (folder / "whole" / "model.onnx").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_keeps_the_best_result(folder, number):
     with stalled(folder, 12) as process:
@@ -75,12 +77,14 @@ def test_an_interrupt_keeps_the_best_result(folder, number):
     assert report(folder / "out")["reason"] == "interrupted" and report(folder / "out")["nodes"] < 60
 
 
+@pytest.mark.slow
 def test_a_second_run_on_the_folder_is_refused(folder):
     with stalled(folder, 3):
         done = cli(*WORDS, cwd=folder)
     assert done.returncode == 2 and "another run" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_journal_of_another_command_is_not_used_and_other_files_stay(folder):
     (folder / "out").mkdir()
     (folder / "out" / "notes.txt").write_text("mine")
@@ -92,6 +96,7 @@ def test_a_journal_of_another_command_is_not_used_and_other_files_stay(folder):
     assert done.returncode == 2 and "would be overwritten" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_file_of_the_users_is_never_replaced(folder):
     (folder / "out").mkdir()
     (folder / "out" / "model.onnx").write_text("mine")

@@ -1,3 +1,5 @@
+import pytest
+
 import reducer
 from tests.support import chain, operators, parse
 
@@ -11,6 +13,7 @@ def listed(result):
     return [(one["operators"], one["nodes"]) for one in inventory["failures"]], inventory["rest_builds"]
 
 
+@pytest.mark.slow
 def test_every_node_that_has_a_failure_is_named_and_no_other():
     model = parse(
         """g (float[2] x) => (float[2] y) {
@@ -44,6 +47,7 @@ def test_a_failure_that_our_cut_makes_is_not_listed():
     assert "had to be cut out" in result.report["inventory"]["rest"]
 
 
+@pytest.mark.slow
 def test_a_failure_that_needs_much_of_the_rest_is_found():
     def oracle(model):
         return (

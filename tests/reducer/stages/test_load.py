@@ -14,12 +14,14 @@ def test_one_string_is_not_a_list_of_characters():
     assert one_or_more("conf") == one_or_more(["conf"]) == ("conf",)
 
 
+@pytest.mark.slow
 def test_the_profile_that_the_real_builder_does_not_need_is_dropped():
     result = reducer.reduce(failing_model(), flags=["--profile=0", "--optShapes=x:2x3", "--profile=1", *PROFILE])
     assert operators(result.model) == ["Hardmax"] and "profiles" not in result.report
     assert result.report["repro"] == "it showed this failure"
 
 
+@pytest.mark.slow
 def test_two_profiles_that_are_both_needed_follow_the_cuts(tmp_path):
     model = parse("g (float[N] x) => (float[?] y) { a = Concat <axis = 0> (x, x)  b = Relu (a)  y = Tanh (b) }")
     source = "import json, sys\np = json.load(open(sys.argv[2])).get('profiles', [])\n"

@@ -26,6 +26,7 @@ def with_input_named(name):
     return model
 
 
+@pytest.mark.slow
 def test_the_programs_own_exception_is_not_the_failure(tmp_path):
     (tmp_path / "build.py").write_text(
         "import sys\ndata = open(sys.argv[1], 'rb').read()\n"
@@ -60,6 +61,7 @@ def test_a_failure_that_no_model_causes_stops_the_run(tmp_path, said, error):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("otherwise", "claims"), [("echo 'build failed'", False), ("echo '0 errors'", True)])
 def test_a_program_that_always_exits_0_builds_only_when_it_does_not_complain(tmp_path, otherwise, claims):
     app = shell(tmp_path, f'if grep -qa Erf "$1" && grep -qa Relu "$1"; then echo \'{FAILURE}\'; else {otherwise}; fi')
@@ -81,6 +83,7 @@ def test_a_script_with_windows_line_endings_is_named(tmp_path):
         reducer.reduce(MODEL, command=[app, "{}"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("absolute", "large"), [(False, False), (True, False), (True, True)])
 def test_a_data_file_in_the_command_is_never_written_to(tmp_path, monkeypatch, absolute, large):
     monkeypatch.chdir(tmp_path)
@@ -94,6 +97,7 @@ def test_a_data_file_in_the_command_is_never_written_to(tmp_path, monkeypatch, a
     assert engine.read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_passing_command_is_ended_at_the_first_landmark(tmp_path):
     app = shell(
         tmp_path,

@@ -19,6 +19,7 @@ def _no_pauses(monkeypatch):
     monkeypatch.setattr(runner, "RETRY_PAUSES", (0, 0, 0))
 
 
+@pytest.mark.slow
 def test_a_failure_that_shows_half_the_time():
     def attempt(seed):
         rng = random.Random(seed)
@@ -80,6 +81,7 @@ def test_a_result_that_cannot_be_confirmed_gives_way_to_one_that_can():
     assert holds("Tanh", "Sin")(result.model) and result.report["confirmed"] and result.status == "stopped"
 
 
+@pytest.mark.slow
 def test_a_slow_build_is_not_taken_for_the_hang(tmp_path):
     source = """import sys, time
 data = open(sys.argv[1], "rb").read()
@@ -93,6 +95,7 @@ time.sleep(0 if b"Tanh" not in data else 99 if b"Sin" in data else 0.8)"""
     )
 
 
+@pytest.mark.slow
 def test_the_budget_keeps_time_for_making_the_result_safe(monkeypatch):
     """The clock moves only when the oracle is called."""
     now, real = [0], time.monotonic

@@ -7,8 +7,11 @@ import sys
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 
 from tests.support import STANDINS, chain, cli, operators, parse, report, saved, script
+
+pytestmark = pytest.mark.slow
 
 FUSED = """g (int32[4] a, int32[4] b) => (int32[4] y) <int32 one = {1}> {
     [negate] n = Neg (b) [invert] t = Div (one, a) [scale] p = Mul (t, n) [last] y = Abs (p)

@@ -16,6 +16,7 @@ def rules_of(result):
     return [(change["rule"], *change["nodes"]) for change in result.report["fix"]["changes"]]
 
 
+@pytest.mark.slow
 def test_a_wrong_kernel_is_cured_by_the_rule_for_its_operator():
     model = parse("g (float[2, 3] x) => (float[2, 3] y) { a = Neg(x)  [soft] b = Softplus(a)  y = Sqrt(b) }")
     runtime = faulty(Softplus=np.exp)
@@ -24,6 +25,7 @@ def test_a_wrong_kernel_is_cured_by_the_rule_for_its_operator():
     np.testing.assert_allclose(runtime(result.fixed, FEED), run(model, FEED), rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 3])
 def test_two_wrong_kernels_are_cured_by_a_chain(jobs):
     model = parse(
@@ -35,6 +37,7 @@ def test_two_wrong_kernels_are_cured_by_a_chain(jobs):
     np.testing.assert_allclose(runtime(result.fixed, FEED), run(model, FEED), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_rewrite_that_does_not_build_is_no_cure():
     def runtime(model, inputs):
         if "ArgMax" in operators(model):

@@ -37,6 +37,7 @@ def test_a_wrong_node_is_found_in_few_runs_and_gets_synthetic_values():
     json.loads((result.folder / "report.json").read_text(), parse_constant=pytest.fail)
 
 
+@pytest.mark.slow
 def test_values_that_the_error_needs_travel_through_cuts_and_are_listed():
     model = parse("g (float[3,4] x) => (float[3,4] y) { a = Neg (x) b = Abs (a) y = Neg (b) }")
     runtime = faulty(Abs=lambda x: np.where(x == np.float32(-9.1), np.nan, abs(x)))
@@ -47,6 +48,7 @@ def test_values_that_the_error_needs_travel_through_cuts_and_are_listed():
     assert result.signature.kind == "non-finite"
 
 
+@pytest.mark.slow
 def test_other_synthetic_values_are_tried_on_the_same_model():
     """Random values of that spread are all small, and only a later style reaches the outlier."""
     values = np.zeros((30, 40), np.float32)
@@ -56,6 +58,7 @@ def test_other_synthetic_values_are_tried_on_the_same_model():
     assert result.report["kept"] == [] and 800 < inputs_of(result)["x0"].max() <= 900
 
 
+@pytest.mark.slow
 def test_the_search_does_not_drift_to_a_smaller_error():
     def runtime(model, inputs):
         outputs = ReferenceEvaluator(model).run(None, inputs)
@@ -94,6 +97,7 @@ def test_a_model_with_noise_of_its_own_is_refused():
         reducer.reduce(model, oracle=lambda model, inputs: None, compare=True)
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_replayed_from_its_journal_only_for_the_same_values(tmp_path):
     model = parse("g (int32[2] a, int32[2] b) => (int32[2] y) <int32 one = {1}> { t = Div (one, a) y = Mul (t, b) }")
     onnx.save(model, tmp_path / "net.onnx")
@@ -112,6 +116,7 @@ def test_a_finished_run_is_replayed_from_its_journal_only_for_the_same_values(tm
         reduced([1, 1])
 
 
+@pytest.mark.slow
 def test_another_bug_that_comes_first_is_left_for_the_one_that_shows():
     """Both are onnxruntime's own. Nothing of the wrong quotient reaches the output."""
     model = parse(

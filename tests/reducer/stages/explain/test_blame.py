@@ -3,6 +3,8 @@ import pytest
 import reducer
 from tests.support import PROFILE, cli, failing_model, holds, operators, parse, report, saved
 
+pytestmark = pytest.mark.slow
+
 ASSERTION = (
     "[E] Error[2]: [graph.cpp::getDefinition::356] Error Code 2: Internal Error (Assertion mIndex >= 0 failed. )"
 )

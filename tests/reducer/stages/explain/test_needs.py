@@ -1,4 +1,5 @@
 import onnx
+import pytest
 from onnx import TensorProto
 
 import reducer
@@ -25,6 +26,7 @@ def test_another_type_comes_first_and_is_the_passing_model():
     assert first_input(onnx.load(result.folder / "passing.onnx")) == (TensorProto.FLOAT16, (1,))
 
 
+@pytest.mark.slow
 def test_shrinking_adds_no_second_cause():
     oracle = with_tanh(lambda kind, dims: kind == TensorProto.FLOAT or dims[1] < 8)
     result = reducer.reduce(chain(5, {2: "Tanh"}, (4, 64)), oracle=oracle)
@@ -38,6 +40,7 @@ def test_the_size_at_which_it_starts():
     assert result.report["needs"] == ["builds with size 600 in place of 1000, and fails with 601"]
 
 
+@pytest.mark.slow
 def test_an_input_as_a_constant_on_the_real_builder():
     model = parse(
         "g (int64[2] ids, int64 classes) => (float[2,?] y) <float[2] v = {0, 1}> { y = OneHot (ids, classes, v) }"
@@ -52,6 +55,7 @@ def test_a_variant_with_another_failure_is_no_cure():
     assert reducer.reduce(chain(2, {1: "Tanh"}, (4,)), oracle=oracle).report["needs"] == []
 
 
+@pytest.mark.slow
 def test_the_experiments_are_few(monkeypatch):
     def builds():
         return reducer.reduce(chain(2, {1: "Tanh"}, (1000,)), oracle=with_tanh(lambda _, dims: dims[0] > 600)).report

@@ -203,6 +203,11 @@ BY_A_CHAIN = {
             row = ReduceSum<keepdims=0>(table, down)  h = Unsqueeze(row, front)  s = Shape(h)  zeros = ConstantOfShape(s)  c = Conv<pads=[1, 1]>(h, w)  y = Add(zeros, c) }}""",
             VECTOR),
     ),
+    "speech with masked durations": (
+        [("non-zero", 1), ("neutral-operand", 1)],
+        text("""g (float[n] x) => (float[1, 1, ?] y) <float[1, 1, 3] w = {1, 2, 3}> { places = NonZero(x)  kept = Gather(x, places)  front = Constant<value = int64[1] {0}>()
+            h = Unsqueeze(kept, front)  s = Shape(h)  zeros = ConstantOfShape(s)  c = Conv<pads=[1, 1]>(h, w)  y = Add(zeros, c) }""", VECTOR),
+    ),
     "an optimized encoder": (
         [("fused-embedding", 1), ("fused-attention", 1), ("fused-normalization", 1), ("fused-gelu", 1)],
         embedded_attention(),

@@ -36,6 +36,7 @@ def model(nodes, result="float[n, 4]", given="float[n, 4]"):
 DOUBLED = model("y = Mul(x, two)")
 
 
+@pytest.mark.slow
 def test_the_same_function_passes_at_every_point(check):
     found = check(DOUBLED, model("y = Add(x, x)"))
     assert (found.verdict, found.largest_difference, found.runtimes) == ("same", 0, ("onnxruntime",))
@@ -59,6 +60,7 @@ def test_a_masks_huge_values_do_not_hide_an_error(check):
     )
 
 
+@pytest.mark.slow
 def test_a_branch_that_the_inputs_never_take_is_driven(check):
     def branching(rare):
         return model(
@@ -91,12 +93,14 @@ def test_token_ids_fit_their_table_and_reach_its_end(check):
     assert check(lookup(5), lookup(6)).verdict == "differs"
 
 
+@pytest.mark.slow
 def test_random_draws_are_the_same_on_both_sides(check):
     noisy = "r = RandomNormalLike(x)  y = {}"
     assert check(model(noisy.format("Mul(r, two)")), model(noisy.format("Add(r, r)"))).verdict == "same"
     assert check(model(noisy.format("Mul(r, two)")), model(noisy.format("Neg(r)"))).verdict == "differs"
 
 
+@pytest.mark.slow
 def test_the_reference_serves_where_onnxruntime_has_no_kernel(check):
     original, fixed = (
         model(step, "bfloat16[n, 4]", "bfloat16[n, 4]") for step in ("y = Abs(x)", "m = Neg(x)  y = Max(x, m)")
@@ -111,6 +115,7 @@ def test_what_nothing_can_run_is_unchecked(check):
     assert found.verdict == "unchecked" and "Secret" in found.why
 
 
+@pytest.mark.slow
 def test_external_data_is_read_in_place(check, tmp_path):
     def stored(step, name):
         one = model(f"y = {step}")

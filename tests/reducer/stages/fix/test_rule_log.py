@@ -13,6 +13,7 @@ PICK = "g (float[2, 3] x) => (float[2, 3] y) { [pick] y = Hardmax(x) }"
 TYPO = Rule("typo", "has a mistake", EXACT, ("Hardmax",), lambda op, site: site.atribute("axis"))
 
 
+@pytest.mark.slow
 def test_a_reason_is_in_the_output_the_report_and_the_debug_log(tmp_path):
     refusing = script(tmp_path / "build", "import sys\nif b'Pow' in open(sys.argv[1], 'rb').read(): sys.exit('[E] no')")
     done = cli(saved(parse(CUBE_ROOT), tmp_path), "--fix", "--debug", "-o", "out", "--", refusing, "{}", cwd=tmp_path)

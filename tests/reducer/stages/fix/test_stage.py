@@ -12,6 +12,7 @@ from tests.reducer.rewrites.support import run
 from tests.support import PROFILE, cli, failing_model, holds, operators, parse, report, saved, script
 
 
+@pytest.mark.slow
 def test_the_command_fixes_a_real_failure_and_tells_the_post_no_names(tmp_path):
     model = saved(failing_model(), tmp_path)
     plain = cli(model, *PROFILE, "-o", "out", cwd=tmp_path)
@@ -36,6 +37,7 @@ def test_the_command_fixes_a_real_failure_and_tells_the_post_no_names(tmp_path):
     assert "Workaround: the full model builds" in post and "culprit" not in post
 
 
+@pytest.mark.slow
 def test_without_a_cure_the_status_is_4(tmp_path):
     refusing = script(
         tmp_path / "build", "import sys\nif b'Sin' in open(sys.argv[1], 'rb').read(): sys.exit('[E] no sines')"
@@ -53,6 +55,7 @@ def refuses_pow_then_hardmax(model):
     return next((f"[E] cannot build {kind}" for kind in ("Pow", "Hardmax") if kind in operators(model)), None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 3])
 def test_a_chain_of_failures(tmp_path, jobs):
 
@@ -76,6 +79,7 @@ def test_a_node_in_a_local_function_is_cured_in_each_call():
 RANGE = "g (float[3] x) => (float[?] y) <float zero = {0}, float one = {1}> { n = ReduceSum<keepdims=0>(x)  y = Range(zero, n, one) }"
 
 
+@pytest.mark.slow
 def test_a_concession_is_named_and_used_only_when_allowed():
     def unbounded(model):
         return bool({"Range", "Loop"} & set(operators(model))) and "Min" not in operators(model)
@@ -94,6 +98,7 @@ if b"Sin" in open(sys.argv[1], "rb").read() and any(max(span["max"]) > 40 for sp
 """
 
 
+@pytest.mark.slow
 def test_a_narrower_profile_is_as_wide_as_it_can_be(tmp_path):
     command = [script(tmp_path / "build", PICKY_PROGRAM), "{}", "{profile}"]
     model = saved(parse("g (float[n] x) => (float[n] y) { y = Sin(x) }"), tmp_path)
@@ -155,6 +160,7 @@ if b"Sin" in open(model, "rb").read() and "--int8" in sys.argv and "--builderOpt
 """
 
 
+@pytest.mark.slow
 def test_flags_that_get_round_it_are_listed(tmp_path):
     model = saved(parse("g (float[2] x) => (float[2] y) { y = Sin(x) }"), tmp_path)
     command = [script(tmp_path / "trtexec", TRTEXEC), f"--onnx={model}", "--int8", "--fp16"]
@@ -174,6 +180,7 @@ if b"Hardmax" in data:
 PICK = "g (float[2, 3] x) => (float[2, 3] y) { y = Hardmax(x) }"
 
 
+@pytest.mark.slow
 def test_a_second_run_only_confirms(tmp_path):
     command = [script(tmp_path / "build", COUNTING_PROGRAM.format(seconds=0)), "{}"]
     model = saved(parse(PICK), tmp_path)
@@ -182,6 +189,7 @@ def test_a_second_run_only_confirms(tmp_path):
         assert len((tmp_path / "build.calls").read_text()) == calls
 
 
+@pytest.mark.slow
 def test_the_budget_ends_the_search(tmp_path):
     command = [script(tmp_path / "build", COUNTING_PROGRAM.format(seconds=600)), "{}"]
     result = reducer.reduce(saved(parse(PICK), tmp_path), command=command, fix=True, budget=6)

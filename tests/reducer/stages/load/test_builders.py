@@ -35,6 +35,7 @@ def found(**given):
         return str(open_builder(resolve("net.onnx", settings, print), settings, stack, print))
 
 
+@pytest.mark.slow
 def test_the_builder_of_the_python_on_path_is_used_and_its_place_stays_private(theirs, tmp_path):
     (theirs / "classic.pth").write_text(str(STANDINS))
     saved(chain(5, {2: "Tanh"}, (2, 4)), tmp_path)
