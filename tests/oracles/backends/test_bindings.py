@@ -117,7 +117,7 @@ def test_a_call_that_does_not_fit_is_noticed(mirrored):
 FOLLOWING = """
 import types, tensorrt as trt
 from reduce_worker import progress
-seen = progress.Progress(types.SimpleNamespace(note=note), [])
+seen = progress.PhaseWatch(types.SimpleNamespace(note=note), [])
 printer = trt.Logger(trt.Logger.WARNING)
 # Called as TensorRT calls them: through the base class, and so through C++.
 trt.ILogger.log(progress.listening_logger(trt, printer, seen, {"cache": "optimized"}), trt.Logger.INFO, "timing cache")

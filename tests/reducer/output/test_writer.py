@@ -7,7 +7,7 @@ from tests.support import chain, holds, operators
 
 pytestmark = pytest.mark.slow
 
-MODEL = chain(12, {3: "Tanh", 8: "Sin"}, (2,))
+MODEL = chain(4, {1: "Tanh", 3: "Sin"}, (2,))
 
 
 def contents(folder):

@@ -135,7 +135,7 @@ BY_ONE_RULE = {
     "sum-pool": node("AveragePool", IMAGE, opset=19, kernel_shape=[2, 2], dilations=[2, 2]),
     "col2im": node("Col2Im", {"x": floats(1, 4, 9)}, {"image": [4, 4], "block": [2, 2]}, opset=18),
     "undilate": stored("deconv-strided-dilated"),
-    "pad-hidden-size": stored("gru-hang", timeout=2),
+    "pad-hidden-size": stored("gru-hang", timeout=1),
     "split-directions": node("LSTM", {"x": floats(2, 1, 2)}, {"w": floats(2, 64, 2), "r": floats(2, 64, 16)}, hidden_size=16, direction="bidirectional", activations=["Sigmoid", "Tanh", "Tanh", "Sigmoid", "Relu", "Tanh"]),
     "fold-dequantize": text("g (float[2] x) => (float[2] y) <uint8[2] w = {3, 200}, float s = {0.5}, uint8 z = {9}> { d = DequantizeLinear(w, s, z)  y = Add(x, d) }"),
     "dequantize-table": text("g (int64[2] x) => (float[2] y) <uint8[4] w = {3, 200, 7, 9}, float s = {0.5}, uint8 z = {9}> { r = Gather(w, x)  y = DequantizeLinear(r, s, z) }"),
