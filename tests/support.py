@@ -4,6 +4,7 @@ import atexit
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from onnx import TensorProto, helper
 
 from oracles.backends.backend import Traits
 from oracles.hosting.job import Job
-from oracles.profile import Range
+from oracles.profile import POINTS, Range
 from reducer.graph import walk
 from reducer.graph.start import first_case, fit_profile
 from reducer.graph.weights import Store
@@ -50,6 +51,19 @@ def failing_model():
             [aside] z = Sin (a)
         }"""
     )
+
+
+def flags_for(shapes):
+    """trtexec's flags for these shapes, at min, opt and max."""
+    return [f"--{point}Shapes={shape}" for point, shape in zip(POINTS, shapes)]
+
+
+def real_failure(name):
+    """A model of tests/models, with the flags and the error's text that its comments give."""
+    text = (ROOT / "tests" / "models" / f"{name}.onnxtxt").read_text()
+    profile = re.search(r"profile.*: (\w+) (\S+)", text)
+    shapes = [f"{profile[1]}:{shape}" for shape in profile[2].split(":")] if profile else []
+    return onnx.parser.parse_model(text), flags_for(shapes), re.search(r"# with: (.*)", text)[1]
 
 
 def chain(count, planted=None, dims=("N", 4)):

@@ -1,12 +1,10 @@
 """Small graphs that really fail in TensorRT-RTX 1.7. Each file's comments say how."""
 
-import re
-
 import onnx
 import pytest
 
 import reducer
-from tests.support import ROOT, chain, operators
+from tests.support import ROOT, chain, operators, real_failure
 
 pytestmark = pytest.mark.slow
 
@@ -41,20 +39,9 @@ def with_noise(model):
     return model
 
 
-def load(path):
-    text = path.read_text()
-    profile = re.search(r"profile.*: (\w+) (\S+)", text)
-    flags = (
-        [f"--{point}Shapes={profile[1]}:{shape}" for point, shape in zip(("min", "opt", "max"), profile[2].split(":"))]
-        if profile
-        else []
-    )
-    return onnx.parser.parse_model(text), flags, re.search(r"# with: (.*)", text)[1]
-
-
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_the_failure_survives_in_exactly_these_operators(path):
-    model, flags, text = load(path)
+    model, flags, text = real_failure(path.stem)
     result = reducer.reduce(with_noise(model), None if text == "SIGSEGV" else text, flags=flags)
     assert text in result.signature.message
     assert result.status == "minimal" and result.report["repro"] == "it showed this failure"
@@ -63,7 +50,7 @@ def test_the_failure_survives_in_exactly_these_operators(path):
 
 
 def test_a_hang_is_confirmed_at_three_times_the_limit():
-    gru, _, _ = load(ROOT / "tests" / "models" / "gru-hang.onnxtxt")
+    gru, _, _ = real_failure("gru-hang")
     front = chain(6, dims=(8, 1, 2))
     model = onnx.compose.merge_models(front, onnx.compose.add_prefix(gru, "gru_"), [("link5", "gru_x")])
     result = reducer.reduce(model, timeout=1)

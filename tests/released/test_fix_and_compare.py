@@ -17,6 +17,7 @@ COMMANDS = {
     "fix": ["--fix", *PROFILE],
     "compare": ["--builder", "onnxruntime", "--compare", "--inputs", "real.npz", "--fix"],
 }
+NOT_BUILDS = ("probe:", "equivalence:")
 same_builder = pytest.mark.skipif(onnxruntime.__version__ != "1.32.0", reason="the journal is of onnxruntime 1.32.0")
 
 
@@ -54,12 +55,12 @@ def test_the_folder_resumes_to_the_same_repro_and_fix(job, tmp_path):
 
     before, after = records_of(released), records_of(folder)
     assert {key: after[key] for key in before} == before
-    assert len([key for key in after.keys() - before.keys() if not key.startswith(("probe:", "equivalence:"))]) <= 2
+    assert len([key for key in after.keys() - before.keys() if not key.startswith(NOT_BUILDS)]) <= 2
 
 
-@pytest.mark.parametrize("job", COMMANDS)
+@pytest.mark.parametrize("job", ["plain", *COMMANDS])
 def test_every_record_of_the_journal_is_read_whole(job):
     records = records_of(HERE / job / "run")
     assert len(records) == len((HERE / job / "run" / "journal.jsonl").read_bytes().splitlines()) - 1
-    builds = [value for key, value in records.items() if key.startswith(("build:", "original:"))]
+    builds = [value for key, value in records.items() if not key.startswith(NOT_BUILDS)]
     assert builds and json.loads(json.dumps([Observation.from_record(one).to_record() for one in builds])) == builds

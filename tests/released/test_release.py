@@ -1,7 +1,6 @@
 """What the first release wrote and offered. `run/` is its output folder for `net.onnx`, less the files of the zip."""
 
 import inspect
-import json
 import shutil
 from pathlib import Path
 
@@ -10,8 +9,6 @@ import pytest
 
 import reducer
 from oracles.backends.hosted import HostedBackend
-from oracles.observation import Observation
-from reducer.runner.journal import read_records
 from tests.support import PROFILE, cli, report
 
 HERE = Path(__file__).parent / "plain"
@@ -50,14 +47,6 @@ def test_what_its_journal_holds_is_not_built_again(folder, monkeypatch):
     result = reducer.reduce(folder.parent / "net.onnx", flags=PROFILE, output=folder)
     assert not any(request.original for request in built)
     assert len(built) <= result.report["builds"] - 2
-
-
-def test_every_record_of_its_journal_is_read_whole():
-    data = (HERE / "run" / "journal.jsonl").read_bytes()
-    records = read_records(data, json.loads(data.splitlines()[0])["run"])
-    assert len(records) == len(data.splitlines()) - 1
-    builds = [value for key, value in records.items() if not key.startswith("probe:")]
-    assert builds and json.loads(json.dumps([Observation.from_record(one).to_record() for one in builds])) == builds
 
 
 def test_its_options_keywords_and_names(tmp_path):

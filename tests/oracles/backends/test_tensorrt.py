@@ -15,7 +15,7 @@ from oracles.profile import Profile, Range
 from oracles.request import Port, Request, Shortcuts
 from oracles.targets.failures import failures_of
 from reducer.stages import shortcuts
-from tests.support import ONEHOT, PROFILE, ROOT, STANDINS, chain, failing_model, operators, parse
+from tests.support import ONEHOT, PROFILE, STANDINS, chain, failing_model, operators, parse, real_failure
 
 GENERATIONS = ["7.1.3", "8.2.1", "8.6.1", "10.3.0", "11.0.0"]
 MIB = 1 << 20
@@ -307,7 +307,7 @@ def test_two_real_crashes_are_not_confused(api_of):
     api = api_of()
 
     def crash(name, **request):
-        model = onnx.parser.parse_model((ROOT / "tests" / "models" / f"{name}.onnxtxt").read_text())
+        model, _, _ = real_failure(name)
         return failures_of(api.observe(Request(model.SerializeToString(), **request), Event(), fresh=True), False)[0]
 
     attention = [crash("attention-q-is-k-segv") for _ in range(2)]

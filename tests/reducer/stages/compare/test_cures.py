@@ -9,6 +9,8 @@ from tests.reducer.rewrites.support import run
 from tests.reducer.stages.compare.support import faulty
 from tests.support import operators, parse
 
+pytestmark = pytest.mark.slow
+
 FEED = {"x": np.float32([[-3, 0.5, 2], [4, -1, 0.25]])}
 
 
@@ -16,7 +18,6 @@ def rules_of(result):
     return [(change["rule"], *change["nodes"]) for change in result.report["fix"]["changes"]]
 
 
-@pytest.mark.slow
 def test_a_wrong_kernel_is_cured_by_the_rule_for_its_operator():
     model = parse("g (float[2, 3] x) => (float[2, 3] y) { a = Neg(x)  [soft] b = Softplus(a)  y = Sqrt(b) }")
     runtime = faulty(Softplus=np.exp)
@@ -25,7 +26,6 @@ def test_a_wrong_kernel_is_cured_by_the_rule_for_its_operator():
     np.testing.assert_allclose(runtime(result.fixed, FEED), run(model, FEED), rtol=1e-5)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 3])
 def test_two_wrong_kernels_are_cured_by_a_chain(jobs):
     model = parse(
@@ -37,7 +37,6 @@ def test_two_wrong_kernels_are_cured_by_a_chain(jobs):
     np.testing.assert_allclose(runtime(result.fixed, FEED), run(model, FEED), rtol=1e-5)
 
 
-@pytest.mark.slow
 def test_a_rewrite_that_does_not_build_is_no_cure():
     def runtime(model, inputs):
         if "ArgMax" in operators(model):
@@ -49,7 +48,6 @@ def test_a_rewrite_that_does_not_build_is_no_cure():
     assert result.fixed is None and result.report["fix"]["tried"][0]["outcome"].startswith("another failure")
 
 
-@pytest.mark.slow
 def test_forty_wrong_fusions_cost_few_runs():
     """onnxruntime's own bug: it turns (1 / a) * b into b / a for integers too."""
     blocks = "".join(f"a{at} = Add(a, k{at})  t{at} = Div(one, a{at})  p{at} = Mul(t{at}, b)\n" for at in range(40))

@@ -7,19 +7,15 @@ import onnx
 
 from reducer.rewrites.rules.barriers import LIMITS
 from tests.reducer.rewrites.support import noise, parse, single
-from tests.support import ROOT
+from tests.support import flags_for, real_failure
 
 RNG = np.random.default_rng(0)
 
 
 class Refused(NamedTuple):
     model: onnx.ModelProto
-    shapes: tuple[str, str, str] | None  # as trtexec takes them, at min, opt and max
+    flags: list[str]
     options: dict  # for `reduce`
-
-    @property
-    def flags(self):
-        return [f"--{point}Shapes={shapes}" for point, shapes in zip(("min", "opt", "max"), self.shapes or ())]
 
 
 def floats(*shape):
@@ -36,23 +32,22 @@ def node(operator, feed, constants=None, *, like=(), **details):
     for output, array in zip(model.graph.output, like):
         kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
         output.type.CopyFrom(onnx.helper.make_tensor_type_proto(kind, [None] * array.ndim))
-    return Refused(model, None, {})
+    return Refused(model, [], {})
 
 
-def text(graph, shapes=None, opset=17, **options):
-    return Refused(parse(graph, opset), shapes, options)
+def text(graph, shapes=(), **options):
+    return Refused(parse(graph), flags_for(shapes), options)
 
 
-def stored(name, shapes=None, **options):
-    return Refused(
-        onnx.parser.parse_model((ROOT / "tests" / "models" / f"{name}.onnxtxt").read_text()), shapes, options
-    )
+def stored(name, **options):
+    model, flags, _ = real_failure(name)
+    return Refused(model, flags, options)
 
 
 VECTOR = ("x:1", "x:2", "x:4")
 IMAGE, ROWS, TOKENS = {"x": floats(1, 2, 6, 6)}, {"x": floats(2, 8)}, {"x": floats(1, 3, 32)}
 WHOLE = {"x": integers(9, 9, dtype=np.int32)}
-SCATTER = {"x": floats(30, 8), "i": integers(9, 1), "u": floats(9, 8)}
+SCATTER = {"x": floats(2, 8), "i": integers(9, 1), "u": floats(9, 8)}
 QKV = {name: floats(1, 3, 32) for name in "qkv"}
 LIKE_TOKENS, LIKE_HEADS = floats(1, 1, 1), floats(1, 1, 1, 1)
 CHUNKS = """h = Tanh(x)  shape = Shape(h)  n = Squeeze(shape, axis)  up = Add(n, less)  turns = Div(up, hop)
@@ -79,7 +74,7 @@ def embedded_attention():
         y = com.microsoft.BiasGelu(n, bias) }""")
     shapes = {"words": (40, 32), "places": (4, 32), "gain": (32,), "bias": (32,), "qkv": (32, 96), "qkv_bias": (96,)}
     model.graph.initializer.extend(onnx.numpy_helper.from_array(floats(*shape), name) for name, shape in shapes.items())
-    return Refused(model, None, {})
+    return Refused(model, [], {})
 
 
 # fmt: off
@@ -99,13 +94,13 @@ BY_ONE_RULE = {
     "nonzero-of-ones": text("g (float[n] x) => (int64[1, ?] y) { s = Shape(x)  o = ConstantOfShape<value = int64[1] {1}>(s)  y = NonZero(o) }", VECTOR),
     "neutral-operand": text("g (float[1, 1, n] x) => (float[1, 1, n] y) <float[1, 1, 3] w = {1, 2, 3}> { s = Shape(x)  o = ConstantOfShape(s)  c = Conv<pads=[1, 1]>(x, w)  y = Add(o, c) }", ("x:1x1x1", "x:1x1x4", "x:1x1x8")),
     "power": node("Pow", ROWS, {"e": np.uint32(2)}),
-    "integer-sizes": stored("shape-float-equal", VECTOR),
+    "integer-sizes": stored("shape-float-equal"),
     "if-decided": text("g (float[n] x) => (float[?] y) <int64[1] nine = {9}> { s = Shape(x)  c = Less(s, nine)\n"
         "shape = If(c) <then_branch = t () => (int64[1] a) { a = Shape(x) }, else_branch = e () => (int64[1] b) { b = Constant<value = int64[1] {-1}>() }>  y = Reshape(x, shape) }", VECTOR),
     "if-select": text(f"g (float[n, 1, 1] a, float[n, 2, 1] b) => (float[n, ?, 1] y) <float nought = {{0}}> {{ {ONE_OF_TWO}  y = Identity(u) }}", OF_A_AND_B),
     "loop-windows": text(f"g (float[n] x) => (float[1] y) <{OF_CHUNKS}> {{ {CHUNKS} }}", OF_LENGTHS),
     "one-hot": text("g (int64[n] x) => (float[n, ?] y) <float[2] v = {0, 1}> { d = Size(x)  y = OneHot(x, d, v) }", VECTOR),
-    "hardmax": stored("hardmax-dynamic-axis", ("x:2x1", "x:2x2", "x:2x4")),
+    "hardmax": stored("hardmax-dynamic-axis"),
     "top-k-in-rounds": node("TopK", {"x": floats(1, 5000)}, {"k": [4000]}, outputs=2),
     "scatter-reduction": node("ScatterND", SCATTER, opset=18, reduction="max"),
     "scatter-add-rows": node("ScatterND", {"x": floats(30, 8), "i": integers(6000, 1), "u": floats(6000, 8)}, reduction="add"),
@@ -147,10 +142,10 @@ BY_ONE_RULE = {
     "unique": node("Unique", ROWS),
     "non-max-suppression": stored("nms-no-runner"),
     "resize": node("Resize", IMAGE, {"s": [1, 2, 3, 3]}, inputs=["x", "", "", "s"], opset=18, mode="linear", antialias=1),
-    "loop-unroll": stored("loop-random-segv", VECTOR),
+    "loop-unroll": stored("loop-random-segv"),
     "scan-unroll": text("g (float[3, 2] x, float[2] start) => (float[2] y, float[2, 3] all) { y, all = Scan(start, x) <num_scan_inputs = 1, scan_output_axes = [-1], scan_output_directions = [1],"
         "body = b (float[2] sum, float[2] row) => (float[2] more, float[2] noisy) { more = Add(sum, row)  noisy = RandomNormalLike(more) }> }"),
-    "if-sink": stored("if-shape-tensor", VECTOR),
+    "if-sink": stored("if-shape-tensor"),
     "input-barrier": stored("range-float-limit"),
     "fold-quantized-weights": text("g (float[2, 2] x) => (float[2, 2] y) <int8[2, 2] w = {3, -20, 7, 9}, float s = {0.5}, float minus = {-0.5}, int8 z = {0}> { q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)  d = DequantizeLinear(w, minus, z)  y = MatMul(a, d) }", allow="precision"),
     "quantized-operand-as-arithmetic": text("g (float[2, 2] x) => (float[2, 2] y) <float[2, 2] w = {3, -2, 7, 9}, float s = {-0.5}, int8 z = {0}> { q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  y = MatMul(d, w) }", allow="precision"),
@@ -159,7 +154,7 @@ BY_ONE_RULE = {
 
 # An earlier rule cures these too, so the search comes to the rule only where the others are taken away.
 BY_A_LATER_RULE = {
-    "loop-peel": stored("loop-random-segv", VECTOR),
+    "loop-peel": stored("loop-random-segv"),
     "if-hoist": stored("attention-in-if"),
     "barrier": stored("attention-q-is-k-segv"),
     "barrier-on-others": stored("attention-q-is-k-segv"),
