@@ -27,11 +27,18 @@ class Observation:
     comparison: Comparison | None = None  # of its outputs with the reference's
     uncured: bool = False  # it went wrong also with the flags that cure the original
     optimizers: tuple[str, ...] = ()  # those of onnxruntime that changed the graph
+    start_seconds: float = 0.0  # what a new process costs, where that is enough for a builder to be kept alive
+    reused: bool = False  # it was built by a builder that was kept alive, or by the Python API in a command's place
 
     @property
     def is_right(self) -> bool:
         """It ran to its end, and no output was seen to be wrong."""
         return self.status == 0 and (self.comparison is None or self.comparison.is_right)
+
+    @property
+    def cost(self) -> float:
+        """In seconds, with the start of a process that was made for it."""
+        return self.seconds + (0 if self.reused else self.start_seconds)
 
     @property
     def timed_out(self) -> bool:

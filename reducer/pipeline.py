@@ -1,7 +1,8 @@
 """The flow of a run."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from oracles.errors import MachineError, NotReproduced, faults_of_the_disk
 from reducer.clock import Clock
@@ -21,21 +22,24 @@ from reducer.stages.load import Loaded, load
 from reducer.stages.recorder import Recorder, stamped
 from reducer.stages.rehearse import rehearse, retry_with_script_check
 from reducer.stages.reproduce import reproduce
+from reducer.stages.reuse import Disagreement, check_result, in_words
 from reducer.stages.shrink import shrink
 from reducer.stages.watcher import Watcher
+
+T = TypeVar("T")
 
 
 def run_pipeline(model: Any, settings: Settings, display: Display, started: float) -> Result:
     clock = Clock(started, settings.budget)
     with faults_of_the_disk(), load(model, settings, display) as loaded:
         run = _Run(loaded, settings, clock, Watcher(display, lambda: (loaded.runner.builds, clock.seconds)))
-        failing = reproduce(loaded.model, loaded.wanted, settings, clock, loaded.runner, run.watcher)
+        run.surely(run.reproduce)
         loaded.output.begin(loaded.runner.journal, display)
-        report, others = run.reduce(failing), list[Report]()
+        report, others = run.surely(lambda: run.reduce(run.reproduce())), list[Report]()
         if settings.fix and not report.interrupted:
-            report = run.fix(failing, report)
+            report = run.surely(lambda: run.fix(run.reproduce(), report))
         if settings.all_failures and not report.interrupted:
-            report, others = run.reduce_further_failures(failing, report)
+            report, others = run.surely(lambda: run.reduce_further_failures(run.reproduce(), report))
         return result_of(loaded.output, report, others)
 
 
@@ -43,6 +47,23 @@ class _Run:
     def __init__(self, loaded: Loaded, settings: Settings, clock: Clock, watcher: Watcher) -> None:
         self.model, self.runner, self.output = loaded.model, loaded.runner, loaded.output
         self.private_paths, self.settings, self.clock, self.watcher = loaded.private_paths, settings, clock, watcher
+        self.wanted = loaded.wanted
+        self._failing: Failing | None = None
+
+    def reproduce(self) -> Failing:
+        if self._failing is None:
+            self._failing = reproduce(self.model, self.wanted, self.settings, self.clock, self.runner, self.watcher)
+        return self._failing
+
+    def surely(self, stage: Callable[[], T]) -> T:
+        """Once more with fresh processes, if a builder that was reused proves misleading."""
+        try:
+            return stage()
+        except Disagreement as disagreement:
+            self.watcher.note(in_words(disagreement, self.runner))
+            self.runner.use_fresh_processes()
+            self._failing = None
+            return stage()
 
     def reduce(self, failing: Failing, subfolder: str = "") -> Report:
         runner, settings, original, failure = self.runner, self.settings, self.model.case, failing.target.signature
@@ -58,6 +79,8 @@ class _Run:
             watcher.working("writing the report", confirmed.case)
             scrub = Scrubber(self.private_paths, original.names, confirmed.case.names)
             repro = None if why_no_zip(confirmed) else rehearse(confirmed, minimized, runner, scrub)
+            if not confirmed.fresh and not (repro and repro.shown and not repro.missed):
+                check_result(confirmed.case, confirmed.request, minimized.target, minimized.policy, runner)
             if again := retry_with_script_check(failing, repro, runner):
                 return self.reduce(again, subfolder)
             explanation = explain(confirmed, minimized, runner, scrub)

@@ -28,6 +28,7 @@ class Traits:
     runs_engines: bool = False  # when it is given input values, which needs a GPU
     compares_itself: bool = False  # by rules that the user chose, so a model that passes it is right
     is_onnxruntime: bool = False  # its optimizers can be switched off by name, and the reference is no second opinion
+    searches_by_api: bool = False  # it is a command, in whose place the Python API builds all that need not be fresh
 
     @property
     def predates_9(self) -> bool:
@@ -53,7 +54,7 @@ class Backend(Protocol):
     traits: Traits
 
     def observe(self, request: Request, cancel: Event, fresh: bool = False) -> Observation:
-        """Build one model; with `fresh`, in a process that has no history."""
+        """Build one model; with `fresh`, just as the user does, in a process that has built nothing."""
 
     def recipe(self, request: Request) -> Recipe:
         """How to repeat that build without the reducer."""

@@ -34,12 +34,15 @@ class HostedBackend(ABC):
         return self._run(self.job(request), request, cancel, fresh)
 
     def rehearse(self, recipe: Recipe, request: Request) -> Observation:
+        return self._run(self._script_job(recipe), request, Event(), fresh=True)
+
+    def _script_job(self, recipe: Recipe) -> Job:
         files = {name: text.encode() for name, text in {"repro.py": recipe.script, **recipe.files}.items()}
         env = {}
         if recipe.program:
             env["PATH"] = os.path.dirname(recipe.program) + HOST_PATH
         job = Job(argv=(HOST_PYTHON, "repro.py"), files={**files, **recipe.data}, env=env)
-        return self._run(self._with_own_files(job, recipe.needs), request, Event(), fresh=False)
+        return self._with_own_files(job, recipe.needs)
 
     def environment(self) -> dict[str, str]:
         return dict(self.pool.run(Job(".machine:describe", timeout=60)).notes.get("environment", {}))
@@ -55,5 +58,4 @@ class HostedBackend(ABC):
         if job.argv:  # its output is all that shows how far it got, so that must arrive as it is printed
             env = {"PYTHONUNBUFFERED": "1", **job.env}
             job = replace(job, env=env, landmarks=IN_LOGS, stop_at=request.shortcuts.stop_at)
-        # A command's process has no history anyway, but a task's is a fork of the host.
-        return Observation.from_record(vars(self.pool.run(job, cancel, fresh and not job.argv)))
+        return Observation.from_record(vars(self.pool.run(job, cancel, fresh)))

@@ -75,11 +75,9 @@ def _store(lease: str, name: str, first: bool, chunk: bytes) -> None:
         file.write(chunk)
 
 
-def _run(lease: str, job: Job, fresh: bool) -> JobResult | None:
+def _run(lease: str, job: Job) -> JobResult | None:
     tenant = _tenants[lease]
     with tenant.busy, contextlib.suppress(Cancelled):
-        if fresh:
-            tenant.link.close()
         return tenant.link.run(replace(job, weights=replace(job.weights, folder=tenant.folder)), _Withdrawn())
     return None
 
@@ -126,7 +124,6 @@ class WorkerSlot:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.worker = ""
-        self.fresh = False
         self.lease: Any = None
         self.sent: set[str] = set()
 
@@ -156,8 +153,7 @@ class WorkerSlot:
                 for index, chunk in enumerate(file_chunks(Path(job.weights.folder, name), 1 << 23)):
                     self._call(cancel, _store, name, index == 0, chunk)
                 self.sent.add(name)
-            fresh, self.fresh = self.fresh, False
-            return self._call(cancel, _run, job, fresh) or JobResult(None, fault="Dask withdrew the build")
+            return self._call(cancel, _run, job) or JobResult(None, fault="Dask withdrew the build")
         except (Cancelled, MachineError):
             raise
         except Exception as error:  # Dask reports a lost worker in many ways
@@ -172,7 +168,7 @@ class WorkerSlot:
         return self.cluster.call(self.worker, cancel, function, self.lease.key, *args).result(60)
 
     def close(self) -> None:
-        self.fresh = True  # the lease itself ends with the client
+        """The lease ends with the client."""
 
 
 class ClusterPool(Pool):

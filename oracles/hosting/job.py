@@ -9,6 +9,16 @@ from oracles.request import Weights
 
 
 @dataclass(frozen=True)
+class Start:
+    """A task that a process runs once, before it is given a job. A spare process runs it ahead of need."""
+
+    task: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    keep_from: float = 0.0  # seconds that it must take for a process to be kept for further jobs
+    tidy: str = ""  # a task to run after each job of a kept process. If it notes `spoiled`, the process is ended.
+
+
+@dataclass(frozen=True)
 class Job:
     task: str = ""  # a function of oracles/worker, as ".module:function"
     arguments: Mapping[str, Any] = field(default_factory=dict)  # its keyword arguments, fit for JSON
@@ -24,6 +34,10 @@ class Job:
     landmarks: Mapping[str, Landmark] = field(default_factory=dict)  # texts to watch the output for
     stop_at: tuple[Landmark, ...] = ()
     fetch: tuple[str, ...] = ()  # files that it may leave, which come back in base64 as the note `fetched`
+    start: Start | None = None  # without one, it has a process to itself
+    residue: str = ""  # names what it leaves in its process for good. Only jobs with the same residue share one.
+    fresh: bool = False  # its process must have run no job before
+    last: bool = False  # its process must run no job after it
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
+from dataclasses import asdict
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -18,6 +19,7 @@ from typing import Any
 from oracles.errors import Cancelled, MachineError
 from oracles.hosting.job import HostSetup, Imported, Job, JobResult
 from oracles.worker.boot import READY
+from oracles.worker.host import LONGEST_START
 
 START_SECONDS = 300
 
@@ -83,7 +85,7 @@ class Link:
                     return seen
                 if cancel.is_set():
                     self._send({"abandon": self._serial})
-                    self._next(START_SECONDS)
+                    self._next(LONGEST_START)
                     raise Cancelled
         except (OSError, EOFError, queue.Empty) as error:
             self.close()
@@ -130,6 +132,10 @@ class Link:
                 "store": "" if remote else folder,
                 "has_weights": bool(job.weights.files),
                 "sent": sent,
+                "start": job.start and asdict(job.start),
+                "residue": job.residue,
+                "fresh": job.fresh,
+                "last": job.last,
             }
         )
         for data in job.files.values():
@@ -143,9 +149,11 @@ class Link:
         self._write(json.dumps(message).encode() + b"\n")
 
     def _write(self, data: bytes) -> None:
-        assert self._process and self._process.stdin
-        self._process.stdin.write(data)
-        self._process.stdin.flush()
+        process = self._process
+        if process is None or process.stdin is None or process.stdin.closed:
+            raise EOFError("it was closed")
+        process.stdin.write(data)
+        process.stdin.flush()
 
     def _next(self, seconds: float) -> bytes:
         line = self._replies.get(timeout=seconds)

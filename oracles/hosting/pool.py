@@ -4,6 +4,7 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Protocol
 
 from oracles.errors import Cancelled
@@ -36,9 +37,7 @@ class Pool:
             try:
                 if cancel.is_set():
                     raise Cancelled
-                if fresh:
-                    slot.close()
-                return slot.run(job, cancel)
+                return slot.run(replace(job, fresh=True) if fresh else job, cancel)
             finally:
                 self.release(slot)
 

@@ -86,7 +86,7 @@ class SameFailure:
 
     def _recognised_in(self, seen: Observation, names: Collection[str]) -> Signature | None:
         found = failures_of(seen, self.opaque)
-        if self.is_root and bool(seen.stage) == (self.circumstances is None):  # repro.py reports no stage
+        if self.is_root and (seen.stage or self.circumstances):  # repro.py reports no stage
             found = found[:1]
         same = next((failure for failure in found if failure.same_as(self.signature, names)), None)
         return same if same and self._shows_text(f"{same.message}\n{without_quoted_source(seen.output)}") else None

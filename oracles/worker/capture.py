@@ -2,7 +2,10 @@
 
 import os
 import threading
+import time
 from typing import Dict, List, Set
+
+from .task import JOB_ENDED
 
 KEPT_BYTES = 256 * 1024  # of each of the start, the errors in the middle, and the end of the output
 LONGEST_LINE = 4096
@@ -28,6 +31,8 @@ class Capture:
         """Lines with `wanted` survive clipping. `landmarks` maps a text to the landmark that it shows."""
         self.head, self.middle, self.tail = bytearray(), bytearray(), bytearray()
         self.clipped = False
+        self.job_ended = False  # and its process lives on
+        self.ended_at = 0.0
         self.words = list(ERROR_WORDS) + ([wanted.encode().lower()] if wanted else [])
         self.landmarks = {text.encode(): name for text, name in landmarks.items()}
         self.reached: Set[str] = set()
@@ -42,6 +47,9 @@ class Capture:
             found = {name for text, name in self.landmarks.items() if name not in self.reached and text in recent}
             self.reached = self.reached | found  # a new set, since another thread reads it
             before = recent[-LONGEST_LANDMARK:]
+            if JOB_ENDED in recent:
+                self.ended_at, self.job_ended = time.monotonic(), True
+                break
         os.close(pipe)
 
     def keep(self, chunk: bytes) -> None:
@@ -52,7 +60,14 @@ class Capture:
             del self.tail[:end], self.middle[:-KEPT_BYTES]
             self.clipped = True
 
+    def wait(self, seconds: float) -> None:
+        """Returns sooner once the output ends."""
+        if self.thread.is_alive():
+            self.thread.join(seconds)
+        else:  # a command may close its output and go on
+            time.sleep(seconds / 4)
+
     def text(self) -> str:
         self.thread.join(2)
         gap = b"\n[lines left out]\n" if self.clipped else b""
-        return (self.head + gap + self.middle + self.tail).decode("utf-8", "replace")
+        return (self.head + gap + self.middle + self.tail).replace(JOB_ENDED, b"").decode("utf-8", "replace")

@@ -1,4 +1,4 @@
-"""A job's process, in a process group of its own."""
+"""A process that the host started, in a process group of its own: a command, or one that runs tasks."""
 
 import contextlib
 import json
@@ -6,35 +6,49 @@ import os
 import signal
 import subprocess
 import sys
-from typing import Any, Dict, List, Optional, Sequence
+import time
+import traceback
+from typing import Any, Dict, Optional, Sequence, Set
 
 from . import processes
-from .task import execute, find_function
+from .capture import Capture
+from .task import find_function, serve
 
-LAUNCH = (
-    "import json, sys; sys.path.insert(0, sys.argv[1]); import {0}.task as t; t.execute(json.load(open(sys.argv[2])))"
-)
+LAUNCH = "import sys; sys.path.insert(0, sys.argv[1]); import {0}.task as t; t.serve()"
 
 
 class Child:
-    def __init__(self, job: Dict[str, Any], output: int, can_fork: bool, private: Sequence[int]) -> None:
-        """`private` lists the descriptors that a forked child must not keep open."""
+    living: Set[int] = set()  # noqa: RUF012
+
+    def __init__(self, job: Dict[str, Any], can_fork: bool, private: Sequence[int]) -> None:
+        """It is given no job yet. `private` lists the descriptors that a forked child must not keep open."""
+        self.born, self.is_command = time.monotonic(), bool(job["argv"])
         self.process: Optional[subprocess.Popen] = None
         self.status: Optional[int] = None
         self.strangers = set(processes.children(os.getpid()))  # what importing the builder may have started
-        if job["task"] and can_fork:
-            self.pid = _fork(job, output, private)
-            return
-        self.process = subprocess.Popen(
-            job["argv"] or _launcher(job),
-            cwd=job["cwd"],
-            env=dict(os.environ, **job["env"]),
-            stdout=output,
-            stderr=output,
-            start_new_session=os.name == "posix",
-            preexec_fn=processes.die_with_parent if os.name == "posix" else None,
-        )
-        self.pid = self.process.pid
+        (self.output, written), (read, self.jobs) = os.pipe(), os.pipe()
+        try:
+            if can_fork and not self.is_command:
+                self.pid = _fork(job["task"], read, written, (*private, self.output, self.jobs))
+            else:
+                self.process = _spawn(job, read, written)
+                self.pid = self.process.pid
+        except OSError:
+            os.close(self.output)
+            os.close(self.jobs)
+            raise
+        finally:
+            os.close(read)
+            os.close(written)
+        Child.living.add(self.pid)
+
+    def begin(self, job: Dict[str, Any]) -> Capture:
+        capture = Capture(os.dup(self.output), job["wanted"], job["landmarks"])
+        if not self.is_command:
+            # If it has died, its status tells of that.
+            with contextlib.suppress(BrokenPipeError), open(self.jobs, "w", closefd=False) as jobs:
+                jobs.write(json.dumps(job) + "\n")
+        return capture
 
     def ended(self, wait: bool = False) -> bool:
         if self.process:
@@ -55,29 +69,42 @@ class Child:
                     os.kill(self.pid, signal.SIGKILL)  # it may not have made its group yet
                 os.killpg(self.pid, signal.SIGKILL)
         self.ended(wait=True)
-        processes.kill_orphans(self.strangers)
+        Child.living.discard(self.pid)
+        processes.kill_orphans(self.strangers | Child.living)
+        os.close(self.output)
+        os.close(self.jobs)
 
 
-def _fork(job: Dict[str, Any], output: int, private: Sequence[int]) -> int:
+def _fork(task: str, jobs: int, output: int, private: Sequence[int]) -> int:
     with contextlib.suppress(Exception):  # imported once for all jobs; the child reports what goes wrong
-        find_function(job["task"])
+        find_function(task)
     pid = os.fork()
-    if pid == 0:
+    if pid:
+        return pid
+    try:
         os.setsid()
         processes.die_with_parent()
         for number in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
         for descriptor in private:
             os.close(descriptor)
-        os.dup2(output, 1)
-        os.dup2(output, 2)
-        execute(job)
-    return pid
+        for standard, descriptor in enumerate((jobs, output, output)):
+            os.dup2(descriptor, standard)
+        serve()
+    except BaseException:
+        traceback.print_exc()
+    os._exit(1)  # it must never go on as the host
 
 
-def _launcher(job: Dict[str, Any]) -> List[str]:
-    path = os.path.join(job["env"]["TMPDIR"], "job.json")
-    with open(path, "w") as file:
-        json.dump(job, file)
+def _spawn(job: Dict[str, Any], jobs: int, output: int) -> subprocess.Popen:
     home = os.path.dirname(os.path.dirname(__file__))
-    return [sys.executable, "-c", LAUNCH.format(__package__), home, path]
+    return subprocess.Popen(
+        job["argv"] or [sys.executable, "-c", LAUNCH.format(__package__), home],
+        cwd=job["cwd"],
+        env=dict(os.environ, **job["env"]),
+        stdin=None if job["argv"] else jobs,
+        stdout=output,
+        stderr=output,
+        start_new_session=os.name == "posix",
+        preexec_fn=processes.die_with_parent if os.name == "posix" else None,
+    )

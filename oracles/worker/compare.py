@@ -1,7 +1,6 @@
 """Tasks that run a model on the values in inputs.npz, and leave its outputs in a file for the reducer to fetch."""
 
 import contextlib
-import importlib
 import os
 import re
 import sys
@@ -64,11 +63,10 @@ def optimized(task: Task, provider: str, provider_options: Dict[str, str], disab
 
 def engine(task: Task, profile: int, **arguments: Any) -> None:
     """`arguments` are those of the build."""
+    from .builder import lasting
     from .engines import run_engine
     from .tensorrt_api import build
 
     plan = build(task, **arguments)
-    trt = importlib.import_module(arguments["module"])
     task.note(stage="load")
-    logger = trt.Logger(trt.Logger.VERBOSE if arguments["verbose"] else trt.Logger.WARNING)
-    _save(run_engine(trt, logger, plan, _feed(), profile, lambda: task.note(stage="run")))
+    _save(run_engine(lasting().trt, lasting().logger, plan, _feed(), profile, lambda: task.note(stage="run")))

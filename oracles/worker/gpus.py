@@ -2,11 +2,12 @@
 
 import ctypes
 import os
-from typing import Any, List
+from typing import Any, Dict, List
 
 from .task import Task
 
 CAPABILITY_ATTRIBUTES = (75, 76)  # major and minor
+NO_CONTEXT = (3, 34, 100, 201)  # CUDA's errors for a process that has not used a GPU
 
 
 def cuda_driver() -> Any:
@@ -38,6 +39,19 @@ def copy_to_gpu(data: bytes) -> int:
     if status:
         raise MemoryError("CUDA error %d while copying calibration data to the GPU" % status)
     return address.value
+
+
+def health() -> Dict[str, Any]:
+    """Whether an error has `spoiled` this process's use of its GPU for good, or else the bytes `free_on_gpu`."""
+    try:
+        driver = cuda_driver()
+    except OSError:
+        return {}
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    status = driver.cuCtxSynchronize() or driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+    if status in NO_CONTEXT:
+        return {}
+    return {"spoiled": True} if status else {"free_on_gpu": free.value}
 
 
 def survey(task: Task) -> None:

@@ -1,8 +1,8 @@
 """The process that runs jobs.
 
 A message is a line of JSON, followed by the bytes of the files that it lists. The host imports
-the builder once and forks for each job. When its input closes, however the reducer died, it kills
-the job with all that it started, and removes its files.
+the builder once, and never makes one: jobs run in its children. When its input closes, however the
+reducer died, it kills them with all that they started, and removes its files.
 """
 
 import importlib
@@ -18,10 +18,13 @@ from typing import Any, Dict, Optional
 from . import processes, trial
 from .capture import Capture
 from .child import Child
+from .residents import Resident, Residents
 from .task import read_notes
+from .watched import Watched
 
 Message = Dict[str, Any]
 SEARCH_PATHS = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
+LONGEST_START = 1200  # seconds
 
 
 def _root_search_paths() -> None:
@@ -41,6 +44,7 @@ class Host:
         self.inbox: "queue.Queue[Optional[Message]]" = queue.Queue()
         self.abandoned = -1  # the newest job that is no longer wanted
         self.closed = False
+        self.residents = Residents(root, self.new_child)
 
     def serve(self) -> None:
         _root_search_paths()
@@ -52,8 +56,11 @@ class Host:
             for number in (signal.SIGTERM, signal.SIGHUP):
                 signal.signal(number, lambda *_: sys.exit(1))
         threading.Thread(target=self.listen, daemon=True).start()
-        for message in iter(self.inbox.get, None):
-            self.reply(self.import_builder(message) if "modules" in message else self.run(message))
+        try:
+            for message in iter(self.inbox.get, None):
+                self.reply(self.import_builder(message) if "modules" in message else self.run(message))
+        finally:
+            self.residents.close()
 
     def listen(self) -> None:
         try:
@@ -103,43 +110,93 @@ class Host:
     def run(self, job: Message) -> Message:
         try:
             with trial.set_out(job, self.root):
-                return self.supervise(job)
+                return self.run_in_resident(job) if job["start"] else self.run_alone(job)
         except OSError as error:
             return {"status": None, "fault": str(error)}
 
-    def supervise(self, job: Message) -> Message:
-        read_end, write_end = os.pipe()
-        started, fault, stopped = time.monotonic(), "", False
+    def new_child(self, job: Message) -> Child:
+        return Child(job, self.can_fork, (self.input, self.output))
+
+    def run_alone(self, job: Message) -> Message:
+        child = self.new_child(job)
         try:
-            child = Child(job, write_end, self.can_fork, (self.input, self.output))
-        except OSError:
-            os.close(read_end)
-            raise
-        finally:
-            os.close(write_end)
-        capture = Capture(read_end, job["wanted"], job["landmarks"])
-        far_enough = False
-        try:
-            while not stopped and not child.ended():
-                elapsed = time.monotonic() - started
-                if job["memory"] and processes.resident_bytes(child.pid) > job["memory"]:
-                    fault = "out of memory: the build passed its cap of %d MiB" % (job["memory"] >> 20)
-                late = job["timeout"] is not None and elapsed > job["timeout"]
-                far_enough = not capture.reached.isdisjoint(job["stop_at"])
-                stopped = bool(fault) or late or far_enough or self.closed or self.abandoned >= job["id"]
-                time.sleep(min(0.02, 0.001 + elapsed / 50))
+            watched = self.watch(child, dict(job, last=True), patience=0)
         finally:
             child.kill()
-        seconds, output, notes = time.monotonic() - started, capture.text(), read_notes(job["notes"])
-        if job["landmarks"]:
-            notes.update(reached=sorted(capture.reached), stopped_early=far_enough)
-        if fault:
-            notes["passed_its_cap"] = True
-        if job["fetch"]:
-            notes["fetched"] = trial.fetched(job)
-        status = child.status
-        if stopped or notes.get("stopped_early"):
-            status = None
-        elif "signal" in notes:
-            status = -notes["signal"]
-        return {"status": status, "output": output, "seconds": seconds, "fault": fault, "notes": notes}
+        return watched.result(child, job)
+
+    def run_in_resident(self, job: Message) -> Message:
+        residents, start = self.residents, job["start"]
+        resident = residents.choose(job)
+        reused = resident.residue is not None
+        if not reused and not self.await_start(resident, job):
+            return self.not_started(resident, job)
+        start_seconds = residents.start_seconds if residents.is_worth_keeping(start) else 0
+        lasts = bool(start_seconds) and not job["last"]
+        restart_seconds, lives_on = start_seconds if lasts else 0, False
+        try:
+            given = dict(job, last=not lasts, tidy=start["tidy"], restart_seconds=restart_seconds)
+            watched = self.watch(resident.child, given, patience=restart_seconds)
+            notes = read_notes(job["notes"])
+            residents.note_gpu(notes)
+            lives_on = watched.capture.job_ended and not notes.get("spoiled")
+        finally:
+            if lives_on:
+                residents.keep(resident, job)
+            else:
+                residents.end(resident)
+        result = watched.result(resident.child, job)
+        if not reused:
+            result["output"] = resident.capture.text() + result["output"]
+        if start_seconds:
+            result["notes"].update(start_seconds=start_seconds, reused=reused)
+        return result
+
+    def await_start(self, resident: Resident, job: Message) -> bool:
+        """Whether it is ready. The wait counts against none of the job's limits."""
+        while resident.is_starting():
+            age = time.monotonic() - resident.child.born
+            if self.is_abandoned(job) or age > LONGEST_START:
+                return False
+            if age > job["start"]["keep_from"]:
+                self.residents.start_spare(job["start"])
+            resident.capture.wait(0.02)
+        if not resident.has_started():
+            return False
+        self.residents.measure(resident)
+        return True
+
+    def not_started(self, resident: Resident, job: Message) -> Message:
+        """Its job would have ended in the same way."""
+        if resident.is_starting() and self.is_abandoned(job):
+            self.residents.put_back(resident)
+            return {"status": None}
+        fault = "the builder did not start within %d s" % LONGEST_START if resident.is_starting() else ""
+        notes = read_notes(resident.notes)
+        self.residents.end(resident)
+        return Watched(resident.capture, 0, bool(fault), fault).outcome(resident.child, notes)
+
+    def is_abandoned(self, job: Message) -> bool:
+        return bool(self.closed or self.abandoned >= job["id"])
+
+    def watch(self, child: Child, job: Message, patience: float) -> Watched:
+        """Run a job until it ends or must be stopped. One that is no longer wanted may go on for `patience` seconds."""
+        started = wanted_until = time.monotonic()
+        capture = child.begin(job)
+        if job["start"]:
+            self.residents.start_spare(job["start"])
+        while not capture.job_ended and not child.ended():
+            now = time.monotonic()
+            if job["memory"] and processes.resident_bytes(child.pid) > job["memory"]:
+                fault = "out of memory: the build passed its cap of %d MiB" % (job["memory"] >> 20)
+                return Watched(capture, now - started, True, fault)
+            if not self.is_abandoned(job):
+                wanted_until = now
+            late = job["timeout"] is not None and now - started > job["timeout"]
+            far_enough = not capture.reached.isdisjoint(job["stop_at"])
+            if late or far_enough or self.closed or now - wanted_until > patience:
+                return Watched(capture, now - started, True, "")
+            if now - started > 1:
+                self.residents.give_way()
+            capture.wait(min(0.02, 0.004 + (now - started) / 20))
+        return Watched(capture, time.monotonic() - started, False, "")

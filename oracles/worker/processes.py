@@ -3,9 +3,10 @@
 import contextlib
 import ctypes
 import os
+import re
 import signal
 import sys
-from typing import List, Set
+from typing import List, Optional, Set
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 
@@ -41,6 +42,25 @@ def resident_bytes(pid: int) -> int:
     except (OSError, IndexError):
         return 0
     return own + sum(map(resident_bytes, children(pid)))
+
+
+def _number_in(path: str, pattern: str) -> Optional[int]:
+    try:
+        with open(path) as file:
+            found = re.search(pattern, file.read(), re.MULTILINE)
+    except OSError:
+        return None
+    return int(found.group(1)) if found else None
+
+
+def available_bytes() -> Optional[int]:
+    """Memory that is free on the machine, and within a container's limit. None if that is not known."""
+    kilobytes = _number_in("/proc/meminfo", r"^MemAvailable: +(\d+)")
+    if kilobytes is None:
+        return None
+    limit = _number_in("/sys/fs/cgroup/memory.max", r"^(\d+)")
+    held = _number_in("/sys/fs/cgroup/memory.stat", r"^anon (\d+)") if limit else None
+    return kilobytes << 10 if limit is None or held is None else min(kilobytes << 10, limit - held)
 
 
 def kill_orphans(spared: Set[int]) -> None:

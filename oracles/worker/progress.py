@@ -1,22 +1,52 @@
 """Follow a build through TensorRT's Python API, and end it at a landmark."""
 
-from typing import Any, Dict, List, Optional
+import threading
+from typing import Any, Callable, Dict, List, Optional
 
 from .task import Task
 
 
 class PhaseWatch:
-    def __init__(self, task: Task, stop_at: List[str]) -> None:
-        self.task, self.stop_at = task, stop_at
+    def __init__(self, task: Task, stop_at: List[str], in_logs: Dict[str, str]) -> None:
+        self.task, self.stop_at, self.in_logs = task, stop_at, in_logs
         self.reached: List[str] = []
+        self.cancelled = False  # the builder was told to stop, so its error is no failure
+        self._timer: Optional[threading.Timer] = None
         task.note(reached=self.reached)
 
+    @property
+    def is_far_enough(self) -> bool:
+        return self._timer is not None
+
+    def hear(self, message: str) -> None:
+        for text, landmark in self.in_logs.items():
+            if text in message:
+                self.reach(landmark)
+
     def reach(self, landmark: Optional[str]) -> None:
-        if landmark and landmark not in self.reached:
-            self.reached.append(landmark)
-            self.task.note(reached=self.reached, stopped_early=landmark in self.stop_at)
-            if landmark in self.stop_at:
-                self.task.end(0)  # cancelling would log an error, and can take as long as the step
+        """Past its last landmark, a build may go on for as long as a new process would take to start."""
+        if not landmark or landmark in self.reached:
+            return
+        self.reached.append(landmark)
+        self.task.note(reached=self.reached)
+        if landmark in self.stop_at and not self.is_far_enough:
+            if not self.task.restart_seconds:
+                self._end_process()
+            self._timer = threading.Timer(self.task.restart_seconds, self._end_process)
+            self._timer.start()
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        self.task.note(stopped_early=True)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer.join()
+
+    def _end_process(self) -> None:
+        self.cancel()
+        self.task.end(0)
 
 
 def monitor(trt: Any, progress: PhaseWatch, phases: Dict[str, str]) -> Any:
@@ -27,7 +57,9 @@ def monitor(trt: Any, progress: PhaseWatch, phases: Dict[str, str]) -> Any:
             progress.reach(phases.get(name))
 
         def step_complete(self, name: str, step: int) -> bool:
-            return True
+            if progress.is_far_enough:
+                progress.cancel()
+            return not progress.cancelled
 
         def phase_finish(self, name: str) -> None:
             pass
@@ -35,14 +67,12 @@ def monitor(trt: Any, progress: PhaseWatch, phases: Dict[str, str]) -> Any:
     return Monitor()
 
 
-def listening_logger(trt: Any, printer: Any, progress: PhaseWatch, texts: Dict[str, str]) -> Any:
-    """For earlier releases: it hears every message, and leaves the printing to `printer`."""
+def listening_logger(trt: Any, printer: Any, hear: Callable[[str], None]) -> Any:
+    """For release 8: it hears every message, and leaves the printing to `printer`."""
 
     class Listener(trt.ILogger):
         def log(self, severity: Any, message: str) -> None:
             printer.log(severity, message)
-            for text, landmark in texts.items():
-                if text in message:
-                    progress.reach(landmark)
+            hear(message)
 
     return Listener()

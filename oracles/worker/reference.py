@@ -46,6 +46,12 @@ def run(task: Task, in_python: bool, results: str) -> None:
         pickle.dump(outputs, file, pickle.HIGHEST_PROTOCOL)
 
 
+def stop_timer(task: Task) -> None:
+    """Between the probes of one process."""
+    if hasattr(signal, "setitimer"):
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
 def probe(task: Task, points: Dict[str, Any], small: int, most_work: float, cpu_seconds: float) -> None:
     """Notes, for each point, either each output's shape, (if `small`) values and type, or the error.
 

@@ -1,22 +1,27 @@
-"""Run one of this package's functions in a job's own process."""
+"""Run this package's functions in a process that the host made for them."""
 
 import ctypes
 import importlib
 import json
 import os
 import sys
+import tempfile
 import traceback
 from typing import Any, Dict
 
 from .crash_site import watch_for_crashes
 
+JOB_ENDED = b"\0reduce: the job has ended\0"  # follows a job's output, where its process lives on
+
 
 class Task:
     """What a task's function gets as its first argument."""
 
-    def __init__(self, model: str, notes: str) -> None:
-        self.model = model  # the path of the model
-        self._notes = notes
+    def __init__(self) -> None:
+        self.model = ""  # the path of the model
+        self.restart_seconds = 0.0  # what ending the process would cost; 0 when it is to end anyway
+        self._notes = ""
+        watch_for_crashes(self.note)
 
     def note(self, **facts: Any) -> None:
         """Report facts at once, so that they outlive a crash."""
@@ -25,10 +30,32 @@ class Task:
 
     def end(self, status: int) -> None:
         """End the process, even from inside one of the builder's callbacks."""
-        sys.stdout.flush()
-        sys.stderr.flush()
-        ctypes.CDLL("msvcrt" if os.name == "nt" else None).fflush(None)
+        _flush()
         os._exit(status)
+
+    def run(self, job: Dict[str, Any]) -> int:
+        """Returns the status with which a program would have exited."""
+        self.model, self._notes, self.restart_seconds = job["model"], job["notes"], job.get("restart_seconds", 0)
+        try:
+            os.chdir(job["cwd"])
+            os.environ.update(job["env"])
+            tempfile.tempdir = None
+            find_function(job["task"])(self, **job["arguments"])
+        except SystemExit as stop:
+            if isinstance(stop.code, str):
+                print(stop.code, file=sys.stderr)
+            return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        except BaseException as error:
+            traceback.print_exc()
+            self.note(exception="%s: %s" % (type(error).__name__, error))
+            return 1
+        return 0
+
+
+def _flush() -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    ctypes.CDLL("msvcrt" if os.name == "nt" else None).fflush(None)
 
 
 def find_function(name: str) -> Any:
@@ -37,24 +64,22 @@ def find_function(name: str) -> Any:
     return getattr(importlib.import_module(module, __package__), function)
 
 
-def execute(job: Dict[str, Any]) -> None:
-    """Run a job's task in this process, and end the process."""
-    task, status = Task(job["model"], job["notes"]), 0
-    try:
-        os.chdir(job["cwd"])
-        os.environ.update(job["env"])
-        watch_for_crashes(task.note)
-        find_function(job["task"])(task, **job["arguments"])
-    except SystemExit as stop:
-        if isinstance(stop.code, str):
-            print(stop.code, file=sys.stderr)
-        status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
-    except BaseException as error:
-        traceback.print_exc()
-        task.note(exception="%s: %s" % (type(error).__name__, error))
-        status = 1
-    finally:
-        task.end(status)
+def serve() -> None:
+    """Run the jobs that arrive on standard input, until one is the last."""
+    task, home, jobs = Task(), os.getcwd(), os.fdopen(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for line in jobs:
+        job = json.loads(line)
+        status = task.run(job)
+        if job["last"]:
+            task.end(status)
+        task.note(status=status)
+        if job["tidy"]:
+            find_function(job["tidy"])(task)
+        os.chdir(home)
+        _flush()
+        os.write(1, JOB_ENDED)
+    task.end(0)
 
 
 def read_notes(path: str) -> Dict[str, Any]:

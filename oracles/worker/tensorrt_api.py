@@ -7,7 +7,8 @@ import sys
 from typing import Any, Dict, List, Tuple
 
 from . import calibration, gpus, layers, plugins
-from . import progress as following
+from .builder import lasting
+from .progress import PhaseWatch, monitor
 from .task import Task
 
 PARSE_FAILED, BUILD_FAILED = 11, 12
@@ -33,19 +34,15 @@ def list_names(task: Task, module: str) -> None:
 class Parsed:
     """A parsed model, ready to build. `setup` is an `Opening` of backends/tensorrt/opening.py."""
 
-    def __init__(self, task: Task, trt: Any, logger: Any, setup: Json) -> None:
-        if setup["device"] is not None:
-            gpus.choose_gpu(setup["device"])
+    def __init__(self, task: Task, setup: Json, verbose: bool = False) -> None:
         task.note(stage="setup")
-        trt.init_libnvinfer_plugins(logger, "")
-        for path in setup["static_plugins"]:
-            plugins.load_plugin(path)
-        self.trt, self.builder = trt, trt.Builder(logger)
-        for path in setup["dynamic_plugins"]:
-            self.builder.get_plugin_registry().load_library(path)  # trtexec goes on if this fails
+        made = lasting()
+        made.begin(verbose, setup["static_plugins"], setup["dynamic_plugins"])
+        trt = self.trt = made.trt
+        self.builder = made.builder
         creation = sum(1 << int(getattr(trt.NetworkDefinitionCreationFlag, name)) for name in setup["creation"])
         self.network = network = self.builder.create_network(creation)
-        self.parser = trt.OnnxParser(network, logger)
+        self.parser = trt.OnnxParser(network, made.logger)
         for name in setup["parser_flags"]:
             self.parser.set_flag(getattr(trt.OnnxParserFlag, name))
         for name in setup["cleared_parser_flags"]:
@@ -87,10 +84,9 @@ class Parsed:
         return method(self.network, self.config)
 
 
-def check_flags(task: Task, module: str, setup: Json, flags: List[Tuple[str, str]]) -> None:
+def check_flags(task: Task, setup: Json, flags: List[Tuple[str, str]]) -> None:
     """Apply each flag's statements to a trivial model, and note why those that fail do."""
-    trt = importlib.import_module(module)
-    scope = Parsed(task, trt, trt.Logger(trt.Logger.WARNING), setup).scope()
+    scope = Parsed(task, setup).scope()
     refused = {}
     for flag, statements in flags:
         try:
@@ -104,10 +100,9 @@ def check_flags(task: Task, module: str, setup: Json, flags: List[Tuple[str, str
     task.note(refused=refused)
 
 
-def describe(task: Task, module: str, setup: Json) -> None:
+def describe(task: Task, setup: Json) -> None:
     """Note the type and shape that the parser gave each tensor."""
-    trt = importlib.import_module(module)
-    parsed = Parsed(task, trt, trt.Logger(trt.Logger.WARNING), setup)
+    parsed = Parsed(task, setup)
     described = {}
     for layer in parsed.layers:
         for tensor in map(layer.get_output, range(layer.num_outputs)):
@@ -131,34 +126,27 @@ def _with_timing_cache(parsed: Parsed, path: str) -> Any:
 
 
 def build(
-    task: Task,
-    module: str,
-    setup: Json,
-    statements: str,
-    profiles: List[Json],
-    verbose: bool,
-    landmarks: Json,
-    timing_cache: str,
+    task: Task, setup: Json, statements: str, profiles: List[Json], verbose: bool, landmarks: Json, timing_cache: str
 ) -> Any:
     """Returns the engine, or exits."""
-    trt = importlib.import_module(module)
-    progress = following.PhaseWatch(task, landmarks["stop_at"])
-    has_monitor = hasattr(trt.IBuilderConfig, "progress_monitor")
-    logger = trt.Logger(trt.Logger.VERBOSE if verbose else trt.Logger.WARNING)
-    if not has_monitor:
-        logger = following.listening_logger(trt, logger, progress, landmarks["in_logs"])
-    parsed = Parsed(task, trt, logger, setup)
-    progress.reach(landmarks["parsed"])
-    scope = parsed.scope()  # it must outlive the build, as it may hold a calibrator
-    exec(statements, scope)
-    # Only the parsed network knows for certain which inputs are shape tensors.
-    task.note(stage="build")
-    shape_inputs = [tensor.name for tensor in parsed.inputs if tensor.is_shape_tensor]
-    task.note(shape_inputs=shape_inputs)
-    parsed.add_profiles(profiles, shape_inputs)
-    if has_monitor:
-        scope["monitor"] = parsed.config.progress_monitor = following.monitor(trt, progress, landmarks["in_phases"])
-    engine = _with_timing_cache(parsed, timing_cache) if timing_cache else parsed.build()
+    made = lasting()
+    made.progress = progress = PhaseWatch(task, landmarks["stop_at"], landmarks["in_logs"])
+    with contextlib.closing(progress):
+        parsed = Parsed(task, setup, verbose)
+        progress.reach(landmarks["parsed"])
+        if progress.is_far_enough:
+            progress.cancel()
+            sys.exit()
+        scope = parsed.scope()  # it must outlive the build, as it may hold a calibrator
+        exec(statements, scope)
+        # Only the parsed network knows for certain which inputs are shape tensors.
+        task.note(stage="build")
+        shape_inputs = [tensor.name for tensor in parsed.inputs if tensor.is_shape_tensor]
+        task.note(shape_inputs=shape_inputs)
+        parsed.add_profiles(profiles, shape_inputs)
+        if made.has_monitor:
+            scope["monitor"] = parsed.config.progress_monitor = monitor(made.trt, progress, landmarks["in_phases"])
+        engine = _with_timing_cache(parsed, timing_cache) if timing_cache else parsed.build()
     if engine is None:
         sys.exit(BUILD_FAILED)
     print("The engine was built.")

@@ -116,6 +116,8 @@ POLISH = (
     Pass("weight-inputs", "turning weights into inputs", weights.weights_to_inputs, insight=3, changes_inputs=True),
     Pass("rename", "replacing names", anonymize.rename_everything, insight=5, hides="names", cosmetic=True),
 )
+# These take many builds, and neither hide anything nor shorten the command.
+FINE_POLISH = ("narrow-ranges", "drop-operands", "drop-attributes", "shrink-equal", "shrink-multiples", "shrink-axis")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """How long a build may take, learnt from the builds so far."""
 
 import math
+import statistics
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ UNSEEN = 2000.0  # seconds, until a build has been seen to pass; a failure says 
 PATIENCE = 10  # times what a passing build of that size should take
 HANG_PATIENCE = 4  # times what any build of that size should take
 CONFIRMATION = 3  # times the user's limit
+DEAR = 5.0  # seconds for a build, with its start
+RECENT = 5  # builds, whose median tells whether builds are dear
 
 
 class Finished(NamedTuple):
@@ -18,6 +21,7 @@ class Finished(NamedTuple):
     seconds: float
     passed: bool  # it built, or got past the failure
     whole: bool  # it was not stopped early
+    cost: float = 0.0  # seconds, with its start
 
     def scaled_to(self, nodes: int) -> float:
         return self.seconds * max(1, nodes / max(1, self.nodes))
@@ -31,7 +35,12 @@ class Limits:
     def learn(self, nodes: int, seen: Observation) -> None:
         if not seen.timed_out and not seen.fault:
             passed = seen.status == 0 or seen.stopped_early
-            self.finished.append(Finished(nodes, seen.seconds, passed, not seen.stopped_early))
+            self.finished.append(Finished(nodes, seen.seconds, passed, not seen.stopped_early, seen.cost))
+
+    def dear_seconds(self) -> float:
+        """What a build has cost of late, or 0 if that is little."""
+        usual = statistics.median([build.cost for build in self.finished[-RECENT:]] or [0])
+        return usual if usual >= DEAR else 0
 
     def usual(self, nodes: int, whole: bool = True) -> float:
         """For a build that is not expected to hang. Unless `whole`, it will be stopped early if it passes."""

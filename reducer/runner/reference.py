@@ -7,12 +7,13 @@ import pickle
 import tempfile
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from oracles.backends.onnxruntime import ENVIRONMENT
 from oracles.errors import MachineError
-from oracles.hosting.job import HostSetup, Job, JobResult
+from oracles.hosting.job import HostSetup, Job, JobResult, Start
 from oracles.hosting.placement import Placement
 from oracles.inputs import Inputs, for_the_worker, plain_inputs
 from oracles.request import Weights
@@ -26,9 +27,12 @@ from reducer.runner.journal import Journal
 MOST_PROCESSES = 4
 PROBE_MEMORY = 5 << 29
 LOOP_SECONDS = 0.1
+THOROUGH_SECONDS = 2  # of the processor's time, for a small graph
 MOST_WORK = 2e8  # elements computed at one point of the profile
 COSTLY_RECORD = "it needs too much time or memory"  # journals hold it, so it must not change between releases
 KILLED = -9  # the status of a process that the system ended for its memory
+# Probes share a process. Runs do not join them, as a process treats denormal numbers the way its first session does.
+PROBING = Start(".reference:stop_timer", tidy=".reference:stop_timer")
 
 
 class HostedReference:
@@ -72,15 +76,17 @@ class HostedReference:
 
     def _warm(self) -> None:
         with contextlib.suppress(MachineError):  # the first real job raises it again
-            self.pool.run(Job(".runtime:list_providers"))
+            self.pool.run(Job(PROBING.task, start=PROBING))
 
     def _run_job(self, job: Job) -> JobResult:
-        """A fault of the machine gets one more try."""
-        for _ in range(2):
-            ended = self.pool.run(job)
-            if not ended.fault or "passed_its_cap" in ended.notes:
-                return ended
-        raise MachineError(f"onnxruntime cannot be run: {ended.fault}")
+        """A fault of the machine gets one more try, and so does a death that an earlier job may have caused."""
+        ended = self.pool.run(job)
+        died = ended.fault or "signal" in ended.notes
+        if _is_machine_fault(ended) or (died and ended.notes.get("reused")):
+            ended = self.pool.run(job, fresh=True)
+        if _is_machine_fault(ended):
+            raise MachineError(f"onnxruntime cannot be run: {ended.fault}")
+        return ended
 
     def _probe_new_inputs(self, case: Case, points: Sequence[str], thorough: bool) -> dict[str, Any]:
         """A model runs once on the same inputs, whichever point or profile they come from."""
@@ -97,23 +103,28 @@ class HostedReference:
         return {point: found[run] if run in found else self._probed[run] for point, run in runs.items()}
 
     def _probe(self, case: Case, points: dict[str, Inputs], thorough: bool) -> dict[str, Any]:
-        small = case.nodes <= SMALL_GRAPH and not thorough
+        small = case.nodes <= SMALL_GRAPH
         # An edit can make a loop endless. Processor time tells, however busy the machine is.
         looping = small and any(node.op_type == "Loop" for node in walk.all_nodes(case.model))
+        cpu_seconds = THOROUGH_SECONDS if small and thorough else LOOP_SECONDS if looping else 0
         growth = max([1, *(math.prod(span.max) / max(1, math.prod(span.opt)) for span in case.shapes.values())])
         arguments = {
             "points": {point: for_the_worker(inputs) for point, inputs in points.items()},
             "small": SMALL,
             "most_work": math.inf if thorough else MOST_WORK / growth,
-            "cpu_seconds": LOOP_SECONDS if looping else 0,
+            "cpu_seconds": cpu_seconds,
         }
         model, weights = self.store.serialize(case.model, 0)
-        files, seconds = {"model.onnx": model}, 10 if small else 30
+        files, seconds = {"model.onnx": model}, 10 if small and not thorough else 30
         job = Job(".reference:probe", arguments, files=files, weights=weights, timeout=seconds, memory=PROBE_MEMORY)
-        ended = self._run_job(job)
-        is_costly = ended.status in (0, None) or looping
+        ended = self._run_job(replace(job, start=PROBING))
+        is_costly = ended.status in (0, None) or looping or (cpu_seconds and "signal" not in ended.notes)
         why = ended.notes.get("exception") or (COSTLY_RECORD if is_costly else "it crashed")
         return {point: ended.notes.get(point, why[:400]) for point in points}
+
+
+def _is_machine_fault(ended: JobResult) -> bool:
+    return bool(ended.fault) and "passed_its_cap" not in ended.notes
 
 
 def _from_record(record: Any) -> Probed:

@@ -28,6 +28,7 @@ from reducer.runner.trial import OutOfTime, Stop, Trial
 RETRY_PAUSES = (0.2, 1.0, 3.0)  # seconds before each retry, when the machine is at fault
 EMBEDDED_REMOTELY = 1 << 16  # bytes; more weights than this travel once, as a file
 WHOLE_FILE = (1 << 31) - (1 << 26)
+FRESH_ONLY = "fresh-only"  # the key of the record that says that a run gave up reusing its builder
 
 
 class Runner:
@@ -55,6 +56,19 @@ class Runner:
         self._counting = threading.Lock()
         self._threads = ThreadPoolExecutor(2 * self.traits.jobs)  # room for those that are being cancelled
         self._running: dict[str, tuple[Future[Observation | None], Stop]] = {}
+        self.has_reused = False  # some verdict came from a builder that was kept alive, or from the API for a command
+        self.fresh_only = False
+        if FRESH_ONLY in journal.records:
+            self.use_fresh_processes()
+
+    def use_fresh_processes(self) -> None:
+        """For every build from now on, also when the run is resumed. Earlier verdicts of other builds are void."""
+        self.abandon()
+        self.fresh_only = True
+        self._running.clear()
+        self.has_reused = False
+        self._cache.forget_reused()
+        self.journal.add(FRESH_ONLY, True)
 
     def request(self, case: Case, limit: float | None) -> Request:
         return replace(case.request(self.store, self.embed_up_to), timeout=limit)
@@ -67,6 +81,7 @@ class Runner:
             seen = self._run(trial, Stop(trial.deadline)) if self.traits.jobs == 1 else self._await(trial, meanwhile)
         except Cancelled:
             raise OutOfTime from None
+        self.has_reused |= bool(seen and seen.reused)
         if seen and trial.key not in self._learnt:  # only in their turn, so that `-j` changes no limit
             self._learnt.add(trial.key)
             self.limits.learn(trial.case.nodes, seen)
@@ -83,19 +98,20 @@ class Runner:
                 break
             if stop.wait(pause):
                 raise Cancelled
+            fresh = True
         return seen
 
     def build_once(self, request: Request) -> Observation:
         """To learn what the machine can do. A fault is then the answer, and the build is not counted."""
         return self._observe(request, Stop())
 
-    def recorded(self, key: str, request: Request, deadline: float | None = None) -> Observation:
+    def recorded(self, key: str, request: Request, deadline: float | None = None, fresh: bool = False) -> Observation:
         """One build that is not of a case, kept in the journal under this key."""
         if key in self.journal.records:
             self._count()
             return Observation.from_record(self.journal.records[key])
         try:
-            seen = self.build(request, stop=Stop(deadline))
+            seen = self.build(request, fresh, Stop(deadline))
         except Cancelled:
             raise OutOfTime from None
         if not machine_fault(seen, self.traits.opaque):
@@ -198,8 +214,9 @@ class Runner:
         if stop.is_set():
             raise Cancelled
         request = self.request(trial.case, trial.limit)
-        seen = self.build(replace(request, shortcuts=trial.shortcuts, build_only=trial.build_only), stop=stop)
-        if not machine_fault(seen, self.traits.opaque):
+        seen = self.build(replace(request, shortcuts=trial.shortcuts, build_only=trial.build_only), trial.fresh, stop)
+        is_void = self.fresh_only and seen.reused  # it was under way when the run gave up reusing
+        if not is_void and not machine_fault(seen, self.traits.opaque):
             self._counted.add(trial.key)
             self._cache.add(trial, seen)
         return seen
@@ -213,7 +230,7 @@ class Runner:
             except NoReference as why:
                 return Observation(0, comparison=Comparison(no_reference=why.words))
             request = replace(request, sample=replace(sample, expected=tensors_among(computed.tensors)))
-        return self._backend.observe(request, stop, fresh)
+        return self._backend.observe(request, stop, fresh or self.fresh_only)
 
     def _count(self) -> None:
         with self._counting:

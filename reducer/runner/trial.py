@@ -33,6 +33,7 @@ class Trial:
     build_only: bool = False  # a tool that would go on to run the engine need not
     deadline: float | None = None  # of the whole search
     admitted: Callable[[], bool] = lambda: True  # asked first, since it costs less than a build
+    fresh: bool = False  # in a process that has built nothing
 
     @property
     def subject(self) -> str:

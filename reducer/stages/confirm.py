@@ -1,4 +1,4 @@
-"""Build the very bytes that will be saved, wholly and in a fresh process."""
+"""Build the very bytes that will be saved, wholly. Where a start is dear, the fresh process is that of repro.py."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from reducer.graph.case import SHAREABLE_BYTES, Case
 from reducer.graph.validate import Validator
 from reducer.runner.runner import Runner
 from reducer.stages.minimize import Minimized
+from reducer.stages.reuse import Disagreement
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Confirmed:
     failure: Signature
     reason: str  # why the case is not minimal; empty if it is
     anonymous: bool
+    fresh: bool = True  # else a fresh process has yet to show the failure
 
 
 def confirm(minimized: Minimized, runner: Runner) -> Confirmed:
@@ -33,7 +35,7 @@ def confirm(minimized: Minimized, runner: Runner) -> Confirmed:
         request = case.request(runner.store, max(SHAREABLE_BYTES, runner.embed_up_to))
         request = replace(request, timeout=limit, build_only=minimized.policy.build_only)
         for attempt in range(1 if hang else 2 * repeats + 1):
-            seen = runner.build(request, fresh=True)
+            seen = runner.build(request, fresh=not runner.has_reused)
             if fault := machine_fault(seen, runner.traits.opaque):
                 raise MachineError(f"the machine keeps failing: {fault}")
             verdict, failure = minimized.target.judge(seen, case.names)
@@ -46,7 +48,9 @@ def confirm(minimized: Minimized, runner: Runner) -> Confirmed:
                 reason = "the failure proved intermittent only at the end; run again with --repeat 10"
             elif not is_last:
                 reason = "a smaller case could not be confirmed"
-            return Confirmed(case, request, failure, reason, anonymous=is_last and minimized.anonymous)
+            return Confirmed(case, request, failure, reason, is_last and minimized.anonymous, not seen.reused)
+        if runner.has_reused:
+            raise Disagreement("the result")
     slow = f" within {limit:g} s, so it is only slow" if hang else ""
     raise NotReproduced(
         f"the failure could not be confirmed: even the original ended otherwise in a fresh process{slow}"

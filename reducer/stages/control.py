@@ -20,6 +20,7 @@ from reducer.runner.limits import UNSEEN
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime, Trial
 from reducer.stages.policy import BuildPolicy
+from reducer.stages.reuse import check_healthy
 from reducer.stages.watcher import Watcher
 
 SHAPE = (1, 4, 4, 4)  # of the control model's input
@@ -56,7 +57,7 @@ def check_machine(case: Case, runner: Runner) -> None:
     if runner.traits.opaque:
         return
     request = runner.request(replace(_control(case), flags=(), sample=None), runner.limits.usual(1))
-    seen = runner.build(replace(request, build_only=True))
+    seen = runner.build(replace(request, build_only=True), fresh=True)
     if (failures := failures_of(seen, opaque=False)) and (seen.stage or failures[0].kind == "environment"):
         raise MachineError(f"{runner.traits.name} cannot build even a trivial model: {failures[0]}")
 
@@ -85,7 +86,10 @@ def check_control(case: Case, target: Target, policy: BuildPolicy, runner: Runne
     def judged(control: Case) -> Judgement:
         seen = runner.observe(policy.trial(control, runner))
         assert seen is not None
-        return target.judge(seen, control.names)
+        judgement = target.judge(seen, control.names)
+        if judgement.verdict not in PASSING:
+            check_healthy(control, seen, target, policy, runner)
+        return judgement
 
     with suppress(OutOfTime):
         runner.wait_for(_early_trial(case, runner), GRACE_SECONDS)  # if it ends, the cache answers the next line

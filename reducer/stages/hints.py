@@ -29,7 +29,7 @@ def hints_from_log(
     """The last names that are logged. Myelin takes the graph whole, so nothing before its errors tells."""
     in_graph_passes = bool(policy.shortcuts.stop_at) and seen.stage != "parse"
     has_suspects = bool(failure.nodes) or case.index.has_bodies  # such as a node with a body
-    if has_suspects or runner.traits.opaque or case.nodes < MANY or seen.seconds > CHEAP or not in_graph_passes:
+    if has_suspects or runner.traits.opaque or case.nodes < MANY or seen.cost > CHEAP or not in_graph_passes:
         return ()
     try:
         verbose = runner.recorded("verbose", replace(original(), verbose=True), policy.deadline)

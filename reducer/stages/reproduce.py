@@ -23,6 +23,7 @@ from reducer.stages.failing import Failing, fails_before_running, select_target
 from reducer.stages.hints import hints_from_log
 from reducer.stages.not_reproduced import why_not_reproduced
 from reducer.stages.policy import BuildPolicy
+from reducer.stages.reuse import should_show_again, shown_again
 from reducer.stages.shortcuts import with_shortcuts
 from reducer.stages.watcher import Watcher
 
@@ -62,10 +63,11 @@ class _Reproduction:
     watcher: Watcher
 
     def first_failing(self, cases: Iterable[Case]) -> Failing:
-        traits, unwanted = self.runner.traits, []
+        traits, unwanted = self.runner.traits, list[Observation]()
         for case in cases:
             start_control(case, self.runner)
-            for tries, seen in enumerate(self._runs(case) if case.sample else self._builds(case), 1):
+            observations = self._runs(case, fresh=not unwanted) if case.sample else self._builds(case)
+            for tries, seen in enumerate(observations, 1):
                 if fault := machine_fault(seen, traits.opaque):
                     raise MachineError(f"{traits.name} is stopped by the machine, not by the model: {fault}")
                 if case.sample and fails_before_running(seen):
@@ -83,20 +85,24 @@ class _Reproduction:
         repeat, spent, request = self.settings.repeat, 0.0, self._original_request()
         for attempt in count():
             self.watcher.working("building the original", case)
-            seen = self.runner.recorded(f"original:{attempt}:{request.timeout}", request, self.clock.deadline)
+            seen = self.runner.recorded(
+                f"original:{attempt}:{request.timeout}", request, self.clock.deadline, fresh=True
+            )
             self.runner.limits.learn(case.nodes, seen)
             for name in seen.shape_inputs or ():  # the builder knows of more than the graph shows
                 if name not in case.values and not attempt:
                     self.watcher.display.warn(NO_VALUES.format(name))
             yield seen
-            spent += seen.seconds
+            spent += seen.cost
             if attempt + 1 >= (repeat or TRIES) or (not repeat and spent > TRY_SECONDS):
                 return
 
-    def _runs(self, case: Case) -> Iterator[Observation]:
+    def _runs(self, case: Case, fresh: bool) -> Iterator[Observation]:
+        """Further sets of inputs need a fresh process only once one goes wrong."""
         for attempt in range(self.settings.repeat or 1):
             self.watcher.working("running the original", case)
-            seen = self.runner.observe(Trial(case, self.settings.timeout, attempt, deadline=self.clock.deadline))
+            trial = Trial(case, self.settings.timeout, attempt, deadline=self.clock.deadline, fresh=fresh)
+            seen = self.runner.observe(trial)
             assert seen is not None
             if seen.comparison and (why := seen.comparison.no_reference):
                 raise UsageError(f"onnxruntime is the reference, and does not run the model on these inputs: {why}")
@@ -108,11 +114,15 @@ class _Reproduction:
         return replace(request, weights=Weights(str(store.folder), source.files), original=True)
 
     def _failing(self, case: Case, target: Target, seen: Observation, tries: int) -> Failing:
-        runner = self.runner
+        runner, policy = self.runner, self._first_policy(seen, tries)
+        if should_show_again(seen, runner):
+            request = runner.request(case, self.settings.timeout) if case.sample else self._original_request()
+            seen = shown_again(case, request, seen, target, policy, runner)
+            policy = self._first_policy(seen, tries)
         if seen.stage == "build" and walk.plugin_nodes(case.model):
             described = runner.recorded("describe", replace(self._original_request(), describe=True))
             case = with_parsed_types(case, described.tensors)
-        policy = with_shortcuts(self._first_policy(seen, tries), case, target, seen, runner)
+        policy = with_shortcuts(policy, case, target, seen, runner)
         if check_control(case, target, policy, runner):
             self.watcher.note("the program needs the model's own inputs and outputs, so they are kept")
             policy = replace(policy, keep_io=True)
@@ -121,7 +131,7 @@ class _Reproduction:
 
     def _first_policy(self, seen: Observation, tries: int) -> BuildPolicy:
         budget = self.clock.budget or 0
-        reserve = min(budget / 2, max(budget / 10, RESERVED_BUILDS * seen.seconds + 1))
+        reserve = min(budget / 2, max(budget / 10, RESERVED_BUILDS * seen.cost + 1))
         returned_an_error = (seen.status or 0) > 0
         return BuildPolicy(
             keep_io=self.settings.keep_io,

@@ -24,6 +24,12 @@ int cuInit(unsigned flags) { return 0; }
 int cuDeviceGetCount(int *count) { int found[16]; *count = visible(found); return 0; }
 int cuDevicePrimaryCtxRetain(void **out, int gpu) { *out = &context; return 0; }
 int cuCtxSetCurrent(void *current) { context = current == &context; return 0; }
+/* STANDIN_SPOILED is an error that stays, as 700 does. STANDIN_FREE_MIB is the memory that is free. */
+int cuCtxSynchronize(void) { return getenv("STANDIN_SPOILED") ? atoi(getenv("STANDIN_SPOILED")) : 0; }
+int cuMemGetInfo_v2(size_t *free, size_t *total) {
+    *total = *free = (size_t)(getenv("STANDIN_FREE_MIB") ? atoi(getenv("STANDIN_FREE_MIB")) : 8192) << 20;
+    return 0;
+}
 int cuMemAlloc_v2(void **address, size_t size) { *address = malloc(size); return context ? 0 : 201; }
 int cuMemcpyHtoD_v2(void *address, const void *data, size_t size) { memcpy(address, data, size); return 0; }
 

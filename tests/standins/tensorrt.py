@@ -19,6 +19,7 @@ from onnx_wire import read_graph
 __version__ = os.environ["STANDIN_RELEASE"]
 RELEASE = tuple(int(part) for part in __version__.split(".")[:2])
 CALLS = {}
+FIRST_LOGGER = {}  # any later one is ignored
 WEAKLY_TYPED = RELEASE < (11, 0)
 
 
@@ -83,17 +84,19 @@ if RELEASE >= (9, 0):
 
 
 class ILogger:
-    pass
+    def __init__(self):
+        if RELEASE < (8, 0):
+            raise TypeError("%s: No constructor defined!" % type(self).__name__)
 
 
 class Logger(ILogger):
     ERROR, WARNING, INFO, VERBOSE = 1, 2, 3, 4
 
     def __init__(self, level):
-        self._level = level
+        self.min_severity = level
 
     def log(self, severity, message):
-        if severity <= self._level:
+        if severity <= self.min_severity:
             print("[TRT] [%s] %s" % ("FEWIV"[severity], message))
 
 
@@ -343,7 +346,7 @@ class Builder:
     num_DLA_cores = int(os.environ.get("STANDIN_DLA", 0))
 
     def __init__(self, logger):
-        self._logger = logger
+        self._logger = FIRST_LOGGER.setdefault("of this process", logger)
         if os.environ.get("STANDIN_NO_DRIVER"):
             print("[TRT] [W] CUDA initialization failure with error: 35")
             raise TypeError("pybind11::init(): factory function returned nullptr")

@@ -4,16 +4,17 @@ import math
 import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import PurePath
+from typing import Any
 
 from oracles.backends.hosted import SHARED_TIMING_CACHE
 from oracles.backends.scripts import render_script, worker_source
-from oracles.backends.tensorrt.opening import PLUGIN_FLAGS, opening
+from oracles.backends.tensorrt.opening import PLUGIN_FLAGS, Opening, opening
 from oracles.backends.tensorrt.release import Release
 from oracles.backends.tensorrt.statements import statements
 from oracles.backends.tensorrt.use import Build
 from oracles.binding import CALIBRATION_FILE, calibration_files, for_candidate
 from oracles.flags import IO_FORMATS, Flag, value_of
-from oracles.hosting.job import Job
+from oracles.hosting.job import Job, Start
 from oracles.landmarks import IN_LOGS, IN_PHASES, Landmark
 from oracles.request import Request, builder_profiles
 from oracles.shapes import profile_flags
@@ -21,6 +22,7 @@ from oracles.worker.tensorrt_api import BUILD_FAILED, HELPERS, PARSE_FAILED
 
 TOOLS = {"tensorrt": "trtexec", "tensorrt_rtx": "tensorrt_rtx"}
 LARGEST_SHAPE_TENSOR = 64  # elements
+WORTH_KEEPING = 0.5  # seconds that a process takes to make its builder; below them, each build has its own
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,8 @@ class Api:
 
     def job(self, request: Request) -> Job:
         build = self._build(request)
-        common = {"module": self.release.module, "setup": asdict(opening(build))}
         if request.describe:
-            return Job(".tensorrt_api:describe", common)
+            return self.parsing_job(".tensorrt_api:describe", opening(build))
         lines = statements(build)
         if calibration := calibration_files(request.flags):
             lines.insert(0, f"CALIBRATION = {calibration[CALIBRATION_FILE].encode()!r}")
@@ -41,7 +42,6 @@ class Api:
         small = {port.name for port in request.inputs if math.prod(port.dims) <= LARGEST_SHAPE_TENSOR}
         profiles = builder_profiles(request.profiles, request.inputs, small - set(request.profiles[0].shapes))
         arguments = {
-            **common,
             "statements": "\n".join(lines),
             "profiles": [vars(profile) for profile in profiles],
             "verbose": request.verbose,
@@ -53,7 +53,22 @@ class Api:
             },
             "timing_cache": SHARED_TIMING_CACHE if request.shortcuts.timing_cache else "",
         }
-        return Job(".tensorrt_api:build", arguments)
+        return self.parsing_job(".tensorrt_api:build", opening(build), **arguments)
+
+    def parsing_job(self, task: str, setup: Opening, **arguments: Any) -> Job:
+        plugins = repr((setup.static_plugins, setup.dynamic_plugins))
+        return Job(task, {"setup": asdict(setup), **arguments}, start=self._start(setup), residue=plugins)
+
+    def in_started_process(self, script: Job, request: Request) -> Job:
+        """The job of running repro.py, for a process that has made a builder and done nothing else."""
+        start = self._start(opening(self._build(request)))
+        return replace(
+            script, argv=(), task=".builder:run_script", arguments={"path": "repro.py"}, start=start, last=True
+        )
+
+    def _start(self, setup: Opening) -> Start:
+        arguments = {"module": self.release.module, "device": setup.device}
+        return Start(".builder:start", arguments, WORTH_KEEPING, tidy=".builder:tidy")
 
     def script(self, request: Request) -> str:
         """For a reader, who has the model and any other files beside the script."""

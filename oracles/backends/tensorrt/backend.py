@@ -1,7 +1,7 @@
 """The backend that builds with TensorRT's Python API."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from threading import Event
 
 from oracles.backends.backend import Recipe, Traits
@@ -40,6 +40,7 @@ class TensorRTBackend(HostedBackend):
             raise MachineError(f"{imported} cannot be inspected: {listed.fault or listed.output.strip()[-300:]}")
         release = Release(imported.module, imported.version, frozenset(listed.notes["names"]))
         self.api = Api(release)
+        self._start_is_dear = False
         self.traits = Traits(
             str(release),
             identity=str(release),
@@ -79,9 +80,20 @@ class TensorRTBackend(HostedBackend):
     def job(self, request: Request) -> Job:
         return self.api.job(request)
 
+    def rehearse(self, recipe: Recipe, request: Request) -> Observation:
+        """Where a start is dear, the script runs in a spare process. It reads weights only from its own folder."""
+        if not self._start_is_dear or request.weights.files:
+            return super().rehearse(recipe, request)
+        return self._run(self.api.in_started_process(self._script_job(recipe), request), request, Event(), fresh=True)
+
     def recipe(self, request: Request) -> Recipe:
         files = calibration_files(request.flags)
         return Recipe(self.api.script(request), self.api.command(request), files, needs=plugin_files(request))
+
+    def _run(self, job: Job, request: Request, cancel: Event, fresh: bool) -> Observation:
+        seen = super()._run(job, request, cancel, fresh)
+        self._start_is_dear |= seen.start_seconds > 0
+        return seen
 
     def _learn_gpu(self, device: int | None) -> None:
         gpus = survey_gpus(self.pool)
@@ -92,9 +104,8 @@ class TensorRTBackend(HostedBackend):
 
     def _refused_in_use(self, codes: list[tuple[str, str]], build: Build) -> dict[str, str]:
         """Only a builder knows its DLA cores and the ranges of its settings, and only the loader a library."""
-        setup = asdict(replace(opening(build), static_plugins=()))
-        arguments = {"module": build.release.module, "setup": setup, "flags": codes}
-        outcome = self.pool.run(Job(".tensorrt_api:check_flags", arguments, files={"model.onnx": build.request.model}))
+        job = self.api.parsing_job(".tensorrt_api:check_flags", replace(opening(build), static_plugins=()), flags=codes)
+        outcome = self.pool.run(replace(job, files={"model.onnx": build.request.model}, fresh=True, last=True))
         if "refused" in outcome.notes:
             return dict(outcome.notes["refused"])
         if failures := failures_of(self.observe(build.request, Event()), opaque=False):

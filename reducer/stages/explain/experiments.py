@@ -104,5 +104,5 @@ class Experiments:
         seen = runner.observe(trial)
         assert seen is not None
         hasty = seen.stopped_early or trial.shortcuts.alter_the_build
-        self._seconds[case.digest, not hasty] = seen.seconds
+        self._seconds[case.digest, not hasty] = seen.cost
         return minimized.target.judge(seen, case.names).verdict

@@ -27,6 +27,7 @@ from reducer.stages.control import why_no_engine_runs
 from reducer.stages.fix import account
 from reducer.stages.fix.building import Building
 from reducer.stages.fix.cure import Cure
+from reducer.stages.reuse import Disagreement
 from reducer.stages.shortcuts import ENGINE_RAN
 
 FIXED, UNCHECKED = "fixed/model.onnx", "unchecked/model.onnx"
@@ -42,6 +43,8 @@ def deliver(cure: Cure, case: Case, building: Building, folder: Folder) -> Fix:
     name = FIXED if cure.is_checked else UNCHECKED
     saved, seen = _save_if_cured(case, name, building, folder)
     if name not in folder.files:
+        if building.runner.has_reused:
+            raise Disagreement("the fix")
         outcome = building.outcome_in(seen, case)
         return Fix(stopped=f"a model was cured once, but not in a fresh process: {outcome.failure or outcome.why}")
     opset, is_own_code = walk.opset(case.model), traits.opaque or traits.in_process
@@ -132,7 +135,9 @@ def _after_running(fix: Fix, saved: Request, building: Building, folder: Folder)
         return replace(fix, not_compared=str(error))
     watcher.working("running the fixed model", case)
     request = replace(saved, profiles=case.profiles, sample=sample, timeout=runner.limits.timeout)
-    seen = runner.build(request, fresh=True)
+    seen = runner.build(request)
+    if seen.reused and not seen.is_right:
+        seen = runner.build(request, fresh=True)
     if seen.is_right:
         return replace(fix, engine_ran=True, comparison=_how_it_compares(seen, sample))
     for old, new in ((FIXED, UNCHECKED), (_data_of(FIXED), _data_of(UNCHECKED))):
@@ -146,7 +151,7 @@ def _after_running(fix: Fix, saved: Request, building: Building, folder: Folder)
 def _how_it_compares(seen: Observation, sample: Sample) -> str:
     if seen.comparison is None or (worst := seen.comparison.worst) is None:
         return "your own comparison passed on the saved file"
-    start = "the saved file was run in a fresh process, and compared with your model in unoptimized onnxruntime"
+    start = "the saved file was run, and compared with your model in unoptimized onnxruntime"
     if worst.kind:
         return f"{start}: {describe(worst)}"
     largest = max(difference.largest for difference in seen.comparison.differences)

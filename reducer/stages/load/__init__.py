@@ -91,6 +91,8 @@ def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) ->
     reference = stack.enter_context(closing(HostedReference(traits.jobs, output.store, journal)))
     runner = Runner(builder.backend, output.store, journal, reference, settings.timeout, bool(source.files), releases)
     stack.callback(runner.close)
+    stack.callback(builder.stop)  # before that, since a builder that is kept alive would finish an abandoned build
+    stack.callback(runner.abandon)
     output.adopt_weights(proto, source.folder)
     threading.Thread(target=_import_ahead).start()
     original = first_case(proto, profiles, flags)

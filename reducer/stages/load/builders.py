@@ -43,6 +43,7 @@ class Builder:
     profiles: tuple[Typed, ...]
     bind_flags: Callable[[Sequence[str], Sequence[str]], tuple[Flag, ...]]  # given the inputs and outputs
     where: str = ""  # for the user's eyes only, as it holds local paths
+    stop: Callable[[], None] = lambda: None  # ends the builds that are under way
 
     def __str__(self) -> str:
         return ", ".join(filter(None, (self.backend.traits.name, self.where)))
@@ -56,6 +57,10 @@ def open_builder(call: Invocation, settings: Settings, stack: ExitStack, note: N
     setup = HostSetup(split_words(settings.python or ()), env=ENVIRONMENT, memory=memory, wanted=call.wanted.match)
     afar = f"through `{settings.python}`" if settings.python else "on the cluster" if settings.scheduler else ""
     machine = Machine(Placement(setup, settings.jobs, settings.devices, settings.scheduler or ""), stack, afar)
+    return replace(_chosen(call, settings, machine, note), stop=machine.stop)
+
+
+def _chosen(call: Invocation, settings: Settings, machine: Machine, note: Note) -> Builder:
     if not (call.tool or settings.oracle or settings.builder == "onnxruntime"):
         return _tensorrt(call, settings.builder, machine, note)
 

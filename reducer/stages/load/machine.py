@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from oracles.errors import MachineError
 from oracles.hosting.placement import Placement
@@ -20,6 +20,7 @@ class Machine:
     placement: Placement
     stack: ExitStack
     afar: str  # how --python or --scheduler reaches it; empty without them
+    pools: list[Pool] = field(default_factory=list)
 
     def pool(self, *modules: str, install: Install | None = None) -> Pool:
         placement = self.placement
@@ -27,7 +28,13 @@ class Machine:
             placement = replace(placement, setup=replace(placement.setup, python=(install.python,), same_machine=True))
         opened = placement.open(*modules)
         self.stack.callback(opened.close)
+        self.pools.append(opened)
         return opened
+
+    def stop(self) -> None:
+        """End every build on this machine at once. On a cluster, calling one off does not wait for it."""
+        for pool in () if self.placement.scheduler else self.pools:
+            pool.close()
 
 
 @dataclass(frozen=True)

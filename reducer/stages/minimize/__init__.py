@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from oracles.logs.signature import Signature
 from oracles.targets.verdict import Target
 from reducer.graph.case import Case
-from reducer.passes import Passes
+from reducer.passes import FINE_POLISH, Pass, Passes, without
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
 from reducer.stages.minimize.assumptions import AssumptionChecks
@@ -83,13 +83,24 @@ def _descend(descent: Descent, checks: AssumptionChecks, passes: Passes) -> None
         if not descent.hang:  # or a batch would wait out the strict limit for edits that need not
             descent.search(passes.batches, repeat=False)
         # Names go last, so that they are numbered for the nodes that stay.
-        everything = sorted([*passes.polish, *passes.structure], key=lambda kind: kind.hides == "names")
+        everything = sorted(
+            [*_affordable(passes.polish, descent), *passes.structure], key=lambda kind: kind.hides == "names"
+        )
         descent.search(everything, repeat=True, skip_unlikely=True)
         descent.search(everything, repeat=True)
         if _learns_to_keep_io(descent):
             continue
         if checks.still_hangs() and checks.fails_reliably() and checks.shortcuts_hold():
             return
+
+
+def _affordable(polish: tuple[Pass, ...], descent: Descent) -> tuple[Pass, ...]:
+    """Where builds are dear, the batch is all the turn that the finer passes get."""
+    seconds = descent.runner.limits.dear_seconds()
+    if not seconds or descent.hang:
+        return polish
+    descent.watcher.note(f"a build takes about {seconds:.0f} s, so sizes and attributes are not tried one by one")
+    return without(polish, *FINE_POLISH)
 
 
 def _learns_to_keep_io(descent: Descent) -> bool:

@@ -11,6 +11,7 @@ from oracles.targets.verdict import Verdict
 from reducer.graph.case import Case
 from reducer.passes.context import OBVIOUS
 from reducer.stages.minimize.descent import Descent
+from reducer.stages.reuse import Disagreement
 
 RATE_SAMPLES = 20
 MOST_WHOLE_BUILDS = 3
@@ -35,6 +36,8 @@ class AssumptionChecks:
         descent = self.descent
         descent.watcher.working("measuring how often it fails", descent.best)
         hits = self._failures_in(RATE_SAMPLES)
+        if not hits and descent.runner.has_reused:
+            raise Disagreement("the failure")
         self.rate = hits, RATE_SAMPLES
         descent.policy = descent.policy.for_rate(hits, RATE_SAMPLES)
         descent.forget_skips()
@@ -97,7 +100,7 @@ class AssumptionChecks:
                 break
             descent.runner.start_some(trials[at:])
             seen = descent.observe(trial)
-            spent += seen.seconds
+            spent += seen.cost
             verdict = descent.judge(seen, proposal.case).verdict
             if verdict is Verdict.WANTED:
                 return False
