@@ -105,6 +105,11 @@ def _shapes_within_profile(flag: Flag, request: Request) -> list[tuple[str, str]
     return entries
 
 
+def loaded_input(name: str, path: str) -> str:
+    """An item of --loadInputs. Only a colon in the path needs quotes, which before 8.4 become part of the name."""
+    return f"'{name}':{path}" if ":" in path else f"{name}:{path}"
+
+
 def for_candidate(request: Request, has_int64: bool = True) -> list[Flag]:
     """The request's flags as trtexec would take them. One that has nothing left to name is left out."""
     flags = []
@@ -122,7 +127,8 @@ def for_candidate(request: Request, has_int64: bool = True) -> list[Flag]:
         elif flag.name == "--saveDebugTensors":
             items = [f"{name}:debug-{index}.bin" for index, (name, _) in enumerate(entries)]
         elif flag.name == "--loadInputs":
-            items = [f"'{name}':{path}" for name, path in entries if name in {port.name for port in request.inputs}]
+            inputs = {port.name for port in request.inputs}
+            items = [loaded_input(name, path) for name, path in entries if name in inputs]
         else:
             entries = _shapes_within_profile(flag, request) if flag.name in FURTHER_SHAPES else entries
             items = [f"{name}:{setting}" for name, setting in entries]

@@ -35,6 +35,7 @@ class Role(Enum):
 
 IO_FORMATS = ("--inputIOFormats", "--outputIOFormats")  # whose items go with the tensors by position
 LOWER_PRECISIONS = ("--fp16", "--bf16", "--int8", "--fp8", "--int4", "--best")
+CONVERTS_TO = ("--convert-to", "-o", "--output")  # Polygraphy's, without which its command builds nothing
 PER_LAYER = ("--precisionConstraints", "--layerPrecisions", "--layerOutputTypes")
 OF_LOWER_PRECISIONS = ("--calib", *PER_LAYER)  # these mean nothing without one
 
@@ -56,12 +57,13 @@ ROLES = _roles(
         runtimePlatform tilingOptimizationLevel l2LimitForTiling device safe restricted consistency maxBatch
         monitorMemory distributiveIndependence decomposableAttentions enablePluginOverride adjustForDLA
         reportCapabilityDLA uint8AsymmetricQuantizationDLA computeCapabilities useGpu cpuOnly setBuildRoute
-        nativeInstanceNorm ni strictTypes tuneBuildRoutes tuningSearch tuningTimeOut""",
-    # The last logs in to another machine, which a pasted log must no more decide than the code that is loaded.
-    LOADS="plugins staticPlugins dynamicPlugins setPluginsToSerialize safetyPlugins leanDLLPath remoteAutoTuningConfig",
+        nativeInstanceNorm ni strictTypes tuneBuildRoutes tuningSearch tuningTimeOut greenContext""",
+    # The last two log in to another machine, which a pasted log must no more decide than the code that is loaded.
+    LOADS="""plugins staticPlugins dynamicPlugins setPluginsToSerialize safetyPlugins leanDLLPath
+        remoteAutoTuningConfig remoteConfig""",
     READS="calib tuneBuildRouteFile",
     WRITES="""saveEngine timingCacheFile exportTimes exportOutput exportProfile exportLayerInfo runtimeCacheFile
-        tuningCacheFile tuningResultFile saveDebugTensors tempdir serialized""",
+        tuningCacheFile tuningResultFile saveDebugTensors tempdir serialized saveEngineSo dumpCheckerBlob""",
     NEUTRAL="""verbose buildOnly skipInference batch iterations warmUp duration sleepTime idleTime streams infStreams
         exposeDMA noDataTransfers includeDataTransfers useManagedMemory useSpinWait noSpinWait threads useCudaGraph
         noCudaGraph timeDeserialize timeRefit separateProfileRun avgRuns percentile dumpRefit dumpOutput dumpProfile
@@ -69,8 +71,8 @@ ROLES = _roles(
         allocationStrategy weightStreamingBudget useRuntime ignoreParsedPluginLibs tempfileControls asyncFileReader
         saveAllDebugTensors loadRefOutputs refPair atol rtol accuracyAlgorithm accuracyThreshold refitFromOnnx
         dumpKernelText saveAllEngines dryRun continue helpBuildRoute getPlanVersionOnly std specializeStrategyDS
-        rtxCudaGraphStrategy""",
-    FOREIGN="deploy model uff uffInput uffNHWC output loadEngine",
+        rtxCudaGraphStrategy dlaWorkspaceAllocationStrategy reference loadCheckerBlob""",
+    FOREIGN="deploy model uff uffInput uffNHWC output loadEngine loadEngineSo",
 )
 
 

@@ -1,6 +1,7 @@
 """The places that a build passes, by which one can tell that it has got past a failure."""
 
 from enum import Enum
+from typing import Any
 
 
 class Landmark(str, Enum):
@@ -14,6 +15,7 @@ class Landmark(str, Enum):
 # Text in TensorRT's log, at its default or its verbose level.
 IN_LOGS = {
     "Finished parsing network model": Landmark.PARSED,
+    "Finish parsing network model": Landmark.PARSED,
     "Local timing cache in use": Landmark.OPTIMIZED,
     "Global timing cache in use": Landmark.OPTIMIZED,
     "Detected invalid timing cache": Landmark.OPTIMIZED,
@@ -34,3 +36,8 @@ def beyond(reached: tuple[Landmark, ...]) -> tuple[Landmark, ...]:
     order = tuple(Landmark)
     furthest = max(map(order.index, reached), default=-1)
     return order[furthest + 1 :]
+
+
+def for_the_worker(stop_at: tuple[Landmark, ...], after_calibration: bool) -> dict[str, Any]:
+    signs = {"parsed": Landmark.PARSED, "in_logs": IN_LOGS, "in_phases": IN_PHASES}
+    return {**signs, "stop_at": stop_at, "after_calibration": after_calibration}

@@ -27,6 +27,7 @@ class Observation:
     comparison: Comparison | None = None  # of its outputs with the reference's
     uncured: bool = False  # it went wrong also with the flags that cure the original
     optimizers: tuple[str, ...] = ()  # those of onnxruntime that changed the graph
+    calibrated: bool = False  # it ended a calibration, since which `reached` counts
     start_seconds: float = 0.0  # what a new process costs, where that is enough for a builder to be kept alive
     reused: bool = False  # it was built by a builder that was kept alive, or by the Python API in a command's place
 

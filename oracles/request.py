@@ -42,6 +42,7 @@ class Shortcuts:
     stop_at: tuple[Landmark, ...] = ()  # end the build at the first of these that it reaches
     lowest_level: bool = False  # optimization level 0
     timing_cache: bool = False  # share one with the other builds of this worker
+    after_calibration: bool = False  # `stop_at` holds only once the build has calibrated
 
     @property
     def alter_the_build(self) -> bool:

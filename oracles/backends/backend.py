@@ -1,5 +1,6 @@
 """The interface between the reducer and whatever builds its candidates."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from threading import Event
@@ -28,12 +29,18 @@ class Traits:
     runs_engines: bool = False  # when it is given input values, which needs a GPU
     compares_itself: bool = False  # by rules that the user chose, so a model that passes it is right
     is_onnxruntime: bool = False  # its optimizers can be switched off by name, and the reference is no second opinion
+    may_use_tf32: bool = False  # though it `runs_engines` only inside onnxruntime
     searches_by_api: bool = False  # it is a command, in whose place the Python API builds all that need not be fresh
+
+    def predates(self, *number: int) -> bool:
+        """Whether it is a classic TensorRT before this one. Release 7 does not tell its version, and RTX is at 1."""
+        own = tuple(map(int, re.findall(r"\d+", self.release)[:2])) or (7, 0)
+        return (7,) <= own < number
 
     @property
     def predates_9(self) -> bool:
-        """Such a TensorRT has neither int64 nor strong typing. Release 7 does not tell its version."""
-        return self.release.split(".")[0] in ("", "7", "8")
+        """Such a TensorRT has neither int64 nor strong typing."""
+        return self.predates(9)
 
 
 @dataclass(frozen=True)

@@ -133,6 +133,10 @@ class CommandBackend(HostedBackend):
         code = [self.program, *filter(is_code, map(path_in, self.words))]
         return repr((name, self.words, stamp(code, self._there)))
 
+    def api_flags(self, flags: tuple[Flag, ...]) -> tuple[Flag, ...] | None:
+        """A case's flags as those with which the Python API makes the same build. None if it cannot."""
+        return None
+
     @abstractmethod
     def profiles(self) -> tuple[Typed, ...]:
         """The profiles that the command itself gives."""

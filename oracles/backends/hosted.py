@@ -9,7 +9,7 @@ from threading import Event
 from oracles.backends.backend import Recipe, Traits
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
-from oracles.landmarks import IN_LOGS
+from oracles.landmarks import for_the_worker
 from oracles.observation import Observation
 from oracles.request import Request
 from oracles.worker.trial import HOST_FOLDER, HOST_PATH, HOST_PYTHON
@@ -57,5 +57,6 @@ class HostedBackend(ABC):
         )
         if job.argv:  # its output is all that shows how far it got, so that must arrive as it is printed
             env = {"PYTHONUNBUFFERED": "1", **job.env}
-            job = replace(job, env=env, landmarks=IN_LOGS, stop_at=request.shortcuts.stop_at)
+            landmarks = for_the_worker(request.shortcuts.stop_at, request.shortcuts.after_calibration)
+            job = replace(job, env=env, landmarks=landmarks)
         return Observation.from_record(vars(self.pool.run(job, cancel, fresh)))

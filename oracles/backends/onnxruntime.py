@@ -1,5 +1,6 @@
 """onnxruntime as the builder under test."""
 
+from dataclasses import replace
 from typing import Any
 
 from oracles.backends.backend import Recipe, Traits
@@ -30,13 +31,20 @@ class RuntimeBackend(HostedBackend):
         imported = pool.slots[0].start()
         if not imported.version:
             raise MachineError(f"onnxruntime cannot be imported: {imported.broken or 'it is not installed'}")
-        available = pool.run(Job(".runtime:list_providers")).notes.get("providers", [])
         asked = provider.lower().removesuffix("executionprovider") + "executionprovider"
+        listed = pool.run(Job(".runtime:list_providers", {"asked": asked}))
+        if "exception" in listed.notes:
+            raise MachineError(
+                f"the provider {provider} is installed but cannot be loaded: {listed.notes['exception']}"
+            )
+        available = listed.notes.get("providers", [])
         self.provider = next((name for name in available if name.lower() == asked), "")
         if not self.provider:
             raise MachineError(f"onnxruntime has no provider {provider}; it has {', '.join(available)}")
         name = f"onnxruntime {imported.version} ({self.provider})"
+        self.builds_with_tensorrt = self.provider in TENSORRT_PROVIDERS
         self.traits = Traits(name, name, imported.version, len(pool.slots), is_onnxruntime=True)
+        self.traits = replace(self.traits, may_use_tf32=self.builds_with_tensorrt)
 
     def job(self, request: Request) -> Job:
         return Job(".runtime:load_and_run", self._arguments(request))
@@ -51,12 +59,12 @@ class RuntimeBackend(HostedBackend):
     def options(self, request: Request) -> dict[str, str]:
         """The provider's options."""
         options = {flag.name: ",".join(flag.values) for flag in request.flags}
-        if self.has_shapes and self.provider in TENSORRT_PROVIDERS:
+        if self.has_shapes and self.builds_with_tensorrt:
             options |= profile_options(self.provider, request.builder_profiles)
         return options
 
     def _arguments(self, request: Request) -> dict[str, Any]:
         specs = (plain_inputs(request.inputs, profile, point) for profile in request.profiles for point in POINTS)
         points = list(map(for_the_worker, specs))
-        exclusive = self.provider in TENSORRT_PROVIDERS
+        exclusive = self.builds_with_tensorrt
         return {"provider": self.provider, "options": self.options(request), "exclusive": exclusive, "points": points}

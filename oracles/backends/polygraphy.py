@@ -9,10 +9,11 @@ from pathlib import Path, PurePath
 
 from oracles.backends.backend import Recipe, Traits
 from oracles.backends.command import CommandBackend, repro_script
+from oracles.backends.polygraphy_flags import as_trtexec_flags
 from oracles.backends.tensorrt.release import PRODUCTS
 from oracles.binding import CALIBRATION_FILE, calibration_files, is_calibration, read_calibration
 from oracles.errors import UsageError
-from oracles.flags import Flag
+from oracles.flags import CONVERTS_TO, Flag
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
 from oracles.profile import POINTS
@@ -34,7 +35,6 @@ SETTINGS = (
     "--rel",
 )
 WRITES = re.compile(r"-o$|--output$|--log-file$|--save-(?!external-data)|--gen(?:-script)?$")
-CONVERTS_TO = ("--convert-to", "-o", "--output")
 USE_RTX = "POLYGRAPHY_USE_TENSORRT_RTX"
 LOADED = re.compile(r"Loaded Module: (tensorrt|tensorrt_rtx) +\| Version: (\d[\w.]*)")
 RECORDED_INPUTS = ("--load-inputs", "--load-input-data")
@@ -118,6 +118,10 @@ class PolygraphyBackend(CommandBackend):
     def flags(self, inputs: Sequence[str], outputs: Sequence[str]) -> tuple[Flag, ...]:
         self.inputs = list(inputs)
         return tuple(_bound(flag) for flag in self.given if flag.name not in PROFILE)
+
+    def api_flags(self, flags: tuple[Flag, ...]) -> tuple[Flag, ...] | None:
+        builds = self.tool == "convert" or any(flag.name == "--trt" for flag in flags)
+        return as_trtexec_flags(flags) if builds else None
 
     def job(self, request: Request) -> Job:
         files = {name: text.encode() for name, text in calibration_files(request.flags).items()}

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
+from oracles.errors import UsageError
 from oracles.flags import Flag, named_items
 from oracles.profile import POINTS, Profile
 from oracles.shapes import Shapes, Typed, complete, parse_shapes, shapes_text
@@ -15,6 +16,13 @@ SHAPES = re.compile(r"(?:trt|nv)_profile_(min|opt|max)_shapes")
 # Without these the provider works in the trial's folder, and neither reads the user's caches nor writes to them.
 FOLDERS = re.compile(r"\w+_cache_path|trt_ep_context_file_path|trt_onnx_model_folder_path")
 TABLE, LIBRARIES = "trt_int8_calibration_table_name", "trt_extra_plugin_lib_paths"
+PRECISION = re.compile(r"trt_(fp16|bf16|int8)_enable")
+
+
+def precision_of(flag: Flag) -> str:
+    """trtexec's flag for an option that turns a lower precision on. Any other is known by its own name."""
+    found = PRECISION.fullmatch(flag.name)
+    return f"--{found[1]}" if found and flag.values[0].lower() in ("true", "1") else flag.name
 
 
 def option_flags(options: Mapping[str, str]) -> tuple[Flag, ...]:
@@ -41,6 +49,11 @@ def option_profiles(options: Mapping[str, str]) -> tuple[Typed, ...]:
             continue
         names: list[str] = []
         for name, shape in named_items(Flag(option, (value,))):
+            if ":" in name:
+                raise UsageError(
+                    f"{option}: the provider splits {name}:{shape} at its first colon, so it fits no input; "
+                    "rename the input, or give the shapes as --minShapes and the like"
+                )
             if names.count(name) == len(given):
                 given.append({})
             shapes = given[names.count(name)].setdefault(found[1], {})
@@ -50,7 +63,8 @@ def option_profiles(options: Mapping[str, str]) -> tuple[Typed, ...]:
 
 
 def profile_options(provider: str, profiles: Sequence[Profile]) -> dict[str, str]:
-    if not profiles[0].at("opt"):
+    """The provider would split a name at its colon. Without these options it takes the shapes that it is run on."""
+    if not profiles[0].at("opt") or any(":" in name for name in profiles[0].at("opt")):
         return {}
     start = f"{TENSORRT_PROVIDERS[provider]}_profile"
     texts = {point: [shapes_text(profile.at(point)) for profile in profiles] for point in POINTS}

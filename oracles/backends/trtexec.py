@@ -13,7 +13,7 @@ from oracles.backends.elsewhere import find_there
 from oracles.backends.hosted import SHARED_TIMING_CACHE
 from oracles.binding import bind, calibration_files, for_candidate
 from oracles.errors import MachineError, UsageError
-from oracles.flags import ROLES, Flag, Role, parse_flag, value_of
+from oracles.flags import ROLES, Flag, Role, build_flags, parse_flag, value_of
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
 from oracles.logs.pasted import release_of
@@ -75,6 +75,9 @@ class TrtexecBackend(CommandBackend):
     def flags(self, inputs: Sequence[str], outputs: Sequence[str]) -> tuple[Flag, ...]:
         return bind(self.given, inputs, outputs)
 
+    def api_flags(self, flags: tuple[Flag, ...]) -> tuple[Flag, ...] | None:
+        return tuple(build_flags(flags)) if all(flag.name in ROLES for flag in flags) else None
+
     def job(self, request: Request) -> Job:
         files = {name: text.encode() for name, text in calibration_files(request.flags).items()}
         for flag in request.flags:  # a timing cache is read as well as written
@@ -103,7 +106,7 @@ class TrtexecBackend(CommandBackend):
         return Recipe(repro_script(command), command, calibration_files(request.flags), self.program, portable.needs)
 
     def _arguments(self, request: Request) -> list[str]:
-        flags = for_candidate(request, has_int64=self.traits.release.split(".")[0] not in ("", "7", "8"))
+        flags = for_candidate(request, has_int64=not self.traits.predates_9)
         shapes = profile_flags(request.builder_profiles)
         if request.original:  # as the user wrote it, mistakes included
             special = [flag for flag in flags if flag.name in ("--calib", "--loadInputs", "--saveDebugTensors")]

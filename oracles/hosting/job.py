@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from oracles.landmarks import Landmark
 from oracles.request import Weights
 
 
@@ -31,8 +30,7 @@ class Job:
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: float | None = None
     memory: int | None = None  # bytes that it may hold, in place of the host's limit
-    landmarks: Mapping[str, Landmark] = field(default_factory=dict)  # texts to watch the output for
-    stop_at: tuple[Landmark, ...] = ()
+    landmarks: Mapping[str, Any] = field(default_factory=dict)  # to watch the output for: see oracles/landmarks.py
     fetch: tuple[str, ...] = ()  # files that it may leave, which come back in base64 as the note `fetched`
     start: Start | None = None  # without one, it has a process to itself
     residue: str = ""  # names what it leaves in its process for good. Only jobs with the same residue share one.

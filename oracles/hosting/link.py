@@ -124,7 +124,6 @@ class Link:
                 "copies": dict(job.copies),
                 "env": dict(job.env),
                 "landmarks": dict(job.landmarks),
-                "stop_at": job.stop_at,
                 "fetch": job.fetch,
                 "timeout": job.timeout,
                 "memory": job.memory or self.setup.memory,

@@ -10,7 +10,7 @@ LAYER_TYPE = r"(?:ElementWise|Matrix.Multiply|Shuffle|Convolution|Concatenation|
 # "[file.cpp::function::12] Error Code 2: Internal Error (" or "IBuilder::method: Error Code 4: ... ("
 CODED = re.compile(
     rf"(?:\[{FILE}::(?P<function>[^\]]{{0,300}}?)::(?P<line>\d+)\]\s*)?"
-    r"(?:Error Code:? \d+: (?P<category>[A-Za-z][A-Za-z ]{1,30}?)|Internal Error|API Usage Error)\s*(?:\(|$)"
+    r"(?:Error Code:? (?P<code>\d+): (?P<category>[A-Za-z][A-Za-z ]{1,30}?)|Internal Error|API Usage Error)\s*(?:\(|$)"
 )
 GENERAL_CATEGORIES = (None, "Internal Error", "API Usage Error", "Myelin", "Miscellaneous")
 # Newer releases end a message with its source, innermost first. Myelin may cut that short.

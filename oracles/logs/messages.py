@@ -187,6 +187,8 @@ def failure_in(record: Record) -> tuple[Signature, Rank] | None:
     if coded and coded["category"] not in dialects.GENERAL_CATEGORIES and coded[0].endswith("("):
         # Such as Cudnn or OutOfMemory, which says more than the text.
         failure = replace(failure, message=f"{coded['category']} ({failure.message})")
+    if coded and coded["code"]:
+        failure = replace(failure, code=int(coded["code"][:9]))
     if failure.kind == "parser-error":
         failure = replace(failure, plugin=missing_plugin(record.text))
     return failure, _lowered(rank, failure, record.text)

@@ -3,9 +3,10 @@
 import os
 import threading
 import time
-from typing import Dict, List, Set
+from typing import Any, Dict, List
 
 from .task import JOB_ENDED
+from .trail import Trail
 
 KEPT_BYTES = 256 * 1024  # of each of the start, the errors in the middle, and the end of the output
 LONGEST_LINE = 4096
@@ -27,15 +28,15 @@ def lines_with(block: bytes, words: List[bytes]) -> bytes:
 
 
 class Capture:
-    def __init__(self, pipe: int, wanted: str, landmarks: Dict[str, str]) -> None:
-        """Lines with `wanted` survive clipping. `landmarks` maps a text to the landmark that it shows."""
+    def __init__(self, pipe: int, wanted: str, landmarks: Dict[str, Any]) -> None:
+        """Lines with `wanted` survive clipping."""
         self.head, self.middle, self.tail = bytearray(), bytearray(), bytearray()
         self.clipped = False
         self.job_ended = False  # and its process lives on
         self.ended_at = 0.0
+        self.patience = 2  # seconds
         self.words = list(ERROR_WORDS) + ([wanted.encode().lower()] if wanted else [])
-        self.landmarks = {text.encode(): name for text, name in landmarks.items()}
-        self.reached: Set[str] = set()
+        self.trail = Trail(landmarks)
         self.thread = threading.Thread(target=self.drain, args=(pipe,), daemon=True)
         self.thread.start()
 
@@ -44,8 +45,7 @@ class Capture:
         for chunk in iter(lambda: os.read(pipe, 65536), b""):
             self.keep(chunk)
             recent = before + chunk
-            found = {name for text, name in self.landmarks.items() if name not in self.reached and text in recent}
-            self.reached = self.reached | found  # a new set, since another thread reads it
+            self.trail.hear(recent.decode("latin-1"))
             before = recent[-LONGEST_LANDMARK:]
             if JOB_ENDED in recent:
                 self.ended_at, self.job_ended = time.monotonic(), True
@@ -67,7 +67,12 @@ class Capture:
         else:  # a command may close its output and go on
             time.sleep(seconds / 4)
 
+    def finish(self) -> None:
+        """Read what is left. A process that escaped being killed may hold the pipe open."""
+        self.thread.join(self.patience)
+        self.patience = 0
+
     def text(self) -> str:
-        self.thread.join(2)
+        self.finish()
         gap = b"\n[lines left out]\n" if self.clipped else b""
         return (self.head + gap + self.middle + self.tail).replace(JOB_ENDED, b"").decode("utf-8", "replace")

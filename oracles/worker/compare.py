@@ -10,7 +10,7 @@ from typing import Any, Dict, Iterator, List
 import numpy
 
 from .measure import tensors_among
-from .sessions import open_session
+from .sessions import open_session, tell_of_fall_back
 from .task import Task
 
 INPUTS, OUTPUTS = "inputs.npz", "outputs.npz"
@@ -45,11 +45,15 @@ def _noting_optimizers(task: Task, verbose: bool) -> Iterator[None]:
             sys.stderr.writelines(line for line in lines if verbose or not CHATTER.search(line))
 
 
-def optimized(task: Task, provider: str, provider_options: Dict[str, str], disabled: List[str], verbose: bool) -> None:
+def optimized(
+    task: Task, provider: str, provider_options: Dict[str, str], disabled: List[str], verbose: bool, exclusive: bool
+) -> None:
+    """With `exclusive`, it tells of each operator that another provider ran."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 1
+    options.enable_profiling = exclusive
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     task.note(stage="load")
     with _noting_optimizers(task, verbose):
@@ -59,6 +63,8 @@ def optimized(task: Task, provider: str, provider_options: Dict[str, str], disab
     task.note(stage="run")
     names = [output.name for output in session.get_outputs()]
     _save(dict(zip(names, session.run(names, _feed()))))
+    if exclusive:
+        tell_of_fall_back(session, provider)
 
 
 def engine(task: Task, profile: int, **arguments: Any) -> None:

@@ -16,7 +16,6 @@ import time
 from typing import Any, Dict, Optional
 
 from . import processes, trial
-from .capture import Capture
 from .child import Child
 from .residents import Resident, Residents
 from .task import read_notes
@@ -193,8 +192,7 @@ class Host:
             if not self.is_abandoned(job):
                 wanted_until = now
             late = job["timeout"] is not None and now - started > job["timeout"]
-            far_enough = not capture.reached.isdisjoint(job["stop_at"])
-            if late or far_enough or self.closed or now - wanted_until > patience:
+            if late or capture.trail.is_far_enough() or self.closed or now - wanted_until > patience:
                 return Watched(capture, now - started, True, "")
             if now - started > 1:
                 self.residents.give_way()

@@ -1,35 +1,39 @@
 """Follow a build through TensorRT's Python API, and end it at a landmark."""
 
 import threading
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, Optional
 
 from .task import Task
+from .trail import Trail
 
 
 class PhaseWatch:
-    def __init__(self, task: Task, stop_at: List[str], in_logs: Dict[str, str]) -> None:
-        self.task, self.stop_at, self.in_logs = task, stop_at, in_logs
-        self.reached: List[str] = []
+    def __init__(self, task: Task, landmarks: Dict[str, Any]) -> None:
+        self.task, self.trail = task, Trail(landmarks)
         self.cancelled = False  # the builder was told to stop, so its error is no failure
         self._timer: Optional[threading.Timer] = None
-        task.note(reached=self.reached)
+        self._noted = self.trail.notes()
+        task.note(**self._noted)
 
     @property
     def is_far_enough(self) -> bool:
         return self._timer is not None
 
     def hear(self, message: str) -> None:
-        for text, landmark in self.in_logs.items():
-            if text in message:
-                self.reach(landmark)
+        self.trail.hear(message)
+        self._moved()
 
     def reach(self, landmark: Optional[str]) -> None:
+        self.trail.reach(landmark)
+        self._moved()
+
+    def _moved(self) -> None:
         """Past its last landmark, a build may go on for as long as a new process would take to start."""
-        if not landmark or landmark in self.reached:
+        if self.trail.notes() == self._noted:
             return
-        self.reached.append(landmark)
-        self.task.note(reached=self.reached)
-        if landmark in self.stop_at and not self.is_far_enough:
+        self._noted = self.trail.notes()
+        self.task.note(**self._noted)
+        if self.trail.is_far_enough() and not self.is_far_enough:
             if not self.task.restart_seconds:
                 self._end_process()
             self._timer = threading.Timer(self.task.restart_seconds, self._end_process)

@@ -130,7 +130,7 @@ def build(
 ) -> Any:
     """Returns the engine, or exits."""
     made = lasting()
-    made.progress = progress = PhaseWatch(task, landmarks["stop_at"], landmarks["in_logs"])
+    made.progress = progress = PhaseWatch(task, landmarks)
     with contextlib.closing(progress):
         parsed = Parsed(task, setup, verbose)
         progress.reach(landmarks["parsed"])

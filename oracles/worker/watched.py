@@ -18,10 +18,11 @@ class Watched:
 
     def result(self, child: Child, job: Message) -> Message:
         """Once a process that does not live on has been killed."""
+        self.capture.finish()
         notes = read_notes(job["notes"])
         if job["landmarks"]:
-            reached = self.capture.reached
-            notes.update(reached=sorted(reached), stopped_early=self.stopped and not reached.isdisjoint(job["stop_at"]))
+            trail = self.capture.trail
+            notes.update(trail.notes(), stopped_early=self.stopped and trail.is_far_enough())
         if self.fault:
             notes["passed_its_cap"] = True
         if job["fetch"]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from oracles.binding import PLAIN_SCALE, is_calibration
-from oracles.flags import Flag
+from oracles.flags import CONVERTS_TO, Flag
 from reducer.graph.case import Case
 from reducer.passes.context import Context
 from reducer.search.edits import Edits, all_at_once
@@ -13,7 +13,8 @@ def drop_flags(case: Case, context: Context) -> Edits[int]:
     def apply(chosen: list[int]) -> Case:
         return replace(case, flags=tuple(flag for at, flag in enumerate(case.flags) if at not in chosen))
 
-    return all_at_once(range(len(case.flags)), apply, lambda at: f"without `{case.flags[at].name}`")
+    targets = [at for at, flag in enumerate(case.flags) if flag.name not in CONVERTS_TO]
+    return all_at_once(targets, apply, lambda at: f"without `{case.flags[at].name}`")
 
 
 def drop_settings(case: Case, context: Context) -> Edits[tuple[int, str]]:

@@ -42,6 +42,7 @@ class Runner:
         had_external_data: bool = False,
         releases: Sequence[TensorRTBackend] = (),
     ) -> None:
+        comparing = backend if isinstance(backend, Comparing) else Comparing(backend)
         self.traits, self.store, self.journal, self.reference = backend.traits, store, journal, reference
         self.limits, self.had_external_data = Limits(timeout), had_external_data
         self.releases = [release.traits for release in releases]  # those of --also-on
@@ -50,7 +51,7 @@ class Runner:
         self.embed_up_to = EMBEDDED_REMOTELY if self.traits.remote else EMBEDDED_BYTES
         if self.traits.needs_whole_file and not had_external_data:
             self.embed_up_to = WHOLE_FILE
-        self._backend, self._releases, self._cache = Comparing(backend), releases, Cache(journal)
+        self._backend, self._releases, self._cache = comparing, releases, Cache(journal)
         self._counted: set[str] = set()
         self._learnt: set[str] = set()
         self._counting = threading.Lock()
@@ -103,7 +104,7 @@ class Runner:
 
     def build_once(self, request: Request) -> Observation:
         """To learn what the machine can do. A fault is then the answer, and the build is not counted."""
-        return self._observe(request, Stop())
+        return self._observe(request, Stop(), fresh=self.traits.searches_by_api)
 
     def recorded(self, key: str, request: Request, deadline: float | None = None, fresh: bool = False) -> Observation:
         """One build that is not of a case, kept in the journal under this key."""
@@ -138,6 +139,10 @@ class Runner:
     def check_comparable(self) -> None:
         """Raises UsageError if the builder cannot be given input values."""
         self._backend.subject.check_usable()
+
+    def why_not_fed(self, case: Case) -> str:
+        """Why the builder cannot be given values for this case's inputs; empty if it can."""
+        return self._backend.subject.why_not_fed(case.inputs, case.shape_inputs)
 
     def switches(self, flags: tuple[Flag, ...]) -> Sequence[Switch]:
         return self._backend.subject.switches(flags)

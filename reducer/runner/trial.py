@@ -48,5 +48,7 @@ class Trial:
     def manner(self) -> str:
         """The shortcuts in one word; empty for none."""
         taken = [landmark.value for landmark in self.shortcuts.stop_at]
-        taken += [name for name in ("lowest_level", "timing_cache") if getattr(self.shortcuts, name)]
+        taken += [
+            name for name in ("lowest_level", "timing_cache", "after_calibration") if getattr(self.shortcuts, name)
+        ]
         return "+".join(taken)

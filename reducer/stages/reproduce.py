@@ -40,7 +40,7 @@ def reproduce(
     cases: Iterable[Case] = [model.case]
     if settings.compare:
         runner.check_comparable()
-        if why := why_not_comparable(model.case):
+        if why := why_not_comparable(model.case) or runner.why_not_fed(model.case):
             raise UsageError(f"{model.source.name} cannot be compared: {why}")
         if runner.traits.runs_engines and (why := why_no_engine_runs(model.case, runner, watcher)):
             raise MachineError(f"--compare runs engines, and {why}")

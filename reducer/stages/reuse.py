@@ -26,7 +26,8 @@ def shown_again(
     case: Case, request: Request, seen: Observation, target: Target, policy: BuildPolicy, runner: Runner
 ) -> Observation:
     """The original's failure in the other kind of process. Returns the observation that is like a candidate's."""
-    for attempt in range(2 * policy.repeats + 1):  # in case it comes and goes
+    # It may come and go. But where the API does not show a command's failure, that is seldom chance.
+    for attempt in range(policy.repeats if runner.traits.searches_by_api else 2 * policy.repeats + 1):
         key = f"again:{case.digest}:{attempt}"
         again = runner.recorded(key, replace(request, original=False), policy.deadline, fresh=seen.reused)
         verdict = target.judge(again, case.names).verdict

@@ -12,18 +12,20 @@ from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
 from reducer.stages.policy import BuildPolicy, fails_alike
 
-ENGINE_RAN = re.compile(r"Starting inference|Setting up inference|Created engine with size|Loaded engine size")
+ENGINE_RAN = re.compile(r"Starting inference|Setting up inference")
+# With --saveEngine, trtexec 10.13 to 11.1 reports an engine of no size after a failed build.
+ENGINE_BUILT = re.compile(rf"{ENGINE_RAN.pattern}|Created engine with size: (?!0 MiB)|Loaded engine size")
 WORTH_HASTENING = 5  # seconds of the original's build, below which trying a shortcut on it costs more than it saves
 
 
 def with_shortcuts(policy: BuildPolicy, case: Case, target: Target, seen: Observation, runner: Runner) -> BuildPolicy:
     if case.sample:  # it must be built wholly, and run
         return replace(policy, rechecks=1)
-    policy = replace(policy, build_only=not ENGINE_RAN.search(seen.output))
+    policy = replace(policy, build_only=not ENGINE_BUILT.search(seen.output))
     reached = () if seen.stage == "parse" else seen.reached
     if reached is None:
         return policy
-    policy = replace(policy, shortcuts=Shortcuts(stop_at=beyond(reached)))
+    policy = replace(policy, shortcuts=Shortcuts(stop_at=beyond(reached), after_calibration=seen.calibrated))
     fails_in_timing = Landmark.OPTIMIZED in reached and Landmark.TIMED not in reached
     if not fails_in_timing or seen.seconds < WORTH_HASTENING or seen.timed_out or policy.intermittent:
         return policy

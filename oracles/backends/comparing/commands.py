@@ -4,25 +4,27 @@ import base64
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from threading import Event
-from typing import Any
 
 import numpy as np
 
 from oracles.backends.backend import Recipe
-from oracles.backends.comparing.engine import builder_switches
+from oracles.backends.comparing.engine import builder_switches, holding_profile
 from oracles.backends.comparing.subject import Produced, Subject, Switch, SwitchKind, comparing_script, run_fetching
 from oracles.backends.polygraphy import PolygraphyBackend
 from oracles.backends.program import ProgramBackend
 from oracles.backends.trtexec import BUILD_ONLY, TrtexecBackend
-from oracles.comparison import Tolerance
+from oracles.binding import loaded_input
+from oracles.comparison import Comparison, Tolerance
 from oracles.errors import UsageError
 from oracles.flags import Flag
-from oracles.request import Request
+from oracles.observation import Observation
+from oracles.request import Port, Request
 from oracles.sample import Arrays, Sample
 from oracles.shapes import shapes_text
+from oracles.worker.exported import read_exported
 
 INPUTS_JSON, OUTPUTS_JSON = "inputs.json", "outputs.json"
 # Flags of Polygraphy's that make or save values, which each candidate brings itself.
@@ -35,9 +37,8 @@ POLYGRAPHY_PRECISIONS = ("--fp16", "--bf16", "--int8", "--fp8", "--tf32")
 OF_THE_RUN = (
     *BUILD_ONLY,
     *("--loadInputs", "--exportOutput", "--shapes", "--inputIOFormats", "--outputIOFormats"),
-    *("--iterations", "--duration", "--warmUp"),
+    *("--iterations", "--duration", "--warmUp", "--useProfile"),
 )
-NOT_A_NUMBER = re.compile(r"(?<=[\s,\[])(?:-?nan(?:\(ind\))?|-?inf)(?=[\s,\]])")
 
 
 class ProgramSubject(Subject[ProgramBackend]):
@@ -123,29 +124,55 @@ def _from_polygraphy(data: bytes) -> Arrays | None:
 
 
 class TrtexecSubject(Subject[TrtexecBackend]):
+    def why_not_fed(self, inputs: Sequence[Port], shape_inputs: Collection[str]) -> str:
+        traits = self.backend.traits
+        wide = [port.name for port in inputs if port.name in shape_inputs and port.dtype == "int64"]
+        if not wide or traits.predates_9 or not traits.predates(10, 12):
+            return ""
+        return (
+            f"{traits.name} gives the engine only half the bytes of the int64 shape tensor {wide[0]}; 10.12 mends that"
+        )
+
     def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
-        job = self.backend.job(_running(request, sample))
-        raw = {f"input-{at}.bin": self._as_bound(array).tobytes() for at, array in enumerate(sample.values.values())}
+        if why := self.why_not_fed(request.inputs, request.shape_inputs):
+            return Produced(Observation(0, comparison=Comparison(no_reference=why)))
+        job, types = self.backend.job(_running(request, sample)), self._bound_types(request, sample)
+        raw = {f"input-{at}.bin": sample.values[name].astype(types[name]).tobytes() for at, name in enumerate(types)}
         job = replace(job, argv=(*job.argv, *_value_flags(request, sample)), files={**job.files, **raw})
         seen, data = run_fetching(self.backend.pool, job, request, OUTPUTS_JSON, cancel, fresh)
-        outputs = _from_trtexec(data) if data and seen.status == 0 else None
-        if seen.status == 0 and outputs is None:  # which must not pass for a right result
-            seen = replace(seen, status=1, output=f"{seen.output}\n[E] trtexec exported no outputs that can be read")
+        if seen.status != 0:
+            return Produced(seen)
+        try:
+            outputs = read_exported(data or b"", self._written_raw(request))
+        except ValueError as error:  # which shows neither a right result nor a failure of the model
+            return Produced(replace(seen, status=None, fault=f"what trtexec exported cannot be read: {error}"))
+        if not outputs:
+            return Produced(replace(seen, status=None, fault="trtexec exported no outputs"))
         return Produced(seen, outputs)
 
     def recipe(self, request: Request, sample: Sample) -> Recipe:
         recipe = self.backend.recipe(_running(request, sample))
         command = (*recipe.command, *_value_flags(request, sample))
-        types = {name: self._as_bound(array).dtype.name for name, array in sample.values.items()}
-        script = comparing_script("compare_trtexec", sample, command=command, types=types)
-        return replace(recipe, script=script, command=command)
+        values = {"command": command, "types": self._bound_types(request, sample), "raw": self._written_raw(request)}
+        return replace(
+            recipe, script=comparing_script("compare_trtexec", sample, "read_exported", **values), command=command
+        )
 
     def switches(self, flags: tuple[Flag, ...]) -> Sequence[Switch]:
         return builder_switches(flags, self.backend.traits.has_levels)
 
-    def _as_bound(self, array: Any) -> Any:
-        """Before release 9, an engine takes int32 for int64."""
-        return array.astype(np.int32) if self.backend.traits.predates_9 and array.dtype == np.int64 else array
+    def _bound_types(self, request: Request, sample: Sample) -> dict[str, str]:
+        """The type in which the engine takes each input."""
+        traits, other = self.backend.traits, {"float64": "float32"}
+        if traits.predates_9:
+            other["int64"] = "int32"
+        if traits.predates(10, 1) and all(flag.name != "--stronglyTyped" for flag in request.flags):
+            other["int8"] = "float32"
+        return {name: other.get(array.dtype.name, array.dtype.name) for name, array in sample.values.items()}
+
+    def _written_raw(self, request: Request) -> list[str]:
+        """Before 10.16, C++ prints a uint8 as a character."""
+        return [port.name for port in request.outputs if port.dtype == "uint8" and self.backend.traits.predates(10, 16)]
 
 
 def _running(request: Request, sample: Sample) -> Request:
@@ -154,26 +181,13 @@ def _running(request: Request, sample: Sample) -> Request:
 
 
 def _value_flags(request: Request, sample: Sample) -> list[str]:
-    files = ",".join(f"'{name}':input-{at}.bin" for at, name in enumerate(sample.values))
+    files = ",".join(loaded_input(name, f"input-{at}.bin") for at, name in enumerate(sample.values))
     words = [f"--exportOutput={OUTPUTS_JSON}", "--iterations=1", "--duration=0", "--warmUp=0"]
     if files:
         words.append(f"--loadInputs={files}")
-    profile = request.builder_profiles[0]
+    if number := holding_profile(request, sample):
+        words.append(f"--useProfile={number}")
+    profile = request.builder_profiles[number]
     fed = {name: sample.values[name].shape for name in profile.shapes}
     fed |= {name: tuple(sample.values[name].ravel().tolist()) for name in profile.values}
     return [*words, f"--shapes={shapes_text(fed)}"] if fed else words
-
-
-def _from_trtexec(data: bytes) -> Arrays | None:
-    """Its JSON holds C++'s words for values that are not finite."""
-
-    def spelled(found: re.Match[str]) -> str:
-        return "NaN" if "nan" in found[0] else found[0].replace("inf", "Infinity")
-
-    try:
-        listed = json.loads(NOT_A_NUMBER.sub(spelled, data.decode(errors="replace")))
-        shapes = {output["name"]: list(map(int, re.findall(r"\d+", output["dimensions"]))) for output in listed}
-        values = {output["name"]: np.array(output["values"], float) for output in listed}
-        return {name: array.reshape(shapes[name]) for name, array in values.items()}
-    except (ValueError, LookupError, TypeError):
-        return None

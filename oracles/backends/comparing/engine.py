@@ -1,5 +1,6 @@
 """An engine from TensorRT's Python API as the subject."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from threading import Event
@@ -8,9 +9,11 @@ from oracles.backends.backend import Recipe
 from oracles.backends.comparing.subject import Produced, Subject, Switch, SwitchKind, comparing_script, run_task
 from oracles.backends.tensorrt.backend import TensorRTBackend
 from oracles.backends.trtexec import LEVEL
-from oracles.flags import LOWER_PRECISIONS, OF_LOWER_PRECISIONS, Flag
+from oracles.flags import IO_FORMATS, LOWER_PRECISIONS, OF_LOWER_PRECISIONS, Flag
 from oracles.request import Request
 from oracles.sample import Sample
+
+PLAIN_FORMAT = re.compile(r"(?:(?!int8:)\w+:)?chw", re.IGNORECASE)
 
 
 def builder_switches(flags: tuple[Flag, ...], has_levels: bool) -> list[Switch]:
@@ -29,21 +32,32 @@ def builder_switches(flags: tuple[Flag, ...], has_levels: bool) -> list[Switch]:
 
 def holding_profile(request: Request, sample: Sample) -> int:
     """The first of the profiles within which the values lie."""
-    for number, profile in enumerate(request.profiles):
-        if all(span.holds(sample.values[name].shape) for name, span in profile.shapes.items()):
+    for number, profile in enumerate(request.builder_profiles):
+        has_shapes = all(span.holds(sample.values[name].shape) for name, span in profile.shapes.items())
+        if has_shapes and all(span.holds(tuple(sample.values[name].flat)) for name, span in profile.values.items()):
             return number
     return 0
 
 
+def _in_plain_formats(request: Request) -> Request:
+    """Less the I/O formats that values cannot be given in: the runner packs no vectors, and has no INT8 scales."""
+
+    def is_plain(flag: Flag) -> bool:
+        settings = [setting for _, setting in flag.entries] or ",".join(flag.values).split(",")
+        return flag.name not in IO_FORMATS or all(map(PLAIN_FORMAT.fullmatch, settings))
+
+    return replace(request, flags=tuple(filter(is_plain, request.flags)))
+
+
 class EngineSubject(Subject[TensorRTBackend]):
     def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
-        build = self.backend.job(request)
+        build = self.backend.job(_in_plain_formats(request))
         arguments = {**build.arguments, "profile": holding_profile(request, sample)}
         job = replace(build, task=".compare:engine", arguments=arguments)
         return run_task(self.backend.pool, job, request, sample, cancel, fresh)
 
     def recipe(self, request: Request, sample: Sample) -> Recipe:
-        building = self.backend.recipe(request)
+        building = self.backend.recipe(_in_plain_formats(request))
         profile = holding_profile(request, sample)
         script = comparing_script("compare_engine", sample, "run_engine", building=building.script, profile=profile)
         return replace(building, script=script, command=())  # trtexec's would only build

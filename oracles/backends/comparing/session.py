@@ -1,17 +1,19 @@
 """onnxruntime's optimized session as the subject."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from threading import Event
 
 from oracles.backends.backend import Recipe
 from oracles.backends.comparing.subject import Produced, Subject, Switch, SwitchKind, comparing_script, run_task
 from oracles.backends.onnxruntime import RuntimeBackend
-from oracles.backends.provider_options import with_files_beside
-from oracles.flags import Flag
+from oracles.backends.provider_options import precision_of, with_files_beside
+from oracles.flags import LOWER_PRECISIONS, Flag
 from oracles.hosting.job import Job
+from oracles.measure import measure
 from oracles.request import Request
 from oracles.sample import Sample
+from oracles.worker.sessions import FELL_BACK
 
 DISABLED = "disabled_optimizers"
 # The log names only the group of these rules, though each has its own switch. With the operators that each needs.
@@ -72,12 +74,29 @@ class SessionSubject(Subject[RuntimeBackend]):
             "provider_options": options,
             "disabled": disabled,
             "verbose": request.verbose,
+            "exclusive": self.backend.builds_with_tensorrt,
         }
-        return run_task(self.backend.pool, Job(".compare:optimized", arguments), request, sample, cancel, fresh)
+        seen, outputs = run_task(
+            self.backend.pool, Job(".compare:optimized", arguments), request, sample, cancel, fresh
+        )
+        if outputs is not None and sample.expected is not None and FELL_BACK.partition("%")[0] in seen.output:
+            is_right = measure(sample.expected, outputs, sample.tolerance).is_right
+            if is_right:  # which says nothing of TensorRT
+                return Produced(replace(seen, status=1))
+        return Produced(seen, outputs)
+
+    def switches(self, flags: tuple[Flag, ...]) -> Sequence[Switch]:
+        lower = [flag for flag in flags if precision_of(flag) in LOWER_PRECISIONS]
+        named = " and ".join(f"`{flag.name}`" for flag in lower)
+        others = tuple(flag for flag in flags if flag not in lower)
+        return [Switch(SwitchKind.FP32, f"in FP32, without {named}", others)] if lower else []
 
     def recipe(self, request: Request, sample: Sample) -> Recipe:
         options, needs = with_files_beside(
             self.backend.options(replace(request, flags=_provider_options(request.flags)))
         )
-        script = comparing_script("compare_session", sample, provider=self.backend.provider, options=options)
+        exclusive = self.backend.builds_with_tensorrt
+        calls = ["open_session", "fail_on_fall_back"] if exclusive else ["open_session"]
+        values = {"provider": self.backend.provider, "options": options, "exclusive": exclusive}
+        script = comparing_script("compare_session", sample, *calls, **values)
         return Recipe(script, needs=needs)

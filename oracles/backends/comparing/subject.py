@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from threading import Event
@@ -18,7 +18,7 @@ from oracles.flags import Flag
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
 from oracles.observation import Observation
-from oracles.request import Request
+from oracles.request import Port, Request
 from oracles.sample import Arrays, Sample
 
 B = TypeVar("B", bound=Backend)
@@ -57,6 +57,10 @@ class Subject(Generic[B]):
     def check_usable(self) -> None:
         """Raises UsageError if it cannot be given input values."""
 
+    def why_not_fed(self, inputs: Sequence[Port], shape_inputs: Collection[str]) -> str:
+        """Why it cannot be given values for these inputs; empty if it can."""
+        return ""
+
     def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
         raise UsageError(f"{self.backend.traits.name} hands back no outputs, so --compare cannot use it")
 
@@ -80,7 +84,7 @@ class Subject(Generic[B]):
 def comparing_script(template: str, sample: Sample, *calls: str, **values: Any) -> str:
     """repro.py, with our own reference and measure. `calls` are the further functions of the worker that it needs."""
     called = ", ".join(["reference_session", "tensors_among", "judge_tensor", *calls])
-    helpers = worker_source(["reference", "measure", "engines"], called)
+    helpers = worker_source(["reference", "measure", "engines", "exported", "sessions"], called)
     return render_script(template, helpers=helpers, tolerance=sample.tolerance, **values)
 
 

@@ -15,7 +15,7 @@ from oracles.backends.tensorrt.use import Build
 from oracles.binding import CALIBRATION_FILE, calibration_files, for_candidate
 from oracles.flags import IO_FORMATS, Flag, value_of
 from oracles.hosting.job import Job, Start
-from oracles.landmarks import IN_LOGS, IN_PHASES, Landmark
+from oracles.landmarks import for_the_worker
 from oracles.request import Request, builder_profiles
 from oracles.shapes import profile_flags
 from oracles.worker.tensorrt_api import BUILD_FAILED, HELPERS, PARSE_FAILED
@@ -45,12 +45,7 @@ class Api:
             "statements": "\n".join(lines),
             "profiles": [vars(profile) for profile in profiles],
             "verbose": request.verbose,
-            "landmarks": {
-                "stop_at": request.shortcuts.stop_at,
-                "parsed": Landmark.PARSED,
-                "in_logs": IN_LOGS,
-                "in_phases": IN_PHASES,
-            },
+            "landmarks": for_the_worker(request.shortcuts.stop_at, request.shortcuts.after_calibration),
             "timing_cache": SHARED_TIMING_CACHE if request.shortcuts.timing_cache else "",
         }
         return self.parsing_job(".tensorrt_api:build", opening(build), **arguments)
@@ -58,6 +53,10 @@ class Api:
     def parsing_job(self, task: str, setup: Opening, **arguments: Any) -> Job:
         plugins = repr((setup.static_plugins, setup.dynamic_plugins))
         return Job(task, {"setup": asdict(setup), **arguments}, start=self._start(setup), residue=plugins)
+
+    def idle_job(self, request: Request) -> Job:
+        """It does nothing, but in the process that will build such requests."""
+        return replace(self.parsing_job(".builder:tidy", opening(self._build(request))), arguments={})
 
     def in_started_process(self, script: Job, request: Request) -> Job:
         """The job of running repro.py, for a process that has made a builder and done nothing else."""

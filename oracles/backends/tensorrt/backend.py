@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from threading import Event
+from threading import Event, Thread
 
 from oracles.backends.backend import Recipe, Traits
 from oracles.backends.hosted import HostedBackend
@@ -85,6 +85,10 @@ class TensorRTBackend(HostedBackend):
         if not self._start_is_dear or request.weights.files:
             return super().rehearse(recipe, request)
         return self._run(self.api.in_started_process(self._script_job(recipe), request), request, Event(), fresh=True)
+
+    def start_builder(self, request: Request) -> None:
+        """In the background, so that it is there when such a request comes. That request reports what went wrong."""
+        Thread(target=self.pool.run, args=(self.api.idle_job(request),), daemon=True).start()
 
     def recipe(self, request: Request) -> Recipe:
         files = calibration_files(request.flags)

@@ -33,7 +33,7 @@ def _can_cast(analysis: Analysis) -> bool:
     builder, lower = analysis.surroundings.builder, _lower_precisions(analysis.case)
     if not lower:
         return analysis.has_halves
-    return lower == ["--fp16"] and not (builder.takes_trtexec_flags and builder.predates_9)
+    return lower == ["--fp16"] and not builder.predates_9
 
 
 def _node_names(case: Case) -> Counter[str]:
@@ -43,6 +43,9 @@ def _node_names(case: Case) -> Counter[str]:
 def _check_for_flags(analysis: Analysis, key: str) -> None:
     require(_lower_precisions(analysis.case), "nothing is computed in a lower precision")
     require(analysis.surroundings.builder.takes_trtexec_flags, "this builder has no flag for one layer's precision")
+    require(
+        not analysis.surroundings.builder.predates(8, 4), "trtexec has no flag for one layer's precision before 8.4"
+    )
     name = analysis.index.by_key[key].name
     is_unique = analysis.case.remember(_node_names)[name] == 1
     require(is_unique and not NOT_IN_A_FLAG.search(name), "the node has no name by which a flag can tell it")

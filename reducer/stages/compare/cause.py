@@ -29,9 +29,8 @@ class Causes:
         return all(self.observe(switched, attempt).is_right for attempt in range(self.policy.repeats))
 
     def find(self, case: Case) -> Switch | None:
-        if self.runner.traits.is_onnxruntime:
-            return self._optimizers(case)
-        return next((switch for switch in self.runner.switches(case.flags) if self.cures(switch, case)), None)
+        found = next((switch for switch in self.runner.switches(case.flags) if self.cures(switch, case)), None)
+        return found or (self._optimizers(case) if self.runner.traits.is_onnxruntime else None)
 
     def least_that_cures(self, switch: Switch, case: Case) -> Switch | None:
         """A part of a switch that was found for another case. If less will do here, that one has a further bug."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from onnx import TensorProto
 
 from oracles.backends.backend import Traits
+from oracles.backends.provider_options import precision_of
 from oracles.comparison import Tolerance
 from oracles.errors import UsageError
 from oracles.inputs import generated
@@ -43,7 +44,7 @@ def why_not_comparable(case: Case) -> str:
 
 
 def _default_tolerance(case: Case, builder: Traits) -> float:
-    flags = {flag.name for flag in case.flags}
+    flags = set(map(precision_of, case.flags))
     types = {tensor.data_type for tensor in walk.all_tensors(case.model)}
     types |= {value.type.tensor_type.elem_type for value in (*case.model.graph.input, *case.model.graph.output)}
     if any(node.op_type == "QuantizeLinear" for node in walk.all_nodes(case.model)):
@@ -51,7 +52,7 @@ def _default_tolerance(case: Case, builder: Traits) -> float:
     for some_flags, some_types, tolerance in TOLERANCES:
         if not flags.isdisjoint(some_flags) or not types.isdisjoint(some_types):
             return tolerance
-    return TF32 if builder.runs_engines and "--noTF32" not in flags else FP32
+    return TF32 if (builder.runs_engines or builder.may_use_tf32) and "--noTF32" not in flags else FP32
 
 
 def with_inputs(
@@ -62,7 +63,7 @@ def with_inputs(
     default = _default_tolerance(case, runner.traits)
     usual = runner.own_tolerance() or Tolerance(default, default)
     tolerance = Tolerance(usual.rtol if rtol is None else float(rtol), usual.atol if atol is None else float(atol))
-    blank = Sample({}, tolerance, half=any(flag.name in HALF_FLAGS for flag in case.flags))
+    blank = Sample({}, tolerance, half=any(precision_of(flag) in HALF_FLAGS for flag in case.flags))
     for feed in feeds:
         yield _fed(case, replace(blank, values=feed, private=frozenset(feed) - case.shape_inputs))
     if not feeds:

@@ -5,6 +5,7 @@ import re
 from onnx import TensorProto
 
 from oracles.backends.backend import Traits
+from oracles.backends.provider_options import precision_of
 from oracles.flags import LOWER_PRECISIONS
 from oracles.logs.signature import Signature
 from oracles.profile import POINTS
@@ -27,6 +28,9 @@ STATED_LIMIT = re.compile(
 # The builder states a rule. Of a model that is sound, that rule can only be the builder's own.
 STATED_RULE = re.compile(r"\b(?:must|cannot|can not|requires?|required|only)\b|IRecurrenceLayer", re.IGNORECASE)
 INTERNAL = re.compile(r"Internal Error|Myelin|Could not find any implementation|Error during shape inference", re.I)
+INTERNAL_CODES = (1, 2)  # an unspecified error, and an internal one
+NO_TACTIC, TOO_LITTLE_WORKSPACE = "find any implementation", "insufficient workspace"
+MEMORY_LIMITS = ("--workspace", "--memPoolSize", "--pool-limit", "trt_max_workspace_size")
 BUGS = {
     "assertion": "an internal check of the builder fails",
     "crash": "the builder crashes",
@@ -39,9 +43,8 @@ BUGS = {
 def blame(case: Case, failure: Signature, validator: Validator, traits: Traits) -> Blame:
     """`case` is the reduced model. That onnxruntime rejects the original counts only where it rejects this too."""
     words = _without_names(f"{failure.cause} {failure.message}", case)
-    if failure.kind not in ("crash", "hang") and (failure.plugin or STATED_LIMIT.search(words)):
-        what = f"it has no implementation of `{failure.plugin}`" if failure.plugin else "it does not support this"
-        return Blame("unsupported", f"the builder says that {what}")
+    if limit := _stated_limit(case, failure, words):
+        return Blame("unsupported", limit)
     rejections = validator.rejections(case)
     if rejections and traits.is_onnxruntime:
         return Blame("unknown", "the model is rejected with optimizations off too, and no second runtime was asked")
@@ -55,6 +58,19 @@ def blame(case: Case, failure: Signature, validator: Validator, traits: Traits) 
     if traits.opaque and (is_bare_exit(failure) or failure.kind in ("crash", "hang")):
         return Blame("unknown", "the program does not show whether its own code or the builder fails")
     return _of_a_sound_model(case, failure, words, validator)
+
+
+def _stated_limit(case: Case, failure: Signature, words: str) -> str:
+    """Empty if the builder states none. The text of an internal check that fails is no statement to its user."""
+    if failure.plugin:
+        return f"the builder says that it has no implementation of `{failure.plugin}`"
+    if failure.kind in ("crash", "hang", "assertion"):
+        return ""
+    needs_its_limit = NO_TACTIC in words and any(flag.name in MEMORY_LIMITS for flag in case.flags)
+    if needs_its_limit or TOO_LITTLE_WORKSPACE in words:
+        return "the builder has too little workspace; give it more"
+    is_refused_outright = failure.kind == "parser-error" and failure.expression == "false"
+    return "the builder says that it does not support this" if is_refused_outright or STATED_LIMIT.search(words) else ""
 
 
 def _without_names(text: str, case: Case) -> str:
@@ -101,11 +117,11 @@ def _of_a_sound_model(case: Case, failure: Signature, words: str, validator: Val
         return Blame("builder", f"{BUGS[failure.kind]} on {model}")
     if STATED_RULE.search(words) and runs:
         return Blame("unsupported", f"the builder states a rule of its own against {model}")
-    if INTERNAL.search(words):
+    if failure.code in INTERNAL_CODES or INTERNAL.search(words):
         return Blame("builder", f"the builder fails on {model}, and states no limit")
     return Blame("unknown", f"this is {model}, but the message does not tell a limit from a bug")
 
 
 def _has_low_precision(case: Case) -> bool:
-    by_flag = any(flag.name in LOWER_PRECISIONS for flag in case.flags)
+    by_flag = any(precision_of(flag) in LOWER_PRECISIONS for flag in case.flags)
     return by_flag or bool(element_types(case.model) & {TensorProto.FLOAT16, TensorProto.BFLOAT16})

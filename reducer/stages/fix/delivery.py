@@ -125,7 +125,7 @@ def _after_running(fix: Fix, saved: Request, building: Building, folder: Folder)
     can_run = traits.is_onnxruntime or (traits.runs_engines and not why_no_engine_runs(original, runner, watcher))
     if not can_run:
         return fix
-    if why := why_not_comparable(original):
+    if why := why_not_comparable(original) or runner.why_not_fed(original):
         return replace(fix, not_compared=why)
     try:
         case = next(with_inputs(original, building.feeds, runner))

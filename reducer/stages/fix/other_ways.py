@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from oracles.errors import ReduceError, UsageError
-from oracles.flags import PER_LAYER, ROLES, Flag, Role
+from oracles.flags import CONVERTS_TO, PER_LAYER, ROLES, Flag, Role
 from oracles.targets.failures import failures_of
 from reducer.report.display import Judged
 from reducer.report.fix import WayOut
@@ -21,7 +21,8 @@ MOST_DROPPED = 8
 
 def with_other_flags(building: Building) -> Iterator[WayOut]:
     case, runner = building.whole, building.runner
-    droppable = [flag for flag in case.flags if ROLES.get(flag.name) not in (Role.LOADS, Role.READS)]
+    optional = [flag for flag in case.flags if flag.name not in (*CONVERTS_TO, "--trt")]
+    droppable = [flag for flag in optional if ROLES.get(flag.name) not in (Role.LOADS, Role.READS)]
     changes = {
         f"without `{flag.name}`": tuple(other for other in case.flags if other is not flag)
         for flag in droppable[:MOST_DROPPED]

@@ -28,7 +28,7 @@ from reducer.runner.named_files import named_files
 from reducer.runner.reference import HostedReference
 from reducer.runner.runner import Runner
 from reducer.settings import Settings
-from reducer.stages.load.builders import Builder, open_builder, open_release
+from reducer.stages.load.builders import Builder, open_builder, open_release, searching_backend
 from reducer.stages.load.installs import overwritten_gpu_runtime
 from reducer.stages.load.invocation import Invocation, resolve
 
@@ -89,7 +89,8 @@ def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) ->
     identity = _identity(source, builder, flags, settings)
     journal = stack.enter_context(closing(Journal(output.journal_path, identity, depended_on)))
     reference = stack.enter_context(closing(HostedReference(traits.jobs, output.store, journal)))
-    runner = Runner(builder.backend, output.store, journal, reference, settings.timeout, bool(source.files), releases)
+    backend = searching_backend(builder, flags, display.note)
+    runner = Runner(backend, output.store, journal, reference, settings.timeout, bool(source.files), releases)
     stack.callback(runner.close)
     stack.callback(builder.stop)  # before that, since a builder that is kept alive would finish an abandoned build
     stack.callback(runner.abandon)

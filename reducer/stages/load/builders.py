@@ -15,6 +15,7 @@ from oracles.backends.program import ProgramBackend
 from oracles.backends.provider_options import option_flags, option_profiles
 from oracles.backends.tensorrt.backend import TensorRTBackend
 from oracles.backends.tensorrt.release import Refused
+from oracles.backends.through_api import ThroughApi
 from oracles.backends.trtexec import JETSON_PATH, TrtexecBackend, installed_trtexec
 from oracles.binding import bind
 from oracles.errors import MachineError, UsageError
@@ -22,11 +23,12 @@ from oracles.flags import IO_FORMATS, ROLES, Flag, Role, build_flags, parse_flag
 from oracles.hosting.job import HostSetup
 from oracles.hosting.placement import Placement
 from oracles.hosting.pool import Pool
+from oracles.request import Request
 from oracles.shapes import Typed, read_profiles
 from reducer.settings import Settings, split_words
 from reducer.stages.load.installs import our_install, users_installs
 from reducer.stages.load.invocation import Invocation
-from reducer.stages.load.machine import OURS, Machine, find_api
+from reducer.stages.load.machine import OURS, Machine, api_of_release, find_api
 
 MODULES = ("tensorrt", "tensorrt_rtx")
 EVERYWHERE = "in the environment of reduce, the active one and the python on PATH"
@@ -44,6 +46,7 @@ class Builder:
     bind_flags: Callable[[Sequence[str], Sequence[str]], tuple[Flag, ...]]  # given the inputs and outputs
     where: str = ""  # for the user's eyes only, as it holds local paths
     stop: Callable[[], None] = lambda: None  # ends the builds that are under way
+    api: TensorRTBackend | None = None  # of a command's own release
 
     def __str__(self) -> str:
         return ", ".join(filter(None, (self.backend.traits.name, self.where)))
@@ -57,7 +60,32 @@ def open_builder(call: Invocation, settings: Settings, stack: ExitStack, note: N
     setup = HostSetup(split_words(settings.python or ()), env=ENVIRONMENT, memory=memory, wanted=call.wanted.match)
     afar = f"through `{settings.python}`" if settings.python else "on the cluster" if settings.scheduler else ""
     machine = Machine(Placement(setup, settings.jobs, settings.devices, settings.scheduler or ""), stack, afar)
-    return replace(_chosen(call, settings, machine, note), stop=machine.stop)
+    builder = _chosen(call, settings, machine, note)
+    return replace(builder, stop=machine.stop, api=_api_for(builder.backend, machine, note))
+
+
+def _api_for(backend: Backend, machine: Machine, note: Note) -> TensorRTBackend | None:
+    if not isinstance(backend, CommandBackend) or not backend.traits.release:
+        return None
+    try:
+        found = api_of_release(backend.traits.release, backend.program, machine)
+        return TensorRTBackend(found.pool, MODULES) if found else None
+    except MachineError as error:
+        note(f"the Python API cannot build in your command's place: {error}")
+        return None
+
+
+def searching_backend(builder: Builder, flags: tuple[Flag, ...], note: Note) -> Backend:
+    """For a command, the Python API builds the candidates if it honours these flags."""
+    command, api = builder.backend, builder.api
+    if not isinstance(command, CommandBackend) or api is None:
+        return command
+    both = ThroughApi(command, api, command.api_flags)
+    if (request := both.translated(Request(b"", flags=flags))) is None:
+        return command
+    api.start_builder(request)
+    note(f"{api.traits.name} builds the candidates if it fails alike, and your command confirms the result")
+    return both
 
 
 def _chosen(call: Invocation, settings: Settings, machine: Machine, note: Note) -> Builder:

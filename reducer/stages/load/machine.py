@@ -76,3 +76,18 @@ def _find_here(modules: Sequence[str], machine: Machine) -> FoundApi:
             our_rtx.close()
             return found(owners[module][0], module)
     return FoundApi(our_rtx, False, OURS)
+
+
+def api_of_release(release: str, program: str, machine: Machine) -> FoundApi | None:
+    """The Python API of a program's own release, if some interpreter has it."""
+    module = "tensorrt_rtx" if release.startswith("1.") else "tensorrt"
+    installs: list[Install | None] = [None]
+    if not machine.afar:
+        known = {one.python: one for one in (*users_installs(beside=program), our_install())}
+        installs = [install for install in known.values() if module in install.modules]
+    for install in installs:
+        pool = machine.pool(module, install=install)
+        if pool.slots[0].start().version.split(".")[:3] == release.split(".")[:3]:
+            return FoundApi(pool, module == "tensorrt", f"in {install.python}" if install else machine.afar)
+        pool.close()
+    return None

@@ -117,10 +117,10 @@ def test_a_call_that_does_not_fit_is_noticed(mirrored):
 FOLLOWING = """
 import types, tensorrt as trt
 from reduce_worker import progress
-seen = progress.PhaseWatch(types.SimpleNamespace(note=note), [])
+seen = progress.PhaseWatch(types.SimpleNamespace(note=note), {"in_logs": {"cache": "optimized"}})
 printer = trt.Logger(trt.Logger.WARNING)
 # Called as TensorRT calls them: through the base class, and so through C++.
-trt.ILogger.log(progress.listening_logger(trt, printer, seen, {"cache": "optimized"}), trt.Logger.INFO, "timing cache")
+trt.ILogger.log(progress.listening_logger(trt, printer, seen.hear), trt.Logger.INFO, "timing cache")
 if hasattr(trt, "IProgressMonitor"):
     monitor = progress.monitor(trt, seen, {"Refit": "timed"})
     trt.IProgressMonitor.phase_start(monitor, "Refit", "Building", 1)

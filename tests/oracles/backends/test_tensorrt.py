@@ -208,7 +208,7 @@ def test_a_refusal_names_the_flag_the_release_and_the_reason(api_of, release, re
         assert "Error" not in str(refusal.value) and "attribute" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("release", ["7.1.3", "8.6.1", "10.3.0"])
+@pytest.mark.parametrize("release", ["8.6.1", "10.3.0"])
 def test_a_build_is_followed_and_stopped_at_a_landmark(api_of, release, tmp_path):
     api = api_of(release, STANDIN_LOG=tmp_path / "phases")
     request = request_for("", chain(1))
@@ -217,6 +217,12 @@ def test_a_build_is_followed_and_stopped_at_a_landmark(api_of, release, tmp_path
     assert api.observe(request, Event()).reached == tuple(Landmark)
     failed = api.observe(request_for("", chain(1, {0: "Erf"})), Event())
     assert failed.reached == (Landmark.PARSED, Landmark.OPTIMIZED) and "kernel != nullptr" in failed.output
+
+
+def test_release_7_builds_with_its_own_logger_and_is_followed_only_to_the_parsers_end(api_of):
+    api, request = api_of("7.1.3"), request_for("", chain(1))
+    assert api.observe(request, Event()).status == 0
+    assert api.observe(replace(request, shortcuts=Shortcuts(stop_at=tuple(Landmark))), Event()).stopped_early
 
 
 def test_a_timing_cache_lasts_from_build_to_build_even_a_failed_one(api_of):

@@ -1,0 +1,116 @@
+"""Every job on classic TensorRT 8.6 and a GPU, and the repro.py of each, run as its reader would."""
+
+import json
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.support import cli, flags_for, operators, parse, report, saved
+
+pytestmark = [pytest.mark.gpu, pytest.mark.slow]
+
+# Its parser refuses the second output.
+INDICES = """g (float[1,2,4,4] x) => (float[1,2,2,2] y, int64[1,2,2,2] at) {
+    a = Tanh (x) b, at = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (a) y = Neg (b) }"""
+# Its shape analyser refuses branches of unequal rank.
+BRANCHES = """g (float[N,1] x, bool c) => (float[N,1] y) <int64[1] one = {1}, int64[2] column = {-1, 1}> {
+    a = Tanh (x)
+    b = If (c) <then_branch = t () => (float[N] s) { s = Squeeze (a, one) },
+                else_branch = e () => (float[N,1] n) { n = Neg (a) }>
+    r = Reshape (b, column) y = Exp (r) }"""
+ZERO_POINT = """g (float[1,2,4,4] x) => (float[1,2,4,4] y) <float s = {0.1}, int8 z = {-7}> {
+    a = Relu (x) q = QuantizeLinear (a, s, z) d = DequantizeLinear (q, s, z) y = Neg (d) }"""
+# Its parser ignores `reduction`.
+SCATTER = """g (float[4,2] x, float[2,2] u) => (float[4,2] y) <int64[2,1] at = {0, 2}> {
+    s = ScatterND <reduction = "add"> (x, at, u) y = Neg (s) }"""
+# It fails after calibrating.
+LARGE_K = """g (float[1,2,64,64] x) => (float[1,4000] y, int64[1,4000] at) <int64[1] k = {4000}> {
+    a = Relu (x) f = Flatten (a) y, at = TopK (f, k) }"""
+HEALTHY = """g (float[2,4] x, double[2] d) => (uint8[2,4] u, int64[2,M] where, double[2] e) <float hundred = {100}> {
+    a = Abs (x) f = Floor (a) m = Mul (f, hundred) u = Cast <to = 2> (m) where = NonZero (f) e = Neg (d) }"""
+
+
+def reduced(folder, text, *words):
+    saved(parse(text, opset=17), folder)
+    done = cli("--debug", "-o", "out", *words, cwd=folder)
+    (folder / "said.txt").write_text(done.stdout + done.stderr)
+    assert done.returncode == 0, done.stdout + done.stderr
+    said = report(folder / "out")
+    assert (said["status"], said["repro"]) == ("minimal", "it showed this failure")
+    assert "disagree" not in done.stdout
+    return operators(onnx.load(folder / "out" / "model.onnx")), said
+
+
+def script_says(python, folder):
+    shown = subprocess.run([python, folder / "out" / "repro.py"], capture_output=True, text=True)
+    assert shown.returncode != 0
+    return shown.stdout + shown.stderr
+
+
+def builds_with_a_start(folder):
+    records = (json.loads(line).get("record") for line in (folder / "out" / "journal.jsonl").read_text().splitlines())
+    builds = [value for key, value in filter(None, records) if key.startswith(("build:", "original:", "again:"))]
+    return sum(not build["notes"].get("reused") for build in builds)
+
+
+def test_a_refusal_is_reduced_by_one_builder_and_fixed(python, tmp_path):
+    kinds, said = reduced(tmp_path, INDICES, "net.onnx", "--fix")
+    assert (kinds, said["blame"]["on"], said["fix"]["engine_ran"]) == (["MaxPool"], "unsupported", True)
+    assert builds_with_a_start(tmp_path) == 1
+    assert "indices output in MaxPool" in script_says(python, tmp_path)
+
+
+def test_two_builders_at_once(python, tmp_path):
+    kinds, _ = reduced(tmp_path, BRANCHES, "net.onnx", "-j2", *flags_for(["x:1x1", "x:2x1", "x:4x1"]))
+    assert "If" in kinds and len(kinds) <= 3
+    assert "must have the same shape" in script_says(python, tmp_path)
+
+
+def test_int8(python, tmp_path):
+    kinds, _ = reduced(tmp_path, ZERO_POINT, "net.onnx", "--int8", "--fp16")
+    assert kinds in (["QuantizeLinear"], ["DequantizeLinear"])
+    assert "symmetric quantization" in script_says(python, tmp_path)
+
+
+def test_int8_with_calibration(python, tmp_path):
+    kinds, _ = reduced(tmp_path, LARGE_K, "net.onnx", "--int8", "--calib=absent.cache")
+    assert kinds == ["TopK"]
+
+
+def test_trtexec(python, trtexec, tmp_path):
+    kinds, said = reduced(tmp_path, INDICES, "--", trtexec, "--onnx=net.onnx", "--fp16", "--saveEngine=net.plan")
+    assert (kinds, said["flags"], builds_with_a_start(tmp_path)) == (["MaxPool"], [], 1)
+    assert "&&&& FAILED" in script_says(python, tmp_path)
+
+
+def test_polygraphy(python, polygraphy, tmp_path):
+    command = [polygraphy, "convert", "net.onnx", "--convert-to", "trt", "-o", "net.plan", "--fp16"]
+    kinds, _ = reduced(tmp_path, INDICES, "--", *command)
+    assert (kinds, builds_with_a_start(tmp_path)) == (["MaxPool"], 1)
+    assert "indices output in MaxPool" in script_says(python, tmp_path)
+
+
+def test_a_wrong_result_is_reduced_and_fixed(python, tmp_path):
+    kinds, said = reduced(tmp_path, SCATTER, "net.onnx", "--compare", "--fix")
+    assert (kinds, said["fix"]["changes"][0]["rule"]) == (["ScatterND"], "scatter-reduction")
+    assert "Difference exceeds tolerance" in script_says(python, tmp_path)
+
+
+def test_a_wrong_result_of_trtexec(python, trtexec, tmp_path):
+    assert reduced(tmp_path, SCATTER, "--compare", "--", trtexec, "--onnx=net.onnx")[0] == ["ScatterND"]
+
+
+def test_a_wrong_result_of_polygraphy(python, polygraphy, tmp_path):
+    command = [polygraphy, "run", "net.onnx", "--trt", "--onnxrt"]
+    assert reduced(tmp_path, SCATTER, "--compare", "--", *command)[0] == ["ScatterND"]
+
+
+@pytest.mark.parametrize("through", ["the API", "trtexec"])
+def test_a_healthy_model_with_odd_types_and_sizes_is_right(python, through, request, tmp_path):
+    saved(parse(HEALTHY, opset=17), tmp_path)
+    np.savez(tmp_path / "real.npz", x=np.float32([[0, 1, 2, 0], [0.5, 1, 0, 2]]), d=np.float64([3, -4]))
+    builder = ["--", request.getfixturevalue("trtexec"), "--onnx=net.onnx"] if through == "trtexec" else ["net.onnx"]
+    done = cli("--compare", "--inputs", "real.npz", *builder, cwd=tmp_path)
+    assert done.returncode == 1 and "net.onnx is right" in done.stderr, done.stdout + done.stderr
