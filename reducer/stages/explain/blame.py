@@ -21,10 +21,12 @@ from reducer.stages.explain.typos import fault_of_profile
 STATED_LIMIT = re.compile(
     r"(?:not|n't) (?:\w+ ){0,2}(?:supports?\b|supported|implemented|allowed)|unsupported"
     r"|only (?:\w+ )?(?:support|allow)|supports? only"
-    r"|plugin.{0,40}not found|(?:no|could not find) (?:importer|plugin)|no (?:runners|supported formats)"
+    r"|plugin.{0,40}not found|(?:no|could not find) (?:importer|plugin)"
     r"|exceeds? the (?:max|limit)|(?:build.time|network) constant|(?:be|is) an initializer|is_weights\(\)",
     re.IGNORECASE,
 )
+# A limit too, unless an internal check says it: the builder then expected to find one.
+FOUND_NONE = re.compile(r"no (?:runners|supported formats)", re.IGNORECASE)
 # The builder states a rule. Of a model that is sound, that rule can only be the builder's own.
 STATED_RULE = re.compile(r"\b(?:must|cannot|can not|requires?|required|only)\b|IRecurrenceLayer", re.IGNORECASE)
 INTERNAL = re.compile(r"Internal Error|Myelin|Could not find any implementation|Error during shape inference", re.I)
@@ -61,16 +63,19 @@ def blame(case: Case, failure: Signature, validator: Validator, traits: Traits) 
 
 
 def _stated_limit(case: Case, failure: Signature, words: str) -> str:
-    """Empty if the builder states none. The text of an internal check that fails is no statement to its user."""
+    """Empty if the builder states none."""
     if failure.plugin:
         return f"the builder says that it has no implementation of `{failure.plugin}`"
-    if failure.kind in ("crash", "hang", "assertion"):
+    if failure.kind in ("crash", "hang"):
         return ""
     needs_its_limit = NO_TACTIC in words and any(flag.name in MEMORY_LIMITS for flag in case.flags)
     if needs_its_limit or TOO_LITTLE_WORKSPACE in words:
         return "the builder has too little workspace; give it more"
     is_refused_outright = failure.kind == "parser-error" and failure.expression == "false"
-    return "the builder says that it does not support this" if is_refused_outright or STATED_LIMIT.search(words) else ""
+    lacks_a_way = failure.kind != "assertion" and FOUND_NONE.search(words)
+    if is_refused_outright or lacks_a_way or STATED_LIMIT.search(words):
+        return "the builder says that it does not support this"
+    return ""
 
 
 def _without_names(text: str, case: Case) -> str:
