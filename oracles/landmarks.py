@@ -39,5 +39,5 @@ def beyond(reached: tuple[Landmark, ...]) -> tuple[Landmark, ...]:
 
 
 def for_the_worker(stop_at: tuple[Landmark, ...], after_calibration: bool) -> dict[str, Any]:
-    signs = {"parsed": Landmark.PARSED, "in_logs": IN_LOGS, "in_phases": IN_PHASES}
+    signs = {"parsed": Landmark.PARSED, "optimized": Landmark.OPTIMIZED, "in_logs": IN_LOGS, "in_phases": IN_PHASES}
     return {**signs, "stop_at": stop_at, "after_calibration": after_calibration}

@@ -21,7 +21,8 @@ class Lasting:
         self.progress: Optional[PhaseWatch] = None  # of the build that is under way
         self.has_monitor = hasattr(self.trt.IBuilderConfig, "progress_monitor")
         # In release 7 a logger cannot be subclassed, and only the parser's end is seen.
-        if not self.has_monitor and int(self.trt.__version__.split(".")[0]) >= 8:
+        self.listens = not self.has_monitor and int(self.trt.__version__.split(".")[0]) >= 8
+        if self.listens:
             self.logger = listening_logger(self.trt, self.printer, self._hear)
         self.builder = self.trt.Builder(self.logger)
         self.has_plugins = False

@@ -1,7 +1,7 @@
 """Follow a build through TensorRT's Python API, and end it at a landmark."""
 
 import threading
-from typing import Any, Callable, Dict, Optional
+from typing import Any, Callable, Dict, List, Optional
 
 from .task import Task
 from .trail import Trail
@@ -69,6 +69,21 @@ def monitor(trt: Any, progress: PhaseWatch, phases: Dict[str, str]) -> Any:
             pass
 
     return Monitor()
+
+
+def selector(trt: Any, progress: PhaseWatch) -> Any:
+    """For release 8, which has no monitor. A build ends with an error if it is to use a tactic that does not exist."""
+
+    class Selector(trt.IAlgorithmSelector):
+        def select_algorithms(self, context: Any, choices: List[Any]) -> List[int]:
+            if progress.is_far_enough:
+                progress.cancel()
+            return [len(choices) + 1] if progress.cancelled else []  # an empty list leaves the choice to the builder
+
+        def report_algorithms(self, contexts: List[Any], choices: List[Any]) -> None:
+            pass
+
+    return Selector()
 
 
 def listening_logger(trt: Any, printer: Any, hear: Callable[[str], None]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, Dict, List, Tuple
 
 from . import calibration, gpus, layers, plugins
 from .builder import lasting
-from .progress import PhaseWatch, monitor
+from .progress import PhaseWatch, monitor, selector
 from .task import Task
 
 PARSE_FAILED, BUILD_FAILED = 11, 12
@@ -146,6 +146,8 @@ def build(
         parsed.add_profiles(profiles, shape_inputs)
         if made.has_monitor:
             scope["monitor"] = parsed.config.progress_monitor = monitor(made.trt, progress, landmarks["in_phases"])
+        elif made.listens and task.restart_seconds and landmarks["optimized"] in landmarks["stop_at"]:
+            scope["selector"] = parsed.config.algorithm_selector = selector(made.trt, progress)
         engine = _with_timing_cache(parsed, timing_cache) if timing_cache else parsed.build()
     if engine is None:
         sys.exit(BUILD_FAILED)

@@ -104,7 +104,8 @@ class Runner:
 
     def build_once(self, request: Request) -> Observation:
         """To learn what the machine can do. A fault is then the answer, and the build is not counted."""
-        return self._observe(request, Stop(), fresh=self.traits.searches_by_api)
+        seen = self._observe(request, Stop())
+        return self._observe(request, Stop(), fresh=True) if seen.reused and seen.status != 0 else seen
 
     def recorded(self, key: str, request: Request, deadline: float | None = None, fresh: bool = False) -> Observation:
         """One build that is not of a case, kept in the journal under this key."""

@@ -4,6 +4,7 @@ STANDIN_RELEASE picks the release, which has only names that NVIDIA's bindings o
 It parses the model, and refuses what the real one does: a profile that does not fit, no workspace, a precision that a
 layer cannot have, INT8 without scales, and precision flags on a strongly typed network. STANDIN_DLA is its number of
 DLA cores. A build prints what it was given after `CALLS`, and appends how far it got to STANDIN_LOG.
+A process's first builder takes STANDIN_START_SECONDS, and timing tactics STANDIN_TIMING_SECONDS.
 
 Planted failures: a Det does not parse, a Tanh fails in the optimizer when INT8 is set, and an Erf fails while tactics
 are timed. With STANDIN_HIDDEN_AT_LEVEL_0, that one needs a higher optimization level.
@@ -13,6 +14,7 @@ import ctypes
 import enum
 import json
 import os
+import time
 
 from onnx_wire import read_graph
 
@@ -69,6 +71,7 @@ _enum(
 ELEMENTS = {3: "INT8", 6: "INT32", 7: "INT64" if RELEASE >= (9, 0) else "INT32", 9: "BOOL", 10: "HALF"}
 LAYERS = {"MaxPool": "POOLING", "Concat": "CONCATENATION", "Shape": "SHAPE", "QuantizeLinear": "QUANTIZE"}
 SIZED_BY_SECOND_INPUT = ("Reshape", "Expand", "Tile")
+CALLBACKS = ("progress_monitor", "algorithm_selector")
 INTEGERS = ("INT32", "INT64", "BOOL")
 
 if WEAKLY_TYPED:
@@ -80,6 +83,12 @@ if WEAKLY_TYPED:
 if RELEASE >= (9, 0):
 
     class IProgressMonitor:
+        pass
+
+
+if (8, 0) <= RELEASE < (11, 0):
+
+    class IAlgorithmSelector:
         pass
 
 
@@ -243,6 +252,7 @@ class IBuilderConfig:
         (RELEASE < (10, 0), "max_workspace_size"),
         (WEAKLY_TYPED, "int8_calibrator"),
         (RELEASE >= (8, 6), "builder_optimization_level hardware_compatibility_level"),
+        ((8, 0) <= RELEASE < (11, 0), "algorithm_selector"),
         (RELEASE >= (9, 0), "progress_monitor"),
     )
 
@@ -346,6 +356,8 @@ class Builder:
     num_DLA_cores = int(os.environ.get("STANDIN_DLA", 0))
 
     def __init__(self, logger):
+        if not FIRST_LOGGER:
+            time.sleep(float(os.environ.get("STANDIN_START_SECONDS", 0)))
         self._logger = FIRST_LOGGER.setdefault("of this process", logger)
         if os.environ.get("STANDIN_NO_DRIVER"):
             print("[TRT] [W] CUDA initialization failure with error: 35")
@@ -354,6 +366,7 @@ class Builder:
     def create_network(self, flags=0):
         if RELEASE < (10, 0) and not flags & 1 << NetworkDefinitionCreationFlag.EXPLICIT_BATCH:
             raise RuntimeError("the ONNX parser needs an explicit batch")
+        CALLS.clear()
         CALLS["creation"] = [flag.name for flag in NetworkDefinitionCreationFlag if flags & 1 << flag]
         return INetworkDefinition()
 
@@ -372,7 +385,7 @@ class Builder:
                 log.write(name + "\n")
 
     def _report(self, network, config):
-        public = [name for name in config.__slots__ if not name.startswith("_") and name != "progress_monitor"]
+        public = [name for name in config.__slots__ if not name.startswith("_") and name not in CALLBACKS]
         settings = {name: getattr(config, name) for name in public if hasattr(config, name)}
         calibrator = settings.pop("int8_calibrator", None)
         CALLS.update(settings, flags=sorted(config._flags), calibration=calibrator and _calibrate(calibrator, network))
@@ -398,6 +411,11 @@ class Builder:
                 "2: [slots.cpp::lookUp::41] Error Code 2: Internal Error (Assertion slot >= 0 failed. no slot)"
             )
         self._phase(config, "Computing profile costs", "Local timing cache in use.")
+        if hasattr(config, "progress_monitor") and not config.progress_monitor.step_complete("Timing tactics", 0):
+            return self._fail("Error Code 1: Internal Error (Build cancelled)")
+        if hasattr(config, "algorithm_selector") and any(config.algorithm_selector.select_algorithms(None, [0])):
+            return self._fail("Error Code 4: Internal Error (an algorithm was selected that is not among the choices)")
+        time.sleep(float(os.environ.get("STANDIN_TIMING_SECONDS", 0)))
         if CALLS["workspace"] < 4096:
             return self._fail(
                 "10: [optimizer.cpp::computeCosts::2011] Error Code 10: Internal Error (Could not find any implementation for node %s.)"
