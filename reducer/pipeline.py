@@ -1,6 +1,7 @@
 """The flow of a run."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -78,12 +79,16 @@ class _Run:
             confirmed = confirm(minimized, runner)
             watcher.working("writing the report", confirmed.case)
             scrub = Scrubber(self.private_paths, original.names, confirmed.case.names)
-            repro = None if why_no_zip(confirmed) else rehearse(confirmed, minimized, runner, scrub)
+            with ThreadPoolExecutor(1) as beside:
+                rehearsal = (
+                    None if why_no_zip(confirmed) else beside.submit(rehearse, confirmed, minimized, runner, scrub)
+                )
+                explanation = explain(confirmed, minimized, runner, scrub)
+            repro = rehearsal.result() if rehearsal else None
             if not confirmed.fresh and not (repro and repro.shown and not repro.missed):
                 check_result(confirmed.case, confirmed.request, minimized.target, minimized.policy, runner)
             if again := retry_with_script_check(failing, repro, runner):
                 return self.reduce(again, subfolder)
-            explanation = explain(confirmed, minimized, runner, scrub)
             report = compose(recorder.report, minimized, confirmed, explanation, repro, settings, self.clock)
             if diagnosis:
                 report = with_comparison(report, failing, minimized, diagnosis, runner)

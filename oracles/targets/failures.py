@@ -2,6 +2,7 @@
 
 import signal
 from dataclasses import replace
+from functools import lru_cache
 
 from oracles.logs.dialects import FOLLOW_ON
 from oracles.logs.failures import find_failures
@@ -57,11 +58,16 @@ def is_bare_exit(failure: Signature) -> bool:
     return failure.expression.startswith("exit ")
 
 
+@lru_cache(8)  # each output is judged several times, and many builds print the same
+def _printed(output: str) -> tuple[Signature, ...]:
+    return tuple(find_failures(without_quoted_source(output).splitlines()))
+
+
 def failures_of(seen: Observation, opaque: bool) -> list[Signature]:
     """Root first; empty when it built or was stopped early."""
     if seen.stopped_early or (seen.status == 0 and not opaque):  # builds that succeed can log errors
         return []
-    found = find_failures(without_quoted_source(seen.output).splitlines())
+    found = list(_printed(seen.output))
     death = _death(seen)
     if death and death.kind == "crash":
         found = _with_crash(found, death, seen)

@@ -1,6 +1,7 @@
 """The `reduce` command's start and end. It imports little, so that it is in charge from the first moment."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -35,10 +36,13 @@ def _run(words: list[str], started: float) -> int:
     # An interrupt inside an extension module's import would come out as some other error.
     interrupts: list[object] = []
     _on_interrupt(lambda number, _: interrupts.append(number))
+    gc.disable()  # imports make no garbage, and what they make need never be searched for any
     from reducer.cli.commands import dispatch
 
     if words[:1] != ["signature"] and {"-h", "--help", "--version"}.isdisjoint(words[:1]):
         import reducer.pipeline  # noqa: F401
+    gc.freeze()
+    gc.enable()
     _on_interrupt(signal.default_int_handler)
     if interrupts:
         raise KeyboardInterrupt
@@ -70,4 +74,5 @@ def _exit(status: int, message: str = "") -> NoReturn:
         except OSError:
             with contextlib.suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    gc.freeze()  # which spares the interpreter's last collections
     sys.exit(status)

@@ -46,7 +46,9 @@ def filled(data_type: int, dims: Sequence[int], cycle: Sequence[Any], name: str 
     """A tensor that repeats `cycle`."""
     dtype = helper.tensor_dtype_to_np_dtype(data_type)
     items = np.array([str(item) for item in cycle], object) if dtype.hasobject else np.array(cycle).astype(dtype)
-    return numpy_helper.from_array(np.resize(items, tuple(dims)), name)
+    count = math.prod(dims)
+    repeated = np.tile(items, math.ceil(count / max(1, items.size)))  # far quicker than np.resize
+    return numpy_helper.from_array(np.resize(repeated, tuple(dims)), name)
 
 
 def converted(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

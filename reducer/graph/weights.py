@@ -61,7 +61,7 @@ def embed(tensor: TensorProto, data: bytes) -> None:
 
 
 def _clear_data(tensor: TensorProto) -> None:
-    for field, _ in tensor.ListFields():
+    for field in tensor.DESCRIPTOR.fields:  # ListFields would copy the data
         if field.name.endswith("_data") or field.name == "data_location":
             tensor.ClearField(field.name)
 

@@ -74,12 +74,15 @@ class Runner:
     def request(self, case: Case, limit: float | None) -> Request:
         return replace(case.request(self.store, self.embed_up_to), timeout=limit)
 
-    def observe(self, trial: Trial, meanwhile: Callable[[], None] = lambda: None) -> Observation | None:
-        """None when the case is not admitted. `meanwhile` is called whenever a builder may be idle."""
+    def observe(self, trial: Trial, meanwhile: Callable[[], None] | None = None) -> Observation | None:
+        """None when the case is not admitted. `meanwhile` is called as it builds, and when a builder falls idle."""
         try:
             if Stop(trial.deadline).is_set():
                 raise Cancelled
-            seen = self._run(trial, Stop(trial.deadline)) if self.traits.jobs == 1 else self._await(trial, meanwhile)
+            if self.traits.jobs == 1 and meanwhile is None:
+                seen = self._run(trial, Stop(trial.deadline))
+            else:
+                seen = self._await(trial, meanwhile or (lambda: None))
         except Cancelled:
             raise OutOfTime from None
         self.has_reused |= bool(seen and seen.reused)
@@ -177,6 +180,10 @@ class Runner:
         """Whether `observe` would answer without waiting for a build."""
         future = self._running[trial.key][0] if trial.key in self._running else None
         return (future.done() and not future.exception()) if future else self._cache.find(trial) is not None
+
+    def settles_within(self, trial: Trial, seconds: float) -> bool:
+        """For a trial that has been started."""
+        return not wait([self._running[trial.key][0]], timeout=seconds).not_done
 
     def peek(self, trial: Trial) -> Observation | None:
         """What a settled trial showed, without giving it its turn."""

@@ -1,4 +1,4 @@
-"""Keep idle builders busy with the candidates most likely to come next. Verdicts still count in order."""
+"""Use the time of a build for the candidates most likely to come next. Verdicts still count in order."""
 
 import heapq
 import itertools
@@ -12,8 +12,11 @@ from reducer.runner.trial import Trial
 from reducer.stages.minimize.space import CaseProposal, CaseSchedule
 
 LOOK_AHEAD = 8  # proposals examined for each builder, counting those whose verdict is known
+QUICK = 0.005  # seconds to wait for a verdict before anything is prepared
 RECENT = 6  # verdicts of a pass that predict its next one
 GUESS_WEIGHT = 2  # verdicts that a pass's own odds are worth
+
+WorkAhead = Callable[[CaseProposal, Trial, CaseSchedule], None]  # given a proposal whose trial is under way
 
 
 class Forecast:
@@ -32,6 +35,16 @@ class Forecast:
         """That it is accepted: the pass's own guess, corrected by how the pass has fared of late."""
         recent = self.answers[proposal.kind][-RECENT:]
         return (proposal.odds * GUESS_WEIGHT + sum(recent)) / (GUESS_WEIGHT + len(recent))
+
+    def prepare_next(self, proposal: CaseProposal, awaited: Trial, schedule: CaseSchedule) -> None:
+        """For a lone builder: make and check what follows a refusal, since the builds that pass are the slow ones."""
+        ahead: CaseProposal | None = proposal
+        for _ in range(LOOK_AHEAD):
+            if ahead is None or self.runner.settles_within(awaited, QUICK):
+                return
+            ahead = schedule.after(ahead, False)
+            if ahead and not self.foregone(ahead):
+                self.trial_of(ahead).admitted()
 
     def build_ahead(self, proposal: CaseProposal, awaited: Trial, schedule: CaseSchedule) -> None:
         runner, jobs, order = self.runner, self.runner.traits.jobs, itertools.count()

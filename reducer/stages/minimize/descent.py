@@ -19,12 +19,14 @@ from reducer.runner.runner import Runner
 from reducer.runner.trial import Trial
 from reducer.search.orders import send
 from reducer.search.schedule import Round
-from reducer.stages.minimize.ahead import Forecast
+from reducer.stages.minimize.ahead import Forecast, WorkAhead
 from reducer.stages.minimize.findings import Findings
 from reducer.stages.minimize.skip_cache import SkipCache
 from reducer.stages.minimize.space import CaseProposal, CaseSchedule, CaseSpace
 from reducer.stages.policy import BuildPolicy, shows_in_script
 from reducer.stages.watcher import Watcher
+
+WORTH_HOLDING = 2000  # nodes of a case whose candidates are prepared ahead for a lone builder
 
 
 class Descent:
@@ -50,17 +52,18 @@ class Descent:
     def search(self, passes: Sequence[Pass], repeat: bool, skip_unlikely: bool = False) -> None:
         """Run these passes once, or until none changes anything. `skip_unlikely` skips what is likely to pass."""
         self._skip_unlikely = skip_unlikely
-        runner, jobs = self.runner, self.runner.traits.jobs
+        runner = self.runner
         context = Context(runner.reference, runner.store, self.failure, self.policy.keep_io, self.policy.hints)
         space = CaseSpace(context, self.watcher)
-        schedule = CaseSchedule(space, passes, repeat, remember=2 if jobs == 1 else 64 * jobs)
+        meanwhile = self._work_ahead()
+        schedule = CaseSchedule(space, passes, repeat, remember=64 * runner.traits.jobs if meanwhile else 2)
         self.findings.forget_edits()
         proposals = schedule.proposals(Round(self.best))
         try:
             started, proposal = time.monotonic(), next(proposals, None)
             while proposal is not None:
                 self.watcher.working(proposal.kind.title, self.best)
-                accepted, verdict = self._decide(proposal, schedule)
+                accepted, verdict = self._decide(proposal, schedule, meanwhile)
                 edit = proposal.single.label if proposal.single else f"{proposal.edits} at once"
                 seconds = time.monotonic() - started
                 judged = Judged(proposal.kind.name, edit, proposal.case.nodes, verdict, accepted, seconds)
@@ -86,7 +89,14 @@ class Descent:
         del self.history[steps_kept:]
         self.watcher.improved(self.best, self.failure)
 
-    def _decide(self, proposal: CaseProposal, schedule: CaseSchedule) -> tuple[bool, str]:
+    def _work_ahead(self) -> WorkAhead | None:
+        """What to do during each build. It needs the candidates of a whole round in memory."""
+        traits = self.runner.traits
+        if traits.jobs > 1:
+            return self._forecast.build_ahead
+        return None if traits.in_process or self.best.nodes > WORTH_HOLDING else self._forecast.prepare_next
+
+    def _decide(self, proposal: CaseProposal, schedule: CaseSchedule, meanwhile: WorkAhead | None) -> tuple[bool, str]:
         """Whether the proposal is accepted, and the verdict in words."""
         if foregone := self._foregone(proposal):
             if not self._skip_unlikely:
@@ -94,7 +104,7 @@ class Descent:
             return False, "foregone, not built"
         for attempt in range(self.policy.repeats):
             trial = self._trial(proposal, attempt)
-            seen = self.runner.observe(trial, partial(self._forecast.build_ahead, proposal, trial, schedule))
+            seen = self.runner.observe(trial, meanwhile and partial(meanwhile, proposal, trial, schedule))
             self._check_machine(seen)
             if seen is None:
                 return False, "unsound, not built"
