@@ -5,6 +5,7 @@
 Each check is logged in KEEP_FOLDER, and a failing model is moved there to be counted afterwards.
 """
 
+import importlib
 import json
 import os
 import signal
@@ -14,20 +15,20 @@ from pathlib import Path
 from typing import Any
 
 HANG_SECONDS = 20
+PARSE_FAILED, BUILD_FAILED = 11, 12
 
 
-def build(model: str, ranges: dict[str, Any], profile_file: Path) -> int:
-    import tensorrt_rtx as trt
-
+def build(module: str, model: str, ranges: dict[str, Any], profile_file: Path) -> int:
+    trt = importlib.import_module(module)
     logger = trt.Logger(trt.Logger.WARNING)
     builder = trt.Builder(logger)
-    network = builder.create_network(0)
+    network = builder.create_network(int(trt.__version__.startswith("8.")))  # the flag for an explicit batch
     parser = trt.OnnxParser(network, logger)
     profile_file.write_text("{}")
     if not parser.parse_from_file(model):
         for index in range(parser.num_errors):
             print(parser.get_error(index))
-        return 11
+        return PARSE_FAILED
     used: dict[str, Any] = {"shapes": {}, "shape_values": {}}
     config, profile = builder.create_builder_config(), builder.create_optimization_profile()
     for tensor in map(network.get_input, range(network.num_inputs)):
@@ -47,7 +48,7 @@ def build(model: str, ranges: dict[str, Any], profile_file: Path) -> int:
     if any(used.values()):
         config.add_optimization_profile(profile)
     profile_file.write_text(json.dumps(used))
-    return 12 if builder.build_serialized_network(network, config) is None else 0
+    return BUILD_FAILED if builder.build_serialized_network(network, config) is None else 0
 
 
 def main() -> int:
@@ -58,16 +59,15 @@ def main() -> int:
         os.dup2(descriptor, 1)
         os.dup2(descriptor, 2)
         signal.alarm(HANG_SECONDS if case["signal"] == "TIMEOUT" else 0)
-        status = build(model, case["ranges"], keep / "profile")
+        status = build(case["module"], model, case["ranges"], keep / "profile")
         sys.stdout.flush()
         os._exit(status)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if case["signal"]:
         same = status == -getattr(signal, "SIGALRM" if case["signal"] == "TIMEOUT" else case["signal"])
     else:
-        same = status == (11 if case["stage"] == "parse" else 12) and case["match"] in output.read_text(
-            errors="replace"
-        )
+        failed = {"parse": [PARSE_FAILED], "build": [BUILD_FAILED], "any": [PARSE_FAILED, BUILD_FAILED]}[case["stage"]]
+        same = status in failed and case["match"] in output.read_text(errors="replace")
     stamp = f"{time.time():.3f}"
     (keep / f"{stamp}.check").touch()
     if same:

@@ -63,6 +63,8 @@ def supervise(command: list[str], folder: Path, env: dict[str, str], limit: floa
 
 
 class Trial:
+    module, python = "tensorrt_rtx", sys.executable  # the builder, and an interpreter that has it
+
     def __init__(self, case: Path, work: Path, releases: dict[str, str], limit: float) -> None:
         self.case, self.work, self.limit = case, work, limit
         self.facts = json.loads((case / "case.json").read_text())
@@ -75,32 +77,37 @@ class Trial:
         command = [sys.executable, str(self.case.parent / "judge.py"), verb, str(self.case), str(folder)]
         return subprocess.run(command, env=self.env, capture_output=True, text=True)
 
-    def ours(self, reduce: str, name: str) -> Outcome:
+    def is_sound(self, out: Path) -> bool:
+        """Whether a result fails as the case does, and is no less valid."""
+        return self._judge("check", out).returncode == 0
+
+    def fails_alike(self, out: Path) -> bool:
+        return bool(json.loads(self._judge("check", out).stdout or "{}").get("same_failure"))
+
+    def bare_build(self, folder: Path, model: Path, ranges: dict[str, Any]) -> list[str]:
+        """The command of a check that runs in this folder."""
+        (folder / "keep").mkdir(parents=True)
+        (folder / "case.json").write_text(json.dumps({**self.facts, "module": self.module, "ranges": ranges}))
+        return [self.python, str(Path(__file__).absolute().with_name("bare_build.py")), "case.json", str(model), "keep"]
+
+    def ours(self, reduce: str, name: str, limit: float = 3600) -> Outcome:
         out, started = self.work / name, time.time()
-        _, peak = supervise([reduce, *self.arguments, "-o", str(out), "-j", "1"], self.work, self.env, 3600)
+        _, peak = supervise([reduce, *self.arguments, "-o", str(out), "-j", "1"], self.work, self.env, limit)
         seconds, report = time.time() - started, json.loads((out / "report.json").read_text())
         progress = [(step["seconds"], step["builds"], step["nodes"]) for step in report["progress"]]
-        survived = name == "baseline" or self._judge("check", out).returncode == 0
+        survived = name == "baseline" or self.is_sound(out)
         sizes = report["nodes"], report["bytes"], report["builds"]
         return Outcome(*sizes, seconds, survived, progress, report["status"], peak, report.get("building_seconds", 0))
 
-    def polygraphy(self, frozen: bool) -> Outcome:
+    def polygraphy(self, frozen: bool, modes: tuple[str, ...] = ("bisect", "linear")) -> Outcome:
         """Bisect, then go on linearly from the best model. That one counts even if the tool then dies or is stopped."""
         folder = self.work / f"polygraphy-{frozen}"
         keep, model = folder / "keep", self.work / "model.onnx"
-        keep.mkdir(parents=True)
         ranges = self._ranges()
-        (folder / "case.json").write_text(json.dumps({**self.facts, "ranges": ranges}))
+        check = self.bare_build(folder, Path("polygraphy_debug.onnx"), ranges)
         shapes = [f"{name}:{points[1]}".replace(" ", "") for name, points in ranges["inputs"].items() if frozen]
-        check = [
-            sys.executable,
-            str(Path(__file__).absolute().with_name("bare_build.py")),
-            "case.json",
-            "polygraphy_debug.onnx",
-            str(keep),
-        ]
         started, in_time = time.time(), True
-        for mode in ("bisect", "linear"):
+        for mode in modes:
             options = [
                 "--mode",
                 mode,
@@ -125,7 +132,7 @@ class Trial:
             return Outcome(self.facts["nodes"], self.facts["bytes"], len(checks), seconds, False, progress, note)
         shutil.copy(best, folder / "model.onnx")
         shutil.copy(best.with_suffix(".json"), folder / "report.json")
-        survived = json.loads(self._judge("check", folder).stdout or "{}").get("same_failure", False)
+        survived = self.fails_alike(folder)
         outcome = Outcome(progress[-1][2], best.stat().st_size, len(checks), seconds, survived, progress, note)
         shutil.rmtree(keep)
         return outcome
