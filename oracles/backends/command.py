@@ -133,8 +133,8 @@ class CommandBackend(HostedBackend):
         code = [self.program, *filter(is_code, map(path_in, self.words))]
         return repr((name, self.words, stamp(code, self._there)))
 
-    def api_flags(self, flags: tuple[Flag, ...]) -> tuple[Flag, ...] | None:
-        """A case's flags as those with which the Python API makes the same build. None if it cannot."""
+    def api_flags(self, flags: tuple[Flag, ...], comparing: bool) -> tuple[Flag, ...] | None:
+        """A case's flags as those with which the Python API does the same job. None if it cannot."""
         return None
 
     @abstractmethod

@@ -119,9 +119,10 @@ class PolygraphyBackend(CommandBackend):
         self.inputs = list(inputs)
         return tuple(_bound(flag) for flag in self.given if flag.name not in PROFILE)
 
-    def api_flags(self, flags: tuple[Flag, ...]) -> tuple[Flag, ...] | None:
-        builds = self.tool == "convert" or any(flag.name == "--trt" for flag in flags)
-        return as_trtexec_flags(flags) if builds else None
+    def api_flags(self, flags: tuple[Flag, ...], comparing: bool) -> tuple[Flag, ...] | None:
+        names = {flag.name for flag in flags}
+        builds = self.tool == "convert" or "--trt" in names
+        return as_trtexec_flags(flags) if builds and (not comparing or "--onnxrt" in names) else None
 
     def job(self, request: Request) -> Job:
         files = {name: text.encode() for name, text in calibration_files(request.flags).items()}

@@ -1,28 +1,23 @@
 """A command whose candidates the Python API builds. A command starts anew for each; the API's builder can live on."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import replace
 
-from oracles.backends.backend import Backend
+from oracles.backends.command import CommandBackend
 from oracles.backends.comparing.backend import Comparing
 from oracles.backends.tensorrt.backend import TensorRTBackend
 from oracles.errors import UsageError
-from oracles.flags import Flag
 from oracles.observation import Observation
 from oracles.request import Request
-
-# A command's flags as those of trtexec that change a build. None if they cannot all be said so.
-Translate = Callable[[tuple[Flag, ...]], tuple[Flag, ...] | None]
 
 
 class ThroughApi(Comparing):
     """What must be fresh, and what the API cannot honour, is left to the command."""
 
-    def __init__(self, command: Backend, api: TensorRTBackend, translate: Translate) -> None:
+    def __init__(self, command: CommandBackend, api: TensorRTBackend) -> None:
         super().__init__(command)
         self.traits = replace(command.traits, searches_by_api=True)
-        self.api, self._comparing_api, self._translate = api, Comparing(api), translate
+        self.command, self.api, self._comparing_api = command, api, Comparing(api)
 
     def observe(self, request: Request, cancel: threading.Event, fresh: bool = False) -> Observation:
         if not fresh and (translated := self.translated(request)):
@@ -32,11 +27,12 @@ class ThroughApi(Comparing):
         return super().observe(request, cancel, fresh)
 
     def translated(self, request: Request) -> Request | None:
-        flags, sample = self._translate(request.flags), request.sample
+        sample = request.sample
+        flags = self.command.api_flags(request.flags, comparing=sample is not None)
         if flags is None:
             return None
         if sample and sample.cure is not None:
-            if (cure := self._translate(sample.cure)) is None:
+            if (cure := self.command.api_flags(sample.cure, comparing=True)) is None:
                 return None
             sample = replace(sample, cure=cure)
         request = replace(request, flags=flags, sample=sample)

@@ -75,7 +75,7 @@ class TrtexecBackend(CommandBackend):
     def flags(self, inputs: Sequence[str], outputs: Sequence[str]) -> tuple[Flag, ...]:
         return bind(self.given, inputs, outputs)
 
-    def api_flags(self, flags: tuple[Flag, ...]) -> tuple[Flag, ...] | None:
+    def api_flags(self, flags: tuple[Flag, ...], comparing: bool) -> tuple[Flag, ...] | None:
         return tuple(build_flags(flags)) if all(flag.name in ROLES for flag in flags) else None
 
     def job(self, request: Request) -> Job:

@@ -25,11 +25,15 @@ START_SECONDS = 300
 
 
 @cache
-def _boot_line() -> bytes:
-    """One line for `python -i`, the only way in that needs no quoting through ssh or docker."""
+def _package() -> tuple[bytes, bytes]:
+    """A line for `python -i`, the only way in that needs no quoting through ssh or docker, and the rest of the worker.
+
+    The line is short, since the interpreter reads it a byte at a time.
+    """
     files = [file for file in resources.files("oracles.worker").iterdir() if file.name.endswith(".py")]
     sources = {file.name: file.read_text("utf-8") for file in files}
-    return f"exec({sources['boot.py']!a}); boot({sources!a})\n".encode()
+    rest = json.dumps(sources).encode()
+    return f"exec({sources['boot.py']!a}); boot({len(rest)})\n".encode(), rest
 
 
 class Link:
@@ -47,6 +51,7 @@ class Link:
             return self._imported
         self.close()
         argv = [*(self.setup.python or [sys.executable]), "-u", "-q", "-i"]
+        inherited = {name: value for name, value in os.environ.items() if name != "PYTHONSTARTUP"}
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._replies: queue.Queue[bytes | None] = queue.Queue()
         self._sent: set[tuple[str, str]] = set()
@@ -56,13 +61,15 @@ class Link:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
-                env={name: value for name, value in os.environ.items() if name != "PYTHONSTARTUP"},
+                env={**inherited, **self.setup.env},
                 start_new_session=True,  # Ctrl-C is ours to handle
             )
             threading.Thread(target=self._listen, args=(self._process, self._replies), daemon=True).start()
-            self._write(_boot_line())
+            boot_line, sources = _package()
+            self._write(boot_line)
             while READY not in self._next(START_SECONDS):  # a login may print a greeting first
                 pass
+            self._write(sources)
             self._send({"modules": self.setup.modules, "env": dict(self.setup.env), "fork": self.setup.fork})
             self._imported = Imported(**json.loads(self._next(START_SECONDS)))
         except (OSError, EOFError, queue.Empty) as error:

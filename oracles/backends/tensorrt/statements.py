@@ -190,7 +190,20 @@ def flag_statements(flag: Flag, build: Build) -> list[str]:
     raise UsageError(f"{flag.name} is not supported with {build.release}; use `reduce -- trtexec ...` for it")
 
 
+def _empty_profile(build: Build) -> list[str]:
+    """On 8.5 and 8.6, an engine with a size that depends on data does not run unless it has a profile."""
+    request = build.request
+    has_one = any(profile.shapes or profile.values for profile in request.builder_profiles)
+    if has_one or not request.sample or not (8, 5) <= build.release.number < (9, 0):
+        return []
+    return [
+        "if not any(tensor.is_shape_tensor for tensor in inputs):",
+        "    config.add_optimization_profile(builder.create_optimization_profile())",
+    ]
+
+
 def statements(build: Build) -> list[str]:
     """All that comes between parsing and the profiles."""
     own = [line for flag in build.flags for line in flag_statements(flag, build)]
-    return [*memory.default_workspace(build), *precision.input_types(build), *own, *precision.int8_scales(build)]
+    first = [*memory.default_workspace(build), *precision.input_types(build)]
+    return [*first, *own, *precision.int8_scales(build), *_empty_profile(build)]

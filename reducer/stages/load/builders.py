@@ -80,7 +80,7 @@ def searching_backend(builder: Builder, flags: tuple[Flag, ...], note: Note) -> 
     command, api = builder.backend, builder.api
     if not isinstance(command, CommandBackend) or api is None:
         return command
-    both = ThroughApi(command, api, command.api_flags)
+    both = ThroughApi(command, api)
     if (request := both.translated(Request(b"", flags=flags))) is None:
         return command
     api.start_builder(request)
