@@ -3,11 +3,14 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from oracles.flags import Flag
 from oracles.landmarks import Landmark
 from oracles.profile import Profile, Range
-from oracles.sample import Sample
+
+if TYPE_CHECKING:  # numpy is slow to import, and hosts are started before that
+    from oracles.sample import Sample
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,6 @@ from oracles.inputs import for_the_worker, plain_inputs
 from oracles.profile import POINTS
 from oracles.request import Request
 
-# Users' models are confidential, and the library reads this when it is imported.
-ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1"}
-
 
 class RuntimeBackend(HostedBackend):
     """Fails when onnxruntime cannot load the model, or run it at some point of a profile.

@@ -44,12 +44,26 @@ class Link:
         self._process: subprocess.Popen[bytes] | None = None
         self._imported = Imported()
         self._serial = 0
+        self._starting: threading.Thread | None = None
+
+    def start_in_background(self) -> None:
+        def attempt() -> None:
+            with contextlib.suppress(MachineError):  # `start` raises it again
+                self._start()
+
+        self._starting = threading.Thread(target=attempt)
+        self._starting.start()
 
     def start(self) -> Imported:
         """Which module the host imported, and its version."""
-        if self._process and self._process.poll() is None:
-            return self._imported
-        self.close()
+        if self._starting:
+            self._starting.join()
+        if not self._process or self._process.poll() is not None:
+            self._start()
+        return self._imported
+
+    def _start(self) -> None:
+        self._close()
         argv = [*(self.setup.python or [sys.executable]), "-u", "-q", "-i"]
         inherited = {name: value for name, value in os.environ.items() if name != "PYTHONSTARTUP"}
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
@@ -75,10 +89,9 @@ class Link:
         except (OSError, EOFError, queue.Empty) as error:
             self._errors.seek(0)
             said = self._errors.read().decode(errors="replace").replace(">>>", "").strip().splitlines()
-            self.close()
+            self._close()
             cause = said[-1] if said else str(error) or "it did not answer"
             raise MachineError(f"cannot start a build worker with `{shlex.join(argv[:-3])}`: {cause}") from None
-        return self._imported
 
     def run(self, job: Job, cancel: threading.Event) -> JobResult:
         self.start()
@@ -102,6 +115,11 @@ class Link:
             raise
 
     def close(self) -> None:
+        if self._starting:
+            self._starting.join()
+        self._close()
+
+    def _close(self) -> None:
         if process := self._process:
             self._process = None
             with contextlib.suppress(OSError):

@@ -4,6 +4,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from oracles.hosting.gpus import survey_gpus
+from oracles.hosting.head_start import link_for
 from oracles.hosting.job import HostSetup
 from oracles.hosting.link import Link
 from oracles.hosting.pool import Pool
@@ -23,7 +24,7 @@ class Placement:
 
             return cluster_pool(self.scheduler, setup, self.jobs)
         setups = [replace(setup, env={**setup.env, "CUDA_VISIBLE_DEVICES": gpu}) for gpu in self._gpus()] or [setup]
-        links = [Link(setups[index % len(setups)]) for index in range(self.jobs or len(setups))]
+        links = [link_for(setups[index % len(setups)]) for index in range(self.jobs or len(setups))]
         return Pool(links, remote=setup.remote)
 
     def _gpus(self) -> tuple[str, ...]:

@@ -37,16 +37,21 @@ def _run(words: list[str], started: float) -> int:
     interrupts: list[object] = []
     _on_interrupt(lambda number, _: interrupts.append(number))
     gc.disable()  # imports make no garbage, and what they make need never be searched for any
-    from reducer.cli.commands import dispatch
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or numpy's idle threads spin, in every process's import
+    reduces = words[:1] != ["signature"] and {"-h", "--help", "--version"}.isdisjoint(words[:1])
+    from oracles.hosting.head_start import head_start
 
-    if words[:1] != ["signature"] and {"-h", "--help", "--version"}.isdisjoint(words[:1]):
-        import reducer.pipeline  # noqa: F401
-    gc.freeze()
-    gc.enable()
-    _on_interrupt(signal.default_int_handler)
-    if interrupts:
-        raise KeyboardInterrupt
-    return dispatch(words, started)
+    with head_start() if reduces else contextlib.nullcontext():
+        from reducer.cli.commands import dispatch
+
+        if reduces:
+            import reducer.pipeline  # noqa: F401
+        gc.freeze()
+        gc.enable()
+        _on_interrupt(signal.default_int_handler)
+        if interrupts:
+            raise KeyboardInterrupt
+        return dispatch(words, started)
 
 
 def _told(error: Exception) -> tuple[str, int]:

@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from oracles.backends.onnxruntime import ENVIRONMENT
 from oracles.errors import MachineError
-from oracles.hosting.job import HostSetup, Job, JobResult, Start
+from oracles.hosting.head_start import REFERENCE
+from oracles.hosting.job import Job, JobResult, Start
 from oracles.hosting.placement import Placement
 from oracles.inputs import Inputs, for_the_worker, plain_inputs
 from oracles.request import Weights
@@ -31,8 +31,6 @@ THOROUGH_SECONDS = 2  # of the processor's time, for a small graph
 MOST_WORK = 2e8  # elements computed at one point of the profile
 COSTLY_RECORD = "it needs too much time or memory"  # journals hold it, so it must not change between releases
 KILLED = -9  # the status of a process that the system ended for its memory
-# Much of a run goes on touching new tensors' pages. A builder gets no such setting, as it could change a crash.
-HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 # Probes share a process. Runs do not join them, as a process treats denormal numbers the way its first session does.
 PROBING = Start(".reference:stop_timer", tidy=".reference:stop_timer")
 
@@ -40,7 +38,7 @@ PROBING = Start(".reference:stop_timer", tidy=".reference:stop_timer")
 class HostedReference:
     def __init__(self, jobs: int, store: Store, journal: Journal) -> None:
         self.store, self.journal = store, journal
-        self.pool = Placement(HostSetup(env=ENVIRONMENT | HUGE_PAGES), min(jobs, MOST_PROCESSES)).open("onnxruntime")
+        self.pool = Placement(REFERENCE, min(jobs, MOST_PROCESSES)).open(*REFERENCE.modules)
         self._probed: dict[tuple[bytes, str], Any] = {}
         self._latest: tuple[bytes, Computed] | None = None  # a candidate is checked, and then compared
         self._warming = threading.Thread(target=self._warm)

@@ -13,6 +13,8 @@ from typing import Any
 
 from oracles.backends.command import path_in
 from oracles.flags import Flag
+from oracles.hosting.head_start import close_unused
+from oracles.hosting.installs import overwritten_gpu_runtime
 from oracles.profile import Profile
 from oracles.sample import Arrays
 from oracles.targets.wanted import Wanted
@@ -29,7 +31,6 @@ from reducer.runner.reference import HostedReference
 from reducer.runner.runner import Runner
 from reducer.settings import Settings
 from reducer.stages.load.builders import Builder, open_builder, open_release, searching_backend
-from reducer.stages.load.installs import overwritten_gpu_runtime
 from reducer.stages.load.invocation import Invocation, resolve
 
 
@@ -89,6 +90,7 @@ def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) ->
     identity = _identity(source, builder, flags, settings)
     journal = stack.enter_context(closing(Journal(output.journal_path, identity, depended_on)))
     reference = stack.enter_context(closing(HostedReference(traits.jobs, output.store, journal)))
+    close_unused()
     backend = searching_backend(builder, flags, display.note)
     runner = Runner(backend, output.store, journal, reference, settings.timeout, bool(source.files), releases)
     stack.callback(runner.close)

@@ -9,7 +9,7 @@ from oracles.backends.backend import Backend
 from oracles.backends.command import CommandBackend
 from oracles.backends.elsewhere import find_there
 from oracles.backends.function import FunctionBackend
-from oracles.backends.onnxruntime import ENVIRONMENT, RuntimeBackend
+from oracles.backends.onnxruntime import RuntimeBackend
 from oracles.backends.polygraphy import PolygraphyBackend
 from oracles.backends.program import ProgramBackend
 from oracles.backends.provider_options import option_flags, option_profiles
@@ -20,13 +20,14 @@ from oracles.backends.trtexec import JETSON_PATH, TrtexecBackend, installed_trte
 from oracles.binding import bind
 from oracles.errors import MachineError, UsageError
 from oracles.flags import IO_FORMATS, ROLES, Flag, Role, build_flags, parse_flag, value_of
+from oracles.hosting.head_start import ENVIRONMENT
+from oracles.hosting.installs import our_install, users_installs
 from oracles.hosting.job import HostSetup
 from oracles.hosting.placement import Placement
 from oracles.hosting.pool import Pool
 from oracles.request import Request
 from oracles.shapes import Typed, read_profiles
 from reducer.settings import Settings, split_words
-from reducer.stages.load.installs import our_install, users_installs
 from reducer.stages.load.invocation import Invocation
 from reducer.stages.load.machine import OURS, Machine, api_of_release, find_api
 

@@ -6,9 +6,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
 from oracles.errors import MachineError
+from oracles.hosting.head_start import found_installs
+from oracles.hosting.installs import Install, our_install, users_installs
 from oracles.hosting.placement import Placement
 from oracles.hosting.pool import Pool
-from reducer.stages.load.installs import Install, our_install, users_installs
 
 OURS = "which comes with reduce"
 
@@ -63,7 +64,7 @@ def _find_here(modules: Sequence[str], machine: Machine) -> FoundApi:
         return found(ours, "tensorrt")
     our_rtx = machine.pool(*(module for module in modules if module == "tensorrt_rtx"))
     with ThreadPoolExecutor(1) as meanwhile, suppress(MachineError):
-        looking = meanwhile.submit(users_installs)
+        looking = meanwhile.submit(found_installs)
         our_rtx.slots[0].start()  # which takes as long as looking does
     theirs = looking.result()
     not_theirs = (None, ours.modules.get("tensorrt_rtx"))

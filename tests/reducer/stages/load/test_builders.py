@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from oracles.errors import MachineError, UsageError
+from oracles.hosting.installs import overwritten_gpu_runtime
 from reducer.settings import Settings
 from reducer.stages.load.builders import open_builder
-from reducer.stages.load.installs import overwritten_gpu_runtime
 from reducer.stages.load.invocation import resolve
 from tests.support import ROOT, STANDINS, chain, cli, report, saved, script
 
