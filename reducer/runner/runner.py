@@ -171,19 +171,14 @@ class Runner:
                 self.start(trial)
 
     def wait_for(self, trial: Trial, seconds: float) -> None:
-        """Give a build that was started ahead this long to end. Then no build is under way."""
+        """Give a build that was started ahead this long to end."""
         if trial.key in self._running:
             wait([self._running[trial.key][0]], timeout=seconds)
-        self.abandon()
 
     def is_settled(self, trial: Trial) -> bool:
         """Whether `observe` would answer without waiting for a build."""
         future = self._running[trial.key][0] if trial.key in self._running else None
         return (future.done() and not future.exception()) if future else self._cache.find(trial) is not None
-
-    def settles_within(self, trial: Trial, seconds: float) -> bool:
-        """For a trial that has been started."""
-        return not wait([self._running[trial.key][0]], timeout=seconds).not_done
 
     def peek(self, trial: Trial) -> Observation | None:
         """What a settled trial showed, without giving it its turn."""

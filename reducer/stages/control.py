@@ -92,7 +92,8 @@ def check_control(case: Case, target: Target, policy: BuildPolicy, runner: Runne
         return judgement
 
     with suppress(OutOfTime):
-        runner.wait_for(_early_trial(case, runner), GRACE_SECONDS)  # if it ends, the cache answers the next line
+        runner.wait_for(_early_trial(case, runner), GRACE_SECONDS)  # if it ends, the cache answers the next build
+        runner.abandon()
         stranger = judged(_control(case))
         if stranger.verdict in PASSING:
             return False

@@ -12,7 +12,7 @@ from reducer.runner.trial import Trial
 from reducer.stages.minimize.space import CaseProposal, CaseSchedule
 
 LOOK_AHEAD = 8  # proposals examined for each builder, counting those whose verdict is known
-QUICK = 0.005  # seconds to wait for a verdict before anything is prepared
+QUICK = 0.15  # seconds of a build, within which it may well fail, and what was prepared would be wasted
 RECENT = 6  # verdicts of a pass that predict its next one
 GUESS_WEIGHT = 2  # verdicts that a pass's own odds are worth
 
@@ -39,8 +39,9 @@ class Forecast:
     def prepare_next(self, proposal: CaseProposal, awaited: Trial, schedule: CaseSchedule) -> None:
         """For a lone builder: make and check what follows a refusal, since the builds that pass are the slow ones."""
         ahead: CaseProposal | None = proposal
+        self.runner.wait_for(awaited, QUICK)
         for _ in range(LOOK_AHEAD):
-            if ahead is None or self.runner.settles_within(awaited, QUICK):
+            if ahead is None or self.runner.is_settled(awaited):
                 return
             ahead = schedule.after(ahead, False)
             if ahead and not self.foregone(ahead):
