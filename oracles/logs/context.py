@@ -16,6 +16,7 @@ class Preceding:
         self.cause = ""  # why a tactic was skipped, or the plugin that the registry lacks
         self.nodes: list[str] = []  # of the node that the parser complains of
         self.operator = ""  # of that node, or of the If, Loop or function around it
+        self.past_name = False  # in the dump of that node, where later names are those of its attributes
         self.sought: list[str] = []  # plugins that the parser looked for, and has not found
         self.blamed: set[str] = set()  # those of them that a failure already stands for
         self.phase = ""  # "calibration" or "inference", where the log says so
@@ -46,8 +47,10 @@ class Preceding:
     def note_node(self, record: Record) -> None:
         if "While parsing node" in record.text:
             parsed = dialects.PARSED_OPERATOR.search(record.text)
-            self.nodes, self.operator = [], parsed[1] if parsed else ""
-        self.nodes = self.nodes or names.nodes_in(record.text)  # later names are those of the node's attributes
+            self.nodes, self.operator, self.past_name = [], parsed[1] if parsed else "", False
+        self.past_name |= record.text.startswith("op_type: ")
+        if not (self.past_name and record.text.startswith("name: ")):
+            self.nodes = self.nodes or names.nodes_in(record.text)
 
     def note_cause(self, record: Record) -> bool:
         """Whether the record is only a cause: a complaint that the failure itself will follow."""

@@ -33,7 +33,7 @@ class Record:
 WORTH_READING = re.compile(
     r"rror|RROR|ail|AIL|ssert|xception|CHECK|bort|ault|dumped|terminate|Killed|memory|\[[EF!]\]|E:|E\]|E\\\]|E\d{4} "
     r"|FATAL|CRITICAL|BUG|parsing node|In [nN]ode|Invalid|name:|Skipping|not |nnot|[Uu]nable|upported|No space|No such"
-    r"|Unnamed Layer|Layer[ :]|must |only |exceeds"
+    r"|op_type:|Unnamed Layer|Layer[ :]|must |only |exceeds"
     r"|what\(\)|Illegal|SIG|ignal|free|malloc\(|corrupt|exit|0x[cC]0|322122|-10737|Detected"
     r"|ismatch|tolerance|plugin|profile|Starting|Trying|In function|violation|err\]|install|detected|realloc"
 )

@@ -2,7 +2,7 @@ import pytest
 
 from oracles.binding import bind, for_candidate, read_calibration
 from oracles.errors import UsageError
-from oracles.flags import Flag, known_flags
+from oracles.flags import Flag, build_flags, known_flags
 from oracles.request import Port, Request
 
 CACHE = "TRT-8601-EntropyCalibration2\ninput:0: 3c010a14\n(Unnamed Layer* 1) [Größe]_output: 0\n"
@@ -50,3 +50,8 @@ def test_a_new_port_gets_a_format_that_its_release_takes(given, names, has_int64
     flags = bind(known_flags([f"--inputIOFormats={given}"]), ["a", "b"], [])
     request = Request(b"", inputs=tuple(Port(name, "int64") for name in names.split()), flags=flags)
     assert list(map(str, for_candidate(request, has_int64))) == written
+
+
+def test_the_flags_of_release_11_are_known():
+    words = "--greenContext=8 --dlaWorkspaceAllocationStrategy=static --dumpCheckerBlob=a --saveEngineSo=a.so"
+    assert [flag.name for flag in build_flags(known_flags(words.split()))] == ["--greenContext"]

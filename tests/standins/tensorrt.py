@@ -4,10 +4,12 @@ STANDIN_RELEASE picks the release, which has only names that NVIDIA's bindings o
 It parses the model, and refuses what the real one does: a profile that does not fit, no workspace, a precision that a
 layer cannot have, INT8 without scales, and precision flags on a strongly typed network. STANDIN_DLA is its number of
 DLA cores. A build prints what it was given after `CALLS`, and appends how far it got to STANDIN_LOG.
-A process's first builder takes STANDIN_START_SECONDS, and timing tactics STANDIN_TIMING_SECONDS.
+A process's first builder takes STANDIN_START_SECONDS, timing tactics STANDIN_TIMING_SECONDS, and what follows
+STANDIN_FINISHING_SECONDS. Each process that makes a builder adds a line to the file STANDIN_STARTS.
 
 Planted failures: a Det does not parse, a Tanh fails in the optimizer when INT8 is set, and an Erf fails while tactics
-are timed. With STANDIN_HIDDEN_AT_LEVEL_0, that one needs a higher optimization level.
+are timed. With STANDIN_HIDDEN_AT_LEVEL_0, that one needs a higher optimization level. After a process's
+first build, it is the operator STANDIN_LATER that fails so, in Erf's place; `*` is any operator.
 """
 
 import ctypes
@@ -21,6 +23,7 @@ from onnx_wire import read_graph
 __version__ = os.environ["STANDIN_RELEASE"]
 RELEASE = tuple(int(part) for part in __version__.split(".")[:2])
 CALLS = {}
+BUILDS = []
 FIRST_LOGGER = {}  # any later one is ignored
 WEAKLY_TYPED = RELEASE < (11, 0)
 
@@ -72,6 +75,7 @@ ELEMENTS = {3: "INT8", 6: "INT32", 7: "INT64" if RELEASE >= (9, 0) else "INT32",
 LAYERS = {"MaxPool": "POOLING", "Concat": "CONCATENATION", "Shape": "SHAPE", "QuantizeLinear": "QUANTIZE"}
 SIZED_BY_SECOND_INPUT = ("Reshape", "Expand", "Tile")
 CALLBACKS = ("progress_monitor", "algorithm_selector")
+CALIBRATING = ("Detected 1 inputs and 1 output network tensors.", "Calibration completed in 0.1 seconds.")
 INTEGERS = ("INT32", "INT64", "BOOL")
 
 if WEAKLY_TYPED:
@@ -357,6 +361,8 @@ class Builder:
 
     def __init__(self, logger):
         if not FIRST_LOGGER:
+            with open(os.environ.get("STANDIN_STARTS", os.devnull), "a") as starts:
+                starts.write("%d\n" % os.getpid())
             time.sleep(float(os.environ.get("STANDIN_START_SECONDS", 0)))
         self._logger = FIRST_LOGGER.setdefault("of this process", logger)
         if os.environ.get("STANDIN_NO_DRIVER"):
@@ -402,6 +408,8 @@ class Builder:
 
     def _build(self, network, config):
         self._report(network, config)
+        culprit = os.environ.get("STANDIN_LATER", "Erf") if BUILDS else "Erf"
+        BUILDS.append(culprit)
         for fault in [*_profile_faults(network, config), *_type_faults(network, config)]:
             return self._fail("4: [network.cpp::validate::3047] Error Code 4: Internal Error (%s)" % fault)
         operators = [layer._operator for layer in network._layers]
@@ -410,11 +418,17 @@ class Builder:
             return self._fail(
                 "2: [slots.cpp::lookUp::41] Error Code 2: Internal Error (Assertion slot >= 0 failed. no slot)"
             )
+        if hasattr(config, "int8_calibrator") and not config.int8_calibrator.read_calibration_cache():
+            for message in CALIBRATING:
+                self._logger.log(Logger.INFO, message)
         self._phase(config, "Computing profile costs", "Local timing cache in use.")
         if hasattr(config, "progress_monitor") and not config.progress_monitor.step_complete("Timing tactics", 0):
             return self._fail("Error Code 1: Internal Error (Build cancelled)")
         if hasattr(config, "algorithm_selector") and any(config.algorithm_selector.select_algorithms(None, [0])):
-            return self._fail("Error Code 4: Internal Error (an algorithm was selected that is not among the choices)")
+            return self._fail(
+                "Error Code 4: Internal Error (Return value of selectAlgorithms i.e. 1is different from the number of "
+                "valid choices i.e. 0 in selection buffer for %s.)" % network._layers[0].name
+            )
         time.sleep(float(os.environ.get("STANDIN_TIMING_SECONDS", 0)))
         if CALLS["workspace"] < 4096:
             return self._fail(
@@ -423,12 +437,13 @@ class Builder:
             )
         hidden = os.environ.get("STANDIN_HIDDEN_AT_LEVEL_0") and CALLS.get("builder_optimization_level") == 0
         config._cache._timed.update(operator for operator in operators if operator != "Erf")
-        if "Erf" in operators and not hidden:
+        if culprit in (*operators, "*") and not hidden:
             return self._fail(
                 "2: [tactics.cpp::time::77] Error Code 2: Internal Error (Assertion kernel != nullptr failed. )"
             )
         counts = network.num_inputs, network.num_outputs
         self._phase(config, "Determining refit engines", "Detected %d inputs and %d output network tensors." % counts)
+        time.sleep(float(os.environ.get("STANDIN_FINISHING_SECONDS", 0)))
         return b"engine"
 
     if RELEASE < (10, 0):

@@ -126,6 +126,9 @@ if hasattr(trt, "IProgressMonitor"):
     trt.IProgressMonitor.phase_start(monitor, "Refit", "Building", 1)
     assert trt.IProgressMonitor.step_complete(monitor, "Refit", 0) is True
     trt.IProgressMonitor.phase_finish(monitor, "Refit")
+else:
+    selector = progress.selector(trt, seen)
+    trt.Builder(printer).create_builder_config().algorithm_selector = selector
 """
 
 

@@ -1,4 +1,5 @@
 import sys
+import types
 import zipfile
 
 import onnx
@@ -12,8 +13,8 @@ from oracles.profile import Profile, Range
 from oracles.targets.same_failure import SameFailure
 from oracles.targets.verdict import Verdict
 from oracles.targets.wanted import Wanted
-from oracles.worker.sessions import operators_left_out
-from tests.support import STANDINS, chain, cli, operators, report, saved
+from oracles.worker.sessions import open_session, operators_left_out
+from tests.support import STANDINS, chain, cli, flags_for, operators, parse, report, saved
 
 WITH_GPU = f"env PYTHONPATH={STANDINS / 'gpu'} {sys.executable}"
 
@@ -79,3 +80,47 @@ def test_a_program_that_falls_back_and_exits_with_0_fails(output):
     assert target.judge(Observation(0, output + "done\n"), ()).verdict is Verdict.WANTED
     assert target.judge(Observation(0, "done\n"), ()).verdict is Verdict.BUILDS
     assert SameFailure.select(Wanted(), Observation(0, "done\n"), (), opaque=True) is None
+
+
+@pytest.mark.slow
+def test_a_provider_with_a_package_of_its_own_is_registered():
+    model = chain(4, {1: "Sin"}, (2, 4))
+    result = reducer.reduce(model, builder="onnxruntime", provider="NvTensorRTRTX", python=WITH_GPU)
+    assert "fell back from NvTensorRTRTXExecutionProvider" in result.report["signature"]["message"]
+    assert (operators(result.model), result.report["repro"]) == (["Sin"], "it showed this failure")
+
+
+@pytest.mark.slow
+def test_a_name_with_a_colon_is_never_given_to_the_provider():
+    model = chain(2)
+    model.graph.input[0].name = model.graph.node[0].input[0] = "x:0"
+    given = {"builder": "onnxruntime", "provider": "tensorrt", "python": WITH_GPU, "repeat": 1}
+    with pytest.raises(reducer.NotReproduced):
+        reducer.reduce(model, flags=flags_for(["x:0:1x4", "x:0:2x4", "x:0:3x4"]), **given)
+    with pytest.raises(reducer.UsageError, match="splits x:0:1x4 at its first colon"):
+        reducer.reduce(model, provider_options={"trt_profile_min_shapes": "x:0:1x4"}, **given)
+
+
+@pytest.mark.slow
+def test_a_comparison_knows_the_provider_s_precision_and_takes_no_fall_back_for_right():
+    given = {"builder": "onnxruntime", "provider": "tensorrt", "python": WITH_GPU, "compare": True}
+    given["provider_options"] = {"trt_fp16_enable": True}
+    with pytest.raises(reducer.NotReproduced, match=r"0\.05"):
+        reducer.reduce(parse("g (float[4] x) => (float[4] y) { y = Neg (x) }"), **given)
+    result = reducer.reduce(parse("g (float[4] x) => (float[4] y) { a = Neg (x) y = Tanh (a) }"), **given)
+    assert operators(result.model) == ["Tanh"] and "fell back" in result.report["signature"]["message"]
+
+
+def test_a_release_that_ignores_the_keyword_does_not_fall_back_either():
+    class Older(onnxruntime.InferenceSession):
+        def __init__(self, *arguments, enable_fallback):
+            super().__init__(*arguments)
+
+        def _create_inference_session(self, providers, *others):
+            if providers != ["CPUExecutionProvider"]:
+                raise RuntimeError("the provider's own words")
+            super()._create_inference_session(providers, *others)
+
+    runtime, model = types.SimpleNamespace(InferenceSession=Older), chain(1).SerializeToString()
+    with pytest.raises(RuntimeError, match="own words"):
+        open_session(runtime, model, "TensorrtExecutionProvider", {}, None)

@@ -219,6 +219,45 @@ def test_a_build_is_followed_and_stopped_at_a_landmark(api_of, release, tmp_path
     assert failed.reached == (Landmark.PARSED, Landmark.OPTIMIZED) and "kernel != nullptr" in failed.output
 
 
+@pytest.mark.parametrize("release", ["8.6.1", "10.3.0"])
+def test_a_builder_that_is_kept_outlives_a_stopped_build(api_of, release, tmp_path):
+    api = api_of(release, STANDIN_START_SECONDS=0.6, STANDIN_TIMING_SECONDS=99)
+    request = replace(request_for("", chain(1)), shortcuts=Shortcuts(stop_at=(Landmark.OPTIMIZED, Landmark.TIMED)))
+    first, second = (api.observe(request, Event()) for _ in range(2))
+    assert first.stopped_early and second.stopped_early and second.reused and not failures_of(second, opaque=False)
+
+
+@pytest.mark.parametrize(("seconds", "outlives"), [(0.05, True), (99, False)])
+def test_a_build_that_cannot_be_told_to_stop_may_take_as_long_as_a_start(api_of, seconds, outlives):
+    api = api_of("8.6.1", STANDIN_START_SECONDS=1, STANDIN_FINISHING_SECONDS=seconds)
+    request = replace(request_for("", chain(1)), shortcuts=Shortcuts(stop_at=(Landmark.TIMED,)))
+    assert api.observe(request, Event()).stopped_early != outlives
+    assert api.observe(request_for("", chain(1, {0: "Det"})), Event()).reused == outlives
+
+
+@pytest.mark.parametrize(("error", "reused"), [(0, True), (700, False)])
+def test_a_cuda_error_that_stays_ends_the_builder(api_of, cuda_folder, error, reused):
+    api = api_of("8.6.1", STANDIN_START_SECONDS=0.6, STANDIN_SPOILED=error, LD_LIBRARY_PATH=cuda_folder)
+    assert [api.observe(request_for("", chain(1)), Event()).reused for _ in range(2)] == [False, reused]
+
+
+def test_a_kept_builder_forgets_flags_and_verbosity(api_of):
+    api = api_of("8.6.1", STANDIN_START_SECONDS=0.6)
+    verbose = api.observe(replace(request_for("--fp16", chain(1)), verbose=True), Event())
+    plain = api.observe(request_for("", chain(1)), Event())
+    assert plain.reused and (calls_in(verbose)["flags"], calls_in(plain)["flags"]) == (["FP16"], [])
+    assert "[I]" in verbose.output and "[I]" not in plain.output
+
+
+def test_landmarks_count_from_the_end_of_calibration(api_of, cuda_folder):
+    api = api_of("8.6.1", LD_LIBRARY_PATH=cuda_folder)
+    request = request_for("--int8 --calib=absent.cache", chain(1, {0: "Erf"}))
+    failed = api.observe(request, Event())
+    assert failed.calibrated and failed.reached == (Landmark.PARSED, Landmark.OPTIMIZED)
+    waiting = Shortcuts(stop_at=(Landmark.TIMED,), after_calibration=True)
+    assert "kernel != nullptr" in api.observe(replace(request, shortcuts=waiting), Event()).output
+
+
 def test_release_7_builds_with_its_own_logger_and_is_followed_only_to_the_parsers_end(api_of):
     api, request = api_of("7.1.3"), request_for("", chain(1))
     assert api.observe(request, Event()).status == 0

@@ -9,7 +9,7 @@ import pytest
 
 import reducer
 from oracles.errors import Cancelled, MachineError
-from oracles.hosting.job import HostSetup
+from oracles.hosting.job import HostSetup, Start
 from oracles.hosting.placement import Placement
 from oracles.request import Weights
 from tests.support import ONEHOT, PROFILE, STANDINS, failing_model, source_job, wait_until
@@ -60,6 +60,14 @@ def test_weights_arrive_once_and_abandoned_builds_are_killed(cluster, tmp_path):
             )
         wait_until(lambda: gone(int(file.read_text())), 10)
     wait_until(lambda: gone(first["host"]), 10)
+
+
+def test_a_worker_keeps_a_process_until_a_job_must_be_fresh(cluster):
+    job = source_job("import os; note(pid=os.getpid())", start=Start(source_job("").task, {"source": ""}))
+    with hosts_of(cluster, jobs=1) as hosts:
+        first, second, fresh = (hosts.run(job, fresh=fresh).notes["pid"] for fresh in (False, False, True))
+    assert first == second != fresh
+    wait_until(lambda: gone(fresh), 10)
 
 
 def test_workers_with_different_builders_are_refused(cluster):

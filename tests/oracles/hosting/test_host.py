@@ -2,12 +2,14 @@ import os
 import sys
 import threading
 from contextlib import closing
+from dataclasses import replace
 
 import onnx
 import psutil
 import pytest
 
 from oracles.errors import Cancelled, MachineError
+from oracles.hosting.head_start import REFERENCE, head_start
 from oracles.hosting.job import HostSetup, Job
 from oracles.hosting.placement import Placement
 from oracles.request import Weights
@@ -86,9 +88,7 @@ def test_an_interpreter_that_does_not_start_is_named():
 
 @pytest.mark.skipif(not OLD_PYTHON, reason="REDUCE_OLD_PYTHON names no Python 3.6")
 def test_python_3_6_with_only_tensorrt(tmp_path):
-    python = (
-        f"env -C / PYTHONPATH={STANDINS} PYTHONDONTWRITEBYTECODE=1 STANDIN_RELEASE=7.1.3 STANDIN_DLA=1 {OLD_PYTHON}"
-    )
+    python = f"env -C / PYTHONPATH={STANDINS} PYTHONDONTWRITEBYTECODE=1 STANDIN_RELEASE=7.1.3 STANDIN_DLA=1 STANDIN_START_SECONDS=0.6 {OLD_PYTHON}"
     path = saved(chain(9, {4: "Tanh"}), tmp_path)
     done = cli(path, "--python", python, "--int8", "--useDLACore=0", "--workspace=64", "-o", "out", cwd=tmp_path)
     assert done.stdout.startswith("Builder: TensorRT 7.1.3"), done.stderr
@@ -112,3 +112,14 @@ def test_a_relative_search_path_still_holds_in_a_trials_folder(tmp_path, monkeyp
     monkeypatch.setenv("PYTHONPATH", "release")
     with pool() as hosts:
         assert hosts.run(Job(argv=("sh", "-c", "echo $PYTHONPATH"))).output == f"{tmp_path}/release\n"
+
+
+def test_a_head_start_is_taken_over_once_and_what_is_unused_ends():
+    before = set(psutil.Process().children())
+    with head_start(), closing(Placement(replace(REFERENCE, memory=1 << 32), jobs=2).open("onnxruntime")) as hosts:
+        wait_until(lambda: len(set(psutil.Process().children()) - before) >= 2)
+        early = {child.pid for child in psutil.Process().children()}
+        job = source_job("import os; note(host=os.getppid())")
+        first, second = (slot.run(job, threading.Event()).notes["host"] for slot in hosts.slots)
+        assert first in early and second not in early and hosts.slots[0].setup.memory == 1 << 32
+    assert set(psutil.Process().children()) <= before

@@ -1,7 +1,10 @@
 """The minimizer, the confirmation and the shortcuts, each called alone."""
 
+import threading
+import time
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from oracles.errors import NotReproduced
@@ -10,18 +13,20 @@ from oracles.observation import Observation
 from oracles.targets.same_failure import SameFailure
 from oracles.targets.verdict import Judgement, Verdict
 from oracles.targets.wanted import Wanted
+from reducer.graph import walk
 from reducer.graph.cut import extract
 from reducer.graph.facts import facts_of
 from reducer.passes import LOCATING, passes_for
 from reducer.stages import minimize as minimizer
 from reducer.stages.confirm import confirm
 from reducer.stages.hints import names_before_the_error
+from reducer.stages.minimize import ahead
 from reducer.stages.minimize.skip_cache import SkipCache
 from reducer.stages.policy import BuildPolicy
 from reducer.stages.shortcuts import with_shortcuts
 from reducer.stages.watcher import Watcher
 from tests.standins.scripted import Scripted, failed
-from tests.support import case_of, chain, holds, operators
+from tests.support import case_of, chain, holds, operators, parse
 
 CASE = case_of(chain(40, {11: "Tanh", 12: "Sin"}, (2, 4)))
 TARGET = SameFailure.select(Wanted(), failed(), CASE.names, opaque=False)
@@ -143,3 +148,53 @@ def test_skips(reference):
 def test_the_verbose_log_names_the_last_node():
     log = "[V] Running: Fusion on /a/Conv\n[V] Running: Fusion on /b/Mul.\n[V] Graph done\n[E] it broke\n[V] /c/Add"
     assert names_before_the_error(log, frozenset({"/a/Conv", "/b/Mul", "/c/Add", "done"})) == ("/b/Mul",)
+
+
+@pytest.mark.parametrize(
+    ("line", "build_only"),
+    [
+        ("Created engine with size: 0 MiB", True),
+        ("Created engine with size: 0.1 MiB", False),
+        ("Starting inference", False),
+    ],
+)
+def test_an_engine_of_no_size_was_not_built(runner_of, line, build_only):
+    seen = replace(failed(), output=f"{line}\n{failed().output}")
+    assert with_shortcuts(BuildPolicy(), CASE, TARGET, seen, runner_of(builder(bool))).build_only == build_only
+
+
+def test_dear_builds_get_less_polish_and_the_same_nodes(runner_of):
+    model = parse("""g (float[1,6,64,48] x) => (float[1,6,?,?] y) {
+        a = Relu (x) y = MaxPool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]> (a) }""")
+
+    def fails(model):
+        return holds("MaxPool")(model) and np.prod(walk.dimensions(model.graph.input[0])) > 500
+
+    def builds(seconds):
+        runner = runner_of(
+            Scripted(lambda model, _: replace(failed() if fails(model) else Observation(0), seconds=seconds))
+        )
+        minimized = minimize(case_of(model), TARGET, passes_for(), runner)
+        assert (operators(minimized.case.model), minimized.reason, minimized.anonymous) == (["MaxPool"], "", True)
+        return runner.builds
+
+    assert builds(seconds=20) <= builds(seconds=0.1) / 2
+
+
+def test_what_follows_a_refusal_is_checked_during_a_long_build(runner_of, monkeypatch):
+    monkeypatch.setattr(ahead, "QUICK", 0)
+    building, overlaps = threading.Event(), []
+
+    def answer(model, request):
+        building.set()
+        time.sleep(0.02)
+        building.clear()
+        return failed() if holds("Tanh", "Sin")(model) else Observation(0)
+
+    runner = runner_of(Scripted(answer))
+    probe = runner.reference.probe
+    monkeypatch.setattr(
+        runner.reference, "probe", lambda *given: (overlaps.append(building.is_set()), probe(*given))[1]
+    )
+    assert operators(minimize(CASE, TARGET, passes_for(), runner).case.model) == ["Sin", "Tanh"]
+    assert any(overlaps)

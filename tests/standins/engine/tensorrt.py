@@ -95,7 +95,8 @@ def init_libnvinfer_plugins(logger, namespace):
 
 
 def _data_type(element_type):
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(element_type)
+    is_double = element_type == onnx.TensorProto.DOUBLE  # which the parser narrows
+    dtype = np.float32 if is_double else onnx.helper.tensor_dtype_to_np_dtype(element_type)
     return next((kind for kind, known in NUMPY_TYPES.items() if known == dtype), None)
 
 

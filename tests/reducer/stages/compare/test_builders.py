@@ -144,3 +144,32 @@ def test_trtexec_gets_raw_inputs_and_exports_its_outputs(tmp_path):
     kinds, said = result_of(done, tmp_path)
     assert (kinds, said["signature"]["kind"]) == (["Mul"], "non-finite")
     assert said["comparison"]["cure"] == "in FP32, without `--fp16`"
+
+
+ODD = """g (float[2,4] x, double[2] d, int64[2] n) => (uint8[2,4] u, int64[2,M] where, double[2] e, int64[2] m) {
+    u = Cast <to = 2> (x) where = NonZero (x) e = Neg (d) m = Neg (n) }"""
+
+
+@pytest.mark.parametrize("release", ["8.2.1", "10.4.0", "10.16.0"])
+def test_a_healthy_model_is_right_however_trtexec_binds_and_prints_it(tmp_path, release):
+    """The bytes are those of a comma, a quote, a line's end and a bracket."""
+    values = {"x": np.float32([[0, 44, 34, 10], [93, 0, 32, 200]]), "d": np.float64([3, -4]), "n": np.int64([5, -6])}
+    model = prepared(tmp_path, ODD, values)
+    trtexec = script(tmp_path / "trtexec", (STANDINS / "engine" / "trtexec.py").read_text())
+    env = {**ENGINE, "STANDIN_TRTEXEC": release}
+    done = cli("--compare", "--inputs", "real.npz", "--", trtexec, f"--onnx={model}", cwd=tmp_path, env=env)
+    assert done.returncode == 1 and "net.onnx is right" in done.stderr, done.stdout + done.stderr
+
+
+def test_outputs_that_cannot_be_read_are_not_the_model_s_failure(tmp_path):
+    model = prepared(tmp_path, "g (float[3,4] x) => (float[3,4] y) { y = Neg (x) }", {"x": LARGE["x"]})
+    source = (STANDINS / "engine" / "trtexec.py").read_text().replace("{remark}{values}", "surprise")
+    done = cli("--compare", "--", script(tmp_path / "trtexec", source), f"--onnx={model}", cwd=tmp_path, env=ENGINE)
+    assert done.returncode == 3 and "what trtexec exported cannot be read" in done.stderr
+
+
+def test_trtexec_that_halves_a_shape_tensor_is_refused(tmp_path):
+    model = prepared(tmp_path, OVERFLOWING, LARGE)
+    trtexec = script(tmp_path / "trtexec", (STANDINS / "engine" / "trtexec.py").read_text())
+    done = cli("--compare", "--inputs", "real.npz", "--", trtexec, f"--onnx={model}", cwd=tmp_path, env=ENGINE)
+    assert done.returncode == 2 and "half the bytes of the int64 shape tensor shape" in done.stderr

@@ -9,6 +9,7 @@ ASSERTION = (
     "[E] Error[2]: [graph.cpp::getDefinition::356] Error Code 2: Internal Error (Assertion mIndex >= 0 failed. )"
 )
 ERROR = "[E] Error[4]: [shapes.cpp::analyze::18] Error Code 4: Miscellaneous (%s)"
+INTERNAL = "[E] Error[2]: [graph.cpp::plan::18] Error Code 2: Internal Error (%s)"
 THREE = """g (float[A,2] first, float[B,2] second, float[C,2] third) => (float[?,2] y, float[?,2] z) {
     a = Relu (first) b = Add (a, second) y = Add (b, third) z = Erf (first) }"""
 
@@ -68,9 +69,22 @@ def test_a_stated_limit():
         ("float", 19, ERROR % "input A must be FP16", "unsupported"),
         ("float", 19, ERROR % "Could not find any implementation for node n.", "builder"),
         ("float", 19, "it broke", "unknown"),
+        (
+            "float",
+            19,
+            ERROR % "Could not find any implementation for node n due to insufficient workspace.",
+            "unsupported",
+        ),
+        ("float", 19, INTERNAL % "a surprise", "builder"),
+        ("float", 19, INTERNAL % "Assertion !candidates.empty() failed. no supported formats", "builder"),
     ],
 )
 def test_what_onnxruntime_lacks_is_not_held_against_the_model(kind, opset, text, on):
     model = parse(f"g ({kind}[2] x) => ({kind}[2] y) {{ a = Neg (x) y = Tanh (a) }}", opset)
     result = reducer.reduce(model, oracle=says(text, "Tanh"))
     assert (operators(result.model), result.report["blame"]["on"]) == (["Tanh"], on)
+
+
+def test_an_operator_that_the_real_parser_refuses_without_a_word():
+    result = reducer.reduce(parse("g (float[2,2] x) => (float y) { a = Neg (x) y = Det (a) }"))
+    assert (operators(result.model), result.report["blame"]["on"]) == (["Det"], "unsupported")
