@@ -21,7 +21,7 @@ from reducer.stages.failing import Failing
 from reducer.stages.inventory import take_inventory
 from reducer.stages.load import Loaded, load
 from reducer.stages.recorder import Recorder, stamped
-from reducer.stages.rehearse import rehearse, retry_with_script_check
+from reducer.stages.rehearse import retry_with_script_check, start_rehearsal
 from reducer.stages.reproduce import reproduce
 from reducer.stages.reuse import Disagreement, check_result, in_words
 from reducer.stages.shrink import shrink
@@ -81,7 +81,7 @@ class _Run:
             scrub = Scrubber(self.private_paths, original.names, confirmed.case.names)
             with ThreadPoolExecutor(1) as beside:
                 rehearsal = (
-                    None if why_no_zip(confirmed) else beside.submit(rehearse, confirmed, minimized, runner, scrub)
+                    None if why_no_zip(confirmed) else start_rehearsal(confirmed, minimized, runner, scrub, beside)
                 )
                 explanation = explain(confirmed, minimized, runner, scrub)
             repro = rehearsal.result() if rehearsal else None

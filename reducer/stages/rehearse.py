@@ -1,9 +1,10 @@
 """Do what the report's reader will: run repro.py, and get the verbose log."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
 
 from oracles.backends.backend import Recipe
+from oracles.logs.signature import Signature
 from oracles.request import Request
 from oracles.targets.verdict import Verdict
 from reducer.report.bundle import with_heading
@@ -16,10 +17,19 @@ from reducer.stages.minimize import Minimized
 from reducer.stages.policy import shows_in_script
 
 
-def rehearse(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: Scrubber) -> Repro:
+def start_rehearsal(
+    confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: Scrubber, beside: Executor
+) -> Future[Repro]:
+    """The script is written in this thread, since Python 3.11 cannot parse source in two at once."""
     public = scrub.signature(confirmed.failure)
     request = replace(confirmed.request, timeout=runner.limits.usual(confirmed.case.nodes))
     recipe = with_heading(scrub.recipe(runner.recipe(request)), public, runner.traits.name)
+    return beside.submit(_rehearse, public, recipe, request, minimized, runner, scrub)
+
+
+def _rehearse(
+    public: Signature, recipe: Recipe, request: Request, minimized: Minimized, runner: Runner, scrub: Scrubber
+) -> Repro:
     if not recipe.script:
         return Repro(public, recipe, runner.environment())
     with ThreadPoolExecutor(min(3, runner.traits.jobs)) as together:
