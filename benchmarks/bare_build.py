@@ -42,7 +42,8 @@ def build(module: str, model: str, ranges: dict[str, Any], profile_file: Path) -
             profile.set_shape(tensor.name, *points)
             used["shapes"][tensor.name] = dict(zip(("min", "opt", "max"), points))
         if tensor.is_shape_tensor:
-            points = [[size] * max(1, trt.volume(tensor.shape)) for size in (1, 2, 4)]
+            small = [[size] * max(1, trt.volume(tensor.shape)) for size in (1, 2, 4)]
+            points = ranges.get("values", {}).get(tensor.name, small)
             profile.set_shape_input(tensor.name, *points)
             used["shape_values"][tensor.name] = dict(zip(("min", "opt", "max"), points))
     if any(used.values()):

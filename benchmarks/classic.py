@@ -34,8 +34,12 @@ class ClassicTrial(Trial):
         return self.fails_alike(out)
 
     def fails_alike(self, out: Path) -> bool:
-        shapes = json.loads((out / "report.json").read_text()).get("shapes", {})
-        ranges = {"inputs": {name: [span[point] for point in POINTS] for name, span in shapes.items()}, "symbols": {}}
+        report = json.loads((out / "report.json").read_text())
+        inputs, values = (
+            {name: [span[point] for point in POINTS] for name, span in report.get(key, {}).items()}
+            for key in ("shapes", "shape_values")
+        )
+        ranges = {"inputs": inputs, "values": values, "symbols": {}}
         with tempfile.TemporaryDirectory() as folder:
             model = Path(shutil.copy(out / "model.onnx", folder))
             return subprocess.run(self.bare_build(Path(folder), model, ranges), cwd=folder).returncode == 1
