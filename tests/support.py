@@ -23,7 +23,7 @@ from reducer.graph import walk
 from reducer.graph.start import first_case, fit_profile
 from reducer.graph.weights import Store
 from reducer.rewrites.analysis import Surroundings
-from reducer.runner.journal import Journal
+from reducer.runner.journal import Journal, read_records
 from reducer.runner.reference import HostedReference
 
 ROOT = Path(__file__).parents[1]
@@ -102,6 +102,11 @@ def cli(*words, cwd, env=None, **options):
 
 def report(folder):
     return json.loads((folder / "report.json").read_text())
+
+
+def records_of(folder):
+    data = (folder / "journal.jsonl").read_bytes()
+    return read_records(data, json.loads(data.splitlines()[0])["run"])
 
 
 def script(path, source):

@@ -44,6 +44,7 @@ def link_for(setup: HostSetup) -> Link:
 
 
 def found_installs() -> list[Install]:
+    """The user's, without looking again if the head start has."""
     return _looking[0].result() if _looking else users_installs()
 
 

@@ -32,9 +32,14 @@ def our_install() -> Install:
     return Install(sys.executable, origins(MODULES))
 
 
-def users_installs(beside: str = "") -> list[Install]:
-    """The interpreter `beside` a program, the active environment's, then the one on PATH. Any may be our own."""
-    found = [shutil.which("python", path=os.path.dirname(beside))] if beside else []
+def install_beside(program: str) -> Install | None:
+    python = shutil.which("python", path=os.path.dirname(program))
+    return _examined(os.path.abspath(python)) if python else None
+
+
+def users_installs() -> list[Install]:
+    """The active environment's interpreter, then the one on PATH. Either may be our own."""
+    found = []
     for variable in filter(os.environ.get, ACTIVE_ENVIRONMENTS):
         folders = (os.path.join(os.environ[variable], inner) for inner in ("bin", "Scripts", ""))
         found.append(shutil.which("python", path=os.pathsep.join(folders)))

@@ -10,14 +10,9 @@ from .trail import Trail
 class PhaseWatch:
     def __init__(self, task: Task, landmarks: Dict[str, Any]) -> None:
         self.task, self.trail = task, Trail(landmarks)
-        self.cancelled = False  # the builder was told to stop, so its error is no failure
         self._timer: Optional[threading.Timer] = None
         self._noted = self.trail.notes()
         task.note(**self._noted)
-
-    @property
-    def is_far_enough(self) -> bool:
-        return self._timer is not None
 
     def hear(self, message: str) -> None:
         self.trail.hear(message)
@@ -33,15 +28,18 @@ class PhaseWatch:
             return
         self._noted = self.trail.notes()
         self.task.note(**self._noted)
-        if self.trail.is_far_enough() and not self.is_far_enough:
+        if self.trail.is_far_enough() and self._timer is None:
             if not self.task.restart_seconds:
                 self._end_process()
             self._timer = threading.Timer(self.task.restart_seconds, self._end_process)
             self._timer.start()
 
-    def cancel(self) -> None:
-        self.cancelled = True
+    def cancel_if_far_enough(self) -> bool:
+        """Whether the caller must stop the build. The error that the builder then gives is no failure."""
+        if self._timer is None:
+            return False
         self.task.note(stopped_early=True)
+        return True
 
     def close(self) -> None:
         if self._timer:
@@ -49,7 +47,7 @@ class PhaseWatch:
             self._timer.join()
 
     def _end_process(self) -> None:
-        self.cancel()
+        self.task.note(stopped_early=True)
         self.task.end(0)
 
 
@@ -61,9 +59,7 @@ def monitor(trt: Any, progress: PhaseWatch, phases: Dict[str, str]) -> Any:
             progress.reach(phases.get(name))
 
         def step_complete(self, name: str, step: int) -> bool:
-            if progress.is_far_enough:
-                progress.cancel()
-            return not progress.cancelled
+            return not progress.cancel_if_far_enough()
 
         def phase_finish(self, name: str) -> None:
             pass
@@ -76,9 +72,9 @@ def selector(trt: Any, progress: PhaseWatch) -> Any:
 
     class Selector(trt.IAlgorithmSelector):
         def select_algorithms(self, context: Any, choices: List[Any]) -> List[int]:
-            if progress.is_far_enough:
-                progress.cancel()
-            return [len(choices) + 1] if progress.cancelled else []  # an empty list leaves the choice to the builder
+            if progress.cancel_if_far_enough():
+                return [len(choices) + 1]
+            return []  # which leaves the choice to the builder
 
         def report_algorithms(self, contexts: List[Any], choices: List[Any]) -> None:
             pass

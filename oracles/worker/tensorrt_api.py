@@ -134,8 +134,7 @@ def build(
     with contextlib.closing(progress):
         parsed = Parsed(task, setup, verbose)
         progress.reach(landmarks["parsed"])
-        if progress.is_far_enough:
-            progress.cancel()
+        if progress.cancel_if_far_enough():
             sys.exit()
         scope = parsed.scope()  # it must outlive the build, as it may hold a calibrator
         exec(statements, scope)

@@ -38,14 +38,14 @@ def _run(words: list[str], started: float) -> int:
     _on_interrupt(lambda number, _: interrupts.append(number))
     gc.disable()  # imports make no garbage, and what they make need never be searched for any
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or numpy's idle threads spin, in every process's import
-    reduces = words[:1] != ["signature"] and {"-h", "--help", "--version"}.isdisjoint(words[:1])
-    from oracles.hosting.head_start import head_start
+    with contextlib.ExitStack() as stack:
+        if words[:1] != ["signature"] and {"-h", "--help", "--version"}.isdisjoint(words[:1]):
+            from oracles.hosting.head_start import head_start
 
-    with head_start() if reduces else contextlib.nullcontext():
+            stack.enter_context(head_start())
+            import reducer.pipeline  # noqa: F401
         from reducer.cli.commands import dispatch
 
-        if reduces:
-            import reducer.pipeline  # noqa: F401
         gc.freeze()
         gc.enable()
         _on_interrupt(signal.default_int_handler)

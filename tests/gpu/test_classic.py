@@ -1,13 +1,12 @@
 """Every job on classic TensorRT 8.6 and a GPU, and the repro.py of each, run as its reader would."""
 
-import json
 import subprocess
 
 import numpy as np
 import onnx
 import pytest
 
-from tests.support import cli, flags_for, operators, parse, report, saved
+from tests.support import cli, flags_for, operators, parse, records_of, report, saved
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]
 
@@ -50,8 +49,8 @@ def script_says(python, folder):
 
 
 def builds_with_a_start(folder):
-    records = (json.loads(line).get("record") for line in (folder / "out" / "journal.jsonl").read_text().splitlines())
-    builds = [value for key, value in filter(None, records) if key.startswith(("build:", "original:", "again:"))]
+    records = records_of(folder / "out")
+    builds = [value for key, value in records.items() if key.startswith(("build:", "original:", "again:"))]
     return sum(not build["notes"].get("reused") for build in builds)
 
 

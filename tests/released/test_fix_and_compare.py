@@ -9,8 +9,7 @@ import onnxruntime
 import pytest
 
 from oracles.observation import Observation
-from reducer.runner.journal import read_records
-from tests.support import PROFILE, cli, report
+from tests.support import PROFILE, cli, records_of, report
 
 HERE = Path(__file__).parent
 COMMANDS = {
@@ -19,11 +18,6 @@ COMMANDS = {
 }
 NOT_BUILDS = ("probe:", "equivalence:")
 same_builder = pytest.mark.skipif(onnxruntime.__version__ != "1.32.0", reason="the journal is of onnxruntime 1.32.0")
-
-
-def records_of(folder):
-    data = (folder / "journal.jsonl").read_bytes()
-    return read_records(data, json.loads(data.splitlines()[0])["run"])
 
 
 def keys_in(data, path=""):

@@ -20,8 +20,8 @@ from oracles.backends.trtexec import JETSON_PATH, TrtexecBackend, installed_trte
 from oracles.binding import bind
 from oracles.errors import MachineError, UsageError
 from oracles.flags import IO_FORMATS, ROLES, Flag, Role, build_flags, parse_flag, value_of
-from oracles.hosting.head_start import ENVIRONMENT
-from oracles.hosting.installs import our_install, users_installs
+from oracles.hosting.head_start import ENVIRONMENT, found_installs
+from oracles.hosting.installs import our_install
 from oracles.hosting.job import HostSetup
 from oracles.hosting.placement import Placement
 from oracles.hosting.pool import Pool
@@ -166,7 +166,7 @@ def _onnxruntime(settings: Settings, profiles: tuple[Typed, ...], machine: Machi
         profiles = own
     installs = [our_install()]
     if not machine.afar and not settings.provider.lower().startswith("cpu"):
-        theirs = [install for install in users_installs() if "onnxruntime" in install.modules and not install.is_ours]
+        theirs = [install for install in found_installs() if "onnxruntime" in install.modules and not install.is_ours]
         installs = [*theirs, *installs]
     refusals = []
     for install in installs:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from oracles.errors import MachineError
 from oracles.hosting.head_start import found_installs
-from oracles.hosting.installs import Install, our_install, users_installs
+from oracles.hosting.installs import Install, install_beside, our_install
 from oracles.hosting.placement import Placement
 from oracles.hosting.pool import Pool
 
@@ -84,7 +84,7 @@ def api_of_release(release: str, program: str, machine: Machine) -> FoundApi | N
     module = "tensorrt_rtx" if release.startswith("1.") else "tensorrt"
     installs: list[Install | None] = [None]
     if not machine.afar:
-        known = {one.python: one for one in (*users_installs(beside=program), our_install())}
+        known = {one.python: one for one in (install_beside(program), *found_installs(), our_install()) if one}
         installs = [install for install in known.values() if module in install.modules]
     for install in installs:
         pool = machine.pool(module, install=install)

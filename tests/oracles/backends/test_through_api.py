@@ -2,13 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from oracles.backends.polygraphy import PolygraphyBackend
+from oracles.backends.polygraphy import PolygraphyBackend, _grouped
 from oracles.backends.trtexec import TrtexecBackend
-from oracles.flags import Flag, parse_flag
-
-
-def polygraphy_flags(text):
-    return tuple(Flag(f"--{name}", tuple(values)) for name, *values in map(str.split, text.split("--")[1:]))
+from oracles.flags import parse_flag
 
 
 @pytest.mark.parametrize(
@@ -31,7 +27,7 @@ def polygraphy_flags(text):
     ],
 )
 def test_polygraphy_s_flags(tool, given, comparing, translated):
-    flags = PolygraphyBackend.api_flags(SimpleNamespace(tool=tool), polygraphy_flags(given), comparing)
+    flags = PolygraphyBackend.api_flags(SimpleNamespace(tool=tool), tuple(_grouped(given.split())), comparing)
     assert (None if flags is None else " ".join(map(str, flags))) == translated
 
 

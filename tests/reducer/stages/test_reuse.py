@@ -1,6 +1,5 @@
 """Whole runs with a builder that is kept alive, and with the Python API in a command's place."""
 
-import json
 import sys
 
 import numpy as np
@@ -19,6 +18,7 @@ from tests.support import (
     operators,
     parse,
     real_failure,
+    records_of,
     report,
     saved,
     script,
@@ -40,13 +40,10 @@ def classic(folder, release="8.6.1", **settings):
     return " ".join([f"env PYTHONPATH={STANDINS}", *(f"STANDIN_{k}='{v}'" for k, v in given.items()), sys.executable])
 
 
-def records(folder):
-    lines = (folder / "journal.jsonl").read_text().splitlines()[1:]
-    return dict(json.loads(line)["record"] for line in lines)
-
-
 def reused_builds(folder):
-    return sum(isinstance(seen, dict) and seen.get("notes", {}).get("reused", 0) for seen in records(folder).values())
+    return sum(
+        isinstance(seen, dict) and seen.get("notes", {}).get("reused", 0) for seen in records_of(folder).values()
+    )
 
 
 def starts(folder):
@@ -59,7 +56,7 @@ def test_a_whole_run_makes_few_builders(tmp_path, release):
     model = chain(9, {2: "Sin", 5: "Tanh"}, (2, 4))
     result = reducer.reduce(model, python=classic(tmp_path, release), flags=["--int8"])
     assert (operators(result.model), result.status) == (["Tanh"], "minimal")
-    assert result.report["repro"] == "it showed this failure" and "fresh-only" not in records(result.folder)
+    assert result.report["repro"] == "it showed this failure" and "fresh-only" not in records_of(result.folder)
     assert starts(tmp_path) <= 5 < reused_builds(result.folder)
 
 
@@ -73,7 +70,7 @@ def test_state_in_a_builder_does_not_reach_the_result(tmp_path, later):
     python, out = classic(tmp_path, LATER=later), tmp_path / "out"
     result = reducer.reduce(MODEL, python=python, output=out)
     assert (operators(result.model), result.status) == (["Erf"], "minimal")
-    assert result.report["repro"] == "it showed this failure" and records(out)["fresh-only"]
+    assert result.report["repro"] == "it showed this failure" and records_of(out)["fresh-only"]
     before = starts(tmp_path)
     assert reducer.reduce(MODEL, python=python, output=out).model == result.model
     assert starts(tmp_path) - before < before / 2
@@ -103,7 +100,7 @@ def test_a_wrong_result_is_reduced_and_fixed_by_a_kept_builder(monkeypatch):
     python = f"env {sys.executable}"
     result = reducer.reduce(model, compare=True, inputs=values, flags=["--fp16"], fix=True, python=python)
     assert (operators(result.model), result.report["repro"]) == (["Mul"], "it showed this failure")
-    assert result.fixed is not None and reused_builds(result.folder) and "fresh-only" not in records(result.folder)
+    assert result.fixed is not None and reused_builds(result.folder) and "fresh-only" not in records_of(result.folder)
 
 
 def trtexec_calls(tmp_path, source):

@@ -25,8 +25,9 @@ OPTIONS = {"trt_fp16_enable", "trt_max_workspace_size", "trt_engine_cache_enable
 class InferenceSession(real.InferenceSession):
     def __init__(self, path, settings=None, providers=(CPU,), **more):
         super().__init__(path, settings, [CPU], **more)
-        providers = providers or [settings.chosen]
-        if providers[0] is not getattr(settings, "chosen", None) and RTX in providers[0]:
+        if not providers:
+            providers = [settings.chosen]
+        elif RTX in providers[0]:  # which cannot be asked for by name
             providers = [CPU]
         self.asked, self.options = providers[0] if isinstance(providers[0], tuple) else (providers[0], {})
         for name in set(self.options) - OPTIONS:
