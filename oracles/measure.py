@@ -1,9 +1,8 @@
 """Tell how far outputs are from those that were expected."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from oracles.comparison import Comparison, Difference, Tolerance
@@ -11,6 +10,7 @@ from oracles.sample import Array, Arrays
 from oracles.worker.measure import LARGEST_HALF, MASKED, judge_tensor
 
 SHOWN = 6  # elements
+LEAST_MASK, MASK_GAP = 9, 4  # in powers of two: how large a mask is, and how far above the other values
 
 
 def is_finite(array: Array) -> bool:
@@ -53,24 +53,50 @@ def _difference(name: str, expected: Array, found: Array, tolerance: Tolerance) 
     )
 
 
-def share_of_magnitude(expected: Any, found: Any) -> float:
-    """For a rewrite: the largest error, on the scale of the tensor's magnitude.
+class Gap(NamedTuple):
+    """Between a tensor and what a rewrite makes of it."""
 
-    It is infinite where the two differ in anything but finite floats: in an integer, a type, a shape or a length.
+    share: float = 0.0  # the largest error, over the magnitude; infinite for another shape, type or integer
+    wrong: float = 0.0  # the share of the values that are further off than rounding explains
+
+    @property
+    def is_rounding(self) -> bool:
+        return not self.wrong
+
+
+def gap_between(expected: Any, found: Any, rounding: Tolerance | None, leeway: Any = 0) -> Gap:
+    """Without `rounding`, every value must be the same.
+
+    With it, a float may be off by `rtol` of itself, `atol` of the tensor's magnitude, and its own `leeway`.
     """
     if isinstance(expected, list):  # a sequence
-        is_as_long = isinstance(found, list) and len(found) == len(expected)
-        return max(map(share_of_magnitude, expected, found), default=0.0) if is_as_long else math.inf
+        if not isinstance(found, list) or len(found) != len(expected):
+            return Gap(math.inf, 1)
+        gaps = (gap_between(a, b, rounding) for a, b in zip(expected, found))
+        return max(gaps, key=lambda gap: (gap.wrong, gap.share), default=Gap())
     expected, found = np.asarray(expected), np.asarray(found)
     is_float = "float" in expected.dtype.name
-    if is_float and found.dtype != expected.dtype:
-        return math.inf
-    if np.array_equal(expected, found):
-        return 0.0
-    if not is_float:
-        return math.inf
-    sizes = np.abs(expected.astype(np.float64)).ravel()
-    # A mask's huge values would hide every error beside them, so each is a scale for itself alone.
-    magnitude = sizes[sizes < float(ml_dtypes.finfo(expected.dtype).max) / 4].max(initial=0)
-    kind, _, shares = judge_tensor(expected, found, 0, 1, scale=np.maximum(magnitude, sizes), strict=True)
-    return math.inf if kind in ("shape", "non-finite") else float(shares.max(initial=0))
+    if expected.shape != found.shape or (is_float and found.dtype != expected.dtype):
+        return Gap(math.inf, 1)
+    is_unequal = (expected != found) & ((expected == expected) | (found == found))  # NaN is the same as NaN
+    if not is_unequal.any():
+        return Gap()
+    magnitude = _magnitude(expected) if is_float else 0
+    rtol, atol = (rounding.rtol, rounding.atol) if rounding and is_float else (0, 0)
+    _, errors, times = judge_tensor(expected, found, rtol, 1, np.ravel(atol * magnitude + leeway), strict=True)
+    is_wrong = (times > 1) | np.isnan(errors) if rounding else is_unequal
+    if not is_float or np.isnan(errors).any() or not errors.any():
+        return Gap(math.inf if is_wrong.any() else 0, float(is_wrong.mean()))
+    with np.errstate(all="ignore"):
+        shares = errors / np.maximum(magnitude, np.abs(expected.astype(np.float64)).ravel())
+    return Gap(float(shares[errors > 0].max()), float(is_wrong.mean()))
+
+
+def _magnitude(array: Array) -> float:
+    """The largest size among the values that are no mask's. Those are large, and far above all the others."""
+    sizes = np.abs(array.astype(np.float64)).ravel()
+    sizes = sizes[np.isfinite(sizes)]
+    octaves = np.unique(np.frexp(sizes[sizes > 0])[1]).tolist()
+    below = [-math.inf if not sizes.all() else math.inf, *octaves]  # zeros are far below anything
+    masks = [octave for lower, octave in zip(below, octaves) if octave > LEAST_MASK and octave - lower > MASK_GAP]
+    return float(sizes[sizes < 2.0 ** (masks[0] - 1)].max(initial=0) if masks else sizes.max(initial=0))

@@ -68,6 +68,8 @@ class Request:
     original: bool = False  # the user's own model, to be built just as they asked
     describe: bool = False  # only report the type of each tensor that the builder parsed
     verbose: bool = False
+    measure: bool = False  # let the log tell the engine's memory and, if it is run, its time
+    keep_engine: bool = False  # a later request for the same build, with other values, may run this engine again
     build_only: bool = False  # a tool that would go on to run the engine need not
     shortcuts: Shortcuts = Shortcuts()
     sample: "Sample | None" = None  # run it on these values, and compare its outputs

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -46,3 +46,7 @@ def as_npz(arrays: Arrays) -> bytes:
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
     return buffer.getvalue()
+
+
+def digest_of(feeds: Sequence[Arrays]) -> str:
+    return hashlib.sha256(b"".join(map(as_npz, feeds))).hexdigest()[:16]

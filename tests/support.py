@@ -155,9 +155,9 @@ def shared_reference():
     return opened
 
 
-def surroundings(has_profile=False, note=pytest.fail, **traits):
+def surroundings(ranged=(), note=pytest.fail, **traits):
     reference = shared_reference()
-    return Surroundings(reference.store, reference, Traits("a builder", "", **traits), has_profile, note)
+    return Surroundings(reference.store, reference, Traits("a builder", "", **traits), frozenset(ranged), note)
 
 
 def case_of(model, *typed, flags=()):

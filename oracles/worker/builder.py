@@ -31,9 +31,9 @@ class Lasting:
         if self.progress:
             self.progress.hear(message)
 
-    def begin(self, verbose: bool, static_plugins: List[str], dynamic_plugins: List[str]) -> None:
+    def begin(self, severity: str, static_plugins: List[str], dynamic_plugins: List[str]) -> None:
         """Every job of a process names the same plugins."""
-        self.printer.min_severity = self.trt.Logger.VERBOSE if verbose else self.trt.Logger.WARNING
+        self.printer.min_severity = getattr(self.trt.Logger, severity)
         if self.has_plugins:
             if hasattr(self.builder, "reset"):
                 self.builder.reset()

@@ -67,12 +67,22 @@ def optimized(
         tell_of_fall_back(session, provider)
 
 
-def engine(task: Task, profile: int, **arguments: Any) -> None:
-    """`arguments` are those of the build."""
+def engine(task: Task, profile: int, timed: int, kept: str, **arguments: Any) -> None:
+    """`arguments` are those of the build. If the file `kept` is there, it is that build's plan; else it becomes so."""
     from .builder import lasting
     from .engines import run_engine
     from .tensorrt_api import build
 
-    plan = build(task, **arguments)
+    made, setup = lasting(), arguments["setup"]
+    if kept and os.path.exists(kept):
+        made.begin("WARNING", setup["static_plugins"], setup["dynamic_plugins"])
+        with open(kept, "rb") as file:
+            plan = file.read()
+    else:
+        plan = build(task, **arguments)
+        if kept and not isinstance(plan, made.trt.ICudaEngine):  # release 7 gives no plan
+            with open(kept + ".new", "wb") as file:
+                file.write(plan)
+            os.replace(kept + ".new", kept)
     task.note(stage="load")
-    _save(run_engine(lasting().trt, lasting().logger, plan, _feed(), profile, lambda: task.note(stage="run")))
+    _save(run_engine(made.trt, made.logger, plan, _feed(), profile, lambda: task.note(stage="run"), timed))

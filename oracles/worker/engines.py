@@ -4,8 +4,13 @@ import os
 from typing import Any
 
 
-def run_engine(trt: Any, logger: Any, plan: Any, feed: Any, profile: int = 0, loaded: Any = lambda: None) -> Any:
-    """Polygraphy's runner sets dynamic shapes and shape tensors, and allocates outputs whose size depends on data."""
+def run_engine(
+    trt: Any, logger: Any, plan: Any, feed: Any, profile: int = 0, loaded: Any = lambda: None, timed: int = 0
+) -> Any:
+    """Polygraphy's runner sets dynamic shapes and shape tensors, and allocates outputs whose size depends on data.
+
+    The shortest of the `timed` further runs is printed as trtexec prints it.
+    """
     runtime = trt.Runtime(logger)
     if hasattr(runtime, "engine_host_code_allowed"):  # the plan is the one that was just built
         runtime.engine_host_code_allowed = True
@@ -19,5 +24,12 @@ def run_engine(trt: Any, logger: Any, plan: Any, feed: Any, profile: int = 0, lo
         loaded()
         # The engine drops inputs that nothing reads, and may take int32 for int64.
         types = {name: about.dtype.name for name, about in runner.get_input_metadata().items()}
-        outputs = runner.infer({name: feed[name].astype(dtype) for name, dtype in types.items()})
-        return {name: array.copy() for name, array in outputs.items()}
+        typed = {name: feed[name].astype(dtype) for name, dtype in types.items()}
+        outputs = {name: array.copy() for name, array in runner.infer(typed).items()}
+        times = []
+        for _ in range(timed):
+            runner.infer(typed)
+            times.append(runner.last_inference_time())
+        if times:
+            print("Latency: min = %g ms" % (1000 * min(times)))
+        return outputs

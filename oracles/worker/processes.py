@@ -53,6 +53,22 @@ def _number_in(path: str, pattern: str) -> Optional[int]:
     return int(found.group(1)) if found else None
 
 
+def peak_bytes() -> Optional[int]:
+    """The most memory that this process has held."""
+    kilobytes = _number_in("/proc/self/status", r"^VmHWM:\s+(\d+)")
+    return None if kilobytes is None else kilobytes << 10
+
+
+def forget_peak() -> Optional[int]:
+    """Let the peak start again from what the process holds now, and return that."""
+    try:
+        with open("/proc/self/clear_refs", "w") as file:
+            file.write("5")
+    except OSError:
+        return None
+    return peak_bytes()
+
+
 def available_bytes() -> Optional[int]:
     """Memory that is free on the machine, and within a container's limit. None if that is not known."""
     kilobytes = _number_in("/proc/meminfo", r"^MemAvailable: +(\d+)")

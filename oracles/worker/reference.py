@@ -1,5 +1,6 @@
 """The reference's tasks. They run in the reducer's own interpreter, so a pickle can carry any type of tensor."""
 
+import os
 import pickle
 import signal
 import time
@@ -26,7 +27,10 @@ def reference_session(path: str, for_shapes: bool = False) -> Any:
 
 
 def run(task: Task, in_python: bool, results: str) -> None:
-    """Run the model on inputs.pickle, and write its outputs by name to the file `results`."""
+    """Run the model on each set of values in inputs.pickle.
+
+    Each leaves a numbered file in the folder `results`, with its outputs by name or its error, and its seconds.
+    """
     if in_python:
         import onnx.reference
 
@@ -37,13 +41,18 @@ def run(task: Task, in_python: bool, results: str) -> None:
         names = [output.name for output in session.get_outputs()]
     task.note(loaded=True)
     with open("inputs.pickle", "rb") as given:
-        feed = feed_of(pickle.load(given))
-    started = time.process_time()
-    with numpy.errstate(all="ignore"):
-        outputs = dict(zip(names, session.run(names, feed)))
-    task.note(seconds=time.process_time() - started)
-    with open(results, "wb") as file:
-        pickle.dump(outputs, file, pickle.HIGHEST_PROTOCOL)
+        feeds = pickle.load(given)
+    for at, inputs in enumerate(feeds):
+        feed, started = feed_of(inputs), time.process_time()
+        outputs: Any
+        try:
+            with numpy.errstate(all="ignore"):
+                outputs = dict(zip(names, session.run(names, feed)))
+        except Exception as error:  # onnxruntime's errors have no common class
+            outputs = "%s: %s" % (type(error).__name__, error)
+        with open(os.path.join(results, str(at)), "wb") as file:
+            pickle.dump((outputs, time.process_time() - started), file, pickle.HIGHEST_PROTOCOL)
+        task.note(done=at + 1)
 
 
 def stop_timer(task: Task) -> None:

@@ -34,10 +34,10 @@ def list_names(task: Task, module: str) -> None:
 class Parsed:
     """A parsed model, ready to build. `setup` is an `Opening` of backends/tensorrt/opening.py."""
 
-    def __init__(self, task: Task, setup: Json, verbose: bool = False) -> None:
+    def __init__(self, task: Task, setup: Json, severity: str = "WARNING") -> None:
         task.note(stage="setup")
         made = lasting()
-        made.begin(verbose, setup["static_plugins"], setup["dynamic_plugins"])
+        made.begin(severity, setup["static_plugins"], setup["dynamic_plugins"])
         trt = self.trt = made.trt
         self.builder = made.builder
         creation = sum(1 << int(getattr(trt.NetworkDefinitionCreationFlag, name)) for name in setup["creation"])
@@ -126,13 +126,13 @@ def _with_timing_cache(parsed: Parsed, path: str) -> Any:
 
 
 def build(
-    task: Task, setup: Json, statements: str, profiles: List[Json], verbose: bool, landmarks: Json, timing_cache: str
+    task: Task, setup: Json, statements: str, profiles: List[Json], severity: str, landmarks: Json, timing_cache: str
 ) -> Any:
     """Returns the engine, or exits."""
     made = lasting()
     made.progress = progress = PhaseWatch(task, landmarks)
     with contextlib.closing(progress):
-        parsed = Parsed(task, setup, verbose)
+        parsed = Parsed(task, setup, severity)
         progress.reach(landmarks["parsed"])
         if progress.cancel_if_far_enough():
             sys.exit()

@@ -1,20 +1,24 @@
 """Realistic values to run a model on: which points of the profile, and what each input should hold there."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
+import numpy as np
 from onnx import ValueInfoProto
 
-from oracles.inputs import Distribution, InputSpec
+from oracles.inputs import Distribution, Inputs, InputSpec
 from oracles.profile import Profile
 from oracles.request import Port
+from oracles.sample import Array, Arrays
+from oracles.shapes import shapes_text
 from reducer.graph import infer, walk
 from reducer.graph.case import Case
 
 SETTING_SIZE = 8  # a float input this small that decides a size is a setting, such as a speed
 SMALL_INTEGERS = 29
+RANDOM_POINTS = 4
 # Operators through which an input still holds the same numbers.
 CARRIERS = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Slice", "Transpose")
 
@@ -24,6 +28,7 @@ class Point:
     name: str  # such as "min", or "opt+1"
     shapes: Mapping[str, tuple[int, ...]]
     values: Mapping[str, tuple[float, ...]]
+    is_random: bool = False
 
 
 class Style(IntEnum):
@@ -42,10 +47,33 @@ WILD_STYLES = (Style.NOISE, Style.PADDED, Style.OFFSET, Style.OFFSET_AND_PADDED)
 TAME_STYLES = (Style.POSITIVE, Style.ONES, Style.ZEROS)  # for a model that rejects all the wild ones
 
 
+def point_of(profile: Profile, name: str) -> Point:
+    """At min, opt or max."""
+    shapes, values = (
+        {key: getattr(span, name) for key, span in spans.items()} for spans in (profile.shapes, profile.values)
+    )
+    return Point(name, shapes, values)
+
+
 def points(case: Case, profile: Profile) -> list[Point]:
     """Smallest first."""
     first, *others = _along_the_profile(profile)
     return [first, *_uneven(case, profile), *others]
+
+
+def random_points(profile: Profile) -> Iterator[Point]:
+    """Mostly small ones. Sizes that have the same range are the same, as they often must be."""
+    random, seen = np.random.default_rng(0), [point.shapes for point in _along_the_profile(profile)]
+    spans = sorted({span for bounds in (*profile.shapes.values(), *profile.values.values()) for span in zip(*bounds)})
+    for _ in range(RANDOM_POINTS):
+        drawn = {(low, opt, high): int(low + (high - low + 2) ** random.random() - 1) for low, opt, high in spans}
+        shapes, values = (
+            {name: tuple(drawn[span] for span in zip(*bounds)) for name, bounds in ranges.items()}
+            for ranges in (profile.shapes, profile.values)
+        )
+        if shapes not in seen or any(span.min != span.max for span in profile.values.values()):
+            seen.append(shapes)
+            yield Point(f"random ({shapes_text({**shapes, **values})})", shapes, values, is_random=True)
 
 
 def _along_the_profile(profile: Profile) -> Iterator[Point]:
@@ -61,7 +89,7 @@ def _along_the_profile(profile: Profile) -> Iterator[Point]:
         ]
         if moved not in seen:
             seen.append(moved)
-            yield Point(name, *moved)
+            yield Point(name, moved[0], moved[1])
 
 
 def _uneven(case: Case, profile: Profile) -> Iterator[Point]:
@@ -86,6 +114,23 @@ def _uneven(case: Case, profile: Profile) -> Iterator[Point]:
 def inputs_at(case: Case, point: Point, style: Style) -> dict[str, InputSpec]:
     tables = case.remember(_table_sizes)
     return {port.name: _spec(case, port, point, style, tables.get(port.name)) for port in case.inputs}
+
+
+def candidates_at(case: Case, point: Point, feeds: Sequence[Arrays] = ()) -> Iterator[Inputs]:
+    """Values to try in turn: the user's, cut or repeated to these shapes, and then generated ones."""
+    if feeds and all(array.size for array in feeds[0].values()):
+        yield {
+            name: _resized(array, point.shapes.get(name), point.values.get(name)) for name, array in feeds[0].items()
+        }
+    yield from (inputs_at(case, point, style) for style in (Style.OFFSET, Style.NOISE, *TAME_STYLES))
+
+
+def _resized(array: Array, shape: tuple[int, ...] | None, values: tuple[float, ...] | None) -> Array:
+    if values:
+        return np.resize(values, array.shape).astype(array.dtype)
+    for axis, size in enumerate(shape or ()):
+        array = array.take(range(size), axis, mode="wrap")
+    return array
 
 
 def _spec(case: Case, port: Port, point: Point, style: Style, table_rows: int | None) -> InputSpec:

@@ -1,7 +1,7 @@
 """The reference says what a model computes: unoptimized onnxruntime on this machine. The runner hosts it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
@@ -59,6 +59,13 @@ class Computed(NamedTuple):
     seconds: float  # of the processor's time, less the loading
 
 
+class Usage(NamedTuple):
+    """Of one run."""
+
+    seconds: float  # of one processor's time; the least of several runs, unless one takes long
+    memory: int | None  # bytes beyond those of the loaded model, where the system tells
+
+
 class Glimpse(NamedTuple):
     """What a probe keeps of a tensor."""
 
@@ -74,6 +81,14 @@ Probed = Mapping[str, Glimpse] | NoReference  # at one point, by output
 class Reference(Protocol):
     def run(self, case: Case, inputs: Inputs, tensors: Sequence[Ask] | None = None, how: How = USUAL) -> Computed:
         """The tensors asked for, or else the case's outputs. Raises NoReference."""
+
+    def run_each(
+        self, case: Case, feeds: Sequence[Inputs], tensors: Sequence[Ask], how: How = USUAL
+    ) -> Iterator[Computed | NoReference]:
+        """One result for each set of inputs. The model is loaded once, and the time limit is for them all."""
+
+    def usage(self, case: Case, inputs: Inputs, how: How = USUAL) -> Usage:
+        """What a run takes, with constants folded as any deployment would. Raises NoReference."""
 
     def probe(self, case: Case, points: Sequence[str], thorough: bool = False) -> dict[str, Probed]:
         """Run it on plain values at these points of the first profile. The journal keeps the answer.

@@ -1,7 +1,7 @@
 """The first case: the user's model, with the profile checked against its inputs."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -30,11 +30,17 @@ class UserModel:
     source: Source
     case: Case
     feeds: tuple[Arrays, ...] = ()  # the values of --inputs
+    ranged: frozenset[str] = frozenset()  # the inputs for which every profile has a range; the others' are made up
 
 
 def matches(name: str, pattern: str) -> bool:
     """trtexec's patterns know `*` alone."""
     return name == pattern or ("*" in pattern and fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]")))
+
+
+def ranged_inputs(case: Case, typed: Sequence[Typed]) -> frozenset[str]:
+    names = (port.name for port in case.inputs)
+    return frozenset(name for name in names if all(any(matches(name, pattern) for pattern in one) for one in typed))
 
 
 def first_case(model: ModelProto, profiles: tuple[Profile, ...], flags: tuple[Flag, ...]) -> Case:

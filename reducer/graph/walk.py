@@ -146,6 +146,12 @@ def real_inputs(graph: GraphProto) -> list[ValueInfoProto]:
     return [value for value in graph.input if value.name not in stored]
 
 
+def inputs_with_defaults(model: ModelProto) -> list[ValueInfoProto]:
+    """The caller may give these other values. Before IR version 4, every weight had to be listed as an input."""
+    stored = set(initializer_names(model.graph))
+    return [value for value in model.graph.input if value.name in stored] if model.ir_version >= 4 else []
+
+
 def tensor_type(kind: TypeProto) -> TypeProto.Tensor:
     """The tensor type itself, or the one inside a sequence or an optional."""
     if kind.HasField("sequence_type"):

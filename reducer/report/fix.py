@@ -1,9 +1,11 @@
 """What `--fix` found, as frozen data, and its form in report.json."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from oracles.logs.signature import Signature
+from reducer.report.cost import Cost
 
 GIVEN = "given"  # among a check's points: the user's own values
 ONLY = "only"  # ... and the one shape that the inputs can have
@@ -24,6 +26,15 @@ class Change:
 
 
 @dataclass(frozen=True)
+class LeftOut:
+    """A point of the profile at which nothing was compared."""
+
+    point: str
+    why: str
+    original_fails: bool = False
+
+
+@dataclass(frozen=True)
 class Equivalence:
     verdict: str  # "same", "differs" or "unchecked"
     why: str = ""  # unless it is the same
@@ -34,6 +45,15 @@ class Equivalence:
     points: tuple[str, ...] = ()
     runtimes: tuple[str, ...] = ()
     forced_ifs: int = 0  # that were driven through both branches
+    pieces: int = 0  # rewrites that were also compared alone
+    local_runs: int = 0  # of those
+    drifted_runs: int = 0  # in which rounding grew past the tolerance, and which agreed from equal values
+    left_out: tuple[LeftOut, ...] = ()
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Equivalence":
+        lists = {name: tuple(record[name]) for name in ("points", "runtimes")}
+        return cls(**{**record, **lists, "left_out": tuple(LeftOut(**one) for one in record["left_out"])})
 
 
 @dataclass(frozen=True)
@@ -83,6 +103,10 @@ class Fix:
     engine_ran: bool | None = False  # None where the builder is the user's own code
     comparison: str = ""  # what running the saved file showed, where it could be run
     not_compared: str = ""  # why that was not done, though engines can be run here
+    no_engine: str = ""  # or why none can
+    engine_points: tuple[str, ...] = ()  # at which it was run, and was right
+    engine_left_out: tuple[LeftOut, ...] = ()
+    cost: Cost | None = None
     of_wrong_result: bool = False  # it cures a wrong result, and not a failure to build
     flags: tuple[str, ...] = ()  # to build it with, if they are not the user's
     blocker: Blocker | None = None

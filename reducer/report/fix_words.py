@@ -1,11 +1,14 @@
 """What is said of a fix. Backticks mark names."""
 
+import re
 import shlex
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from oracles.profile import POINTS
 from reducer.report.escape import some_of
-from reducer.report.fix import GIVEN, ONLY, Blocker, Change, Equivalence, Fix
+from reducer.report.fix import GIVEN, ONLY, Blocker, Change, Equivalence, Fix, LeftOut
 
 OFFER = "Add --fix to the same command to look for an equivalent model that builds. The builds so far are reused."
 OFFER_TO_CURE = "Add --fix to the same command to look for a model that runs rightly. The runs so far are reused."
@@ -18,13 +21,15 @@ def headline(fix: Fix, folder: Path) -> tuple[str, str]:
     """A label, and the rest of its line."""
     if fix.found and fix.of_wrong_result:
         return "Fixed", f"{folder / fix.model} runs rightly with {'the flags below' if fix.flags else 'your flags'}"
-    if fix.status == "unchecked" and fix.comparison:
+    if fix.status == "unchecked" and fix.comparison and not (fix.check and fix.check.verdict == "unchecked"):
         return "Not called a fix", f"{folder / fix.model} builds, but runs wrongly; --compare reduces that"
     if fix.found:
         settings = "the profile below" if fix.profile else "your profile and flags"
         return "Fixed", f"{folder / fix.model} builds with {settings}"
     if fix.status == "unchecked":
         return "Not called a fix", f"{folder / fix.model} builds, but could not be compared with your model"
+    if not fix.stopped and any(way.allow for way in fix.other_ways):
+        return "No fix found", "none that needs no concession; see below for one that does"
     if not fix.stopped and any(attempt.differs for attempt in fix.tried):
         return "No fix found", "a rewritten model builds, but does not compute the same"
     return "No fix found", fix.stopped or f"{_count(len(fix.tried), 'rewrite')} tried"
@@ -36,8 +41,7 @@ def sections(fix: Fix) -> dict[str, list[str]]:
         "Changed": [*map(_change, fix.changes), *([f"raises the opset to {fix.opset}"] if fix.opset else [])],
         "Build it with": [" ".join(fix.profile)] if fix.profile else [],
         "Build it with these flags, in place of yours": [shlex.join(fix.flags)] if fix.flags else [],
-        "Checked": [*(_check(fix.check, fix) if fix.check else []), *filter(None, [fix.comparison])],
-        "It costs": [line for change in fix.changes for line in _costs(change)],
+        **check_sections(fix),
         "Gets past the first failure with": list(map(_change, fix.blocker.after)) if fix.blocker else [],
         "Still blocks": _blocker(fix.blocker) if fix.blocker else [],
         "Tried": _tried(fix) if fix.status == "none" else [],
@@ -48,6 +52,26 @@ def sections(fix: Fix) -> dict[str, list[str]]:
         "Stopped early": [fix.stopped] if fix.stopped and fix.model else [],
     }
     return {heading: lines for heading, lines in found.items() if lines}
+
+
+def check_sections(fix: Fix) -> dict[str, list[str]]:
+    """What was compared, what was not, and the cost. Some may be empty."""
+    left_out = fix.check.left_out if fix.check else ()
+    not_run = [replace(one, why=f"as an engine, since {one.why}") for one in fix.engine_left_out]
+    return {
+        "Checked": [*(_check(fix.check) if fix.check else []), *(_engine(fix) if fix.model else [])],
+        "Your model itself fails within its profile": _by_reason([one for one in left_out if one.original_fails]),
+        "Left out": _by_reason([*(one for one in left_out if not one.original_fails), *not_run]),
+        "It costs": [*(fix.cost.lines() if fix.cost else []), *(x for change in fix.changes for x in _costs(change))],
+    }
+
+
+def _by_reason(left_out: Sequence[LeftOut]) -> list[str]:
+    """Reasons that differ only in their numbers are told once."""
+    alike: dict[str, list[LeftOut]] = {}
+    for one in left_out:
+        alike.setdefault(re.sub(r"\d+", "", one.why), []).append(one)
+    return [f"at {', '.join(one.point for one in group)}: {group[0].why}" for group in alike.values()]
 
 
 def _other_ways_heading(fix: Fix) -> str:
@@ -86,31 +110,50 @@ def _costs(change: Change) -> list[str]:
     return [f"{'/'.join(change.operators[:MOST_NAMED])}: {'; '.join(costs)}"] if costs else []
 
 
-def _check(check: Equivalence, fix: Fix) -> list[str]:
+def _check(check: Equivalence) -> list[str]:
+    if check.verdict == "differs":
+        return [check.why]
     if check.verdict != "same":
         return [
             check.why,
             "compare it with the model in your own framework, for example with "
             "`polygraphy run MODEL --trt --load-inputs inputs.json --load-outputs expected.json`",
         ]
-    points = ", ".join(point for point in check.points if point in POINTS) or "points near min, opt or max"
-    values = "your inputs" if GIVEN in check.points else f"generated inputs at the profile's {points}"
-    if ONLY in check.points:
-        values = "generated inputs"
+    named = [point for point in check.points if point in POINTS]
+    between = len(set(check.points) - {*POINTS, GIVEN, ONLY})
+    places = [*named, *([_count(between, "other point")] if between else [])]
+    values = ["your inputs"] if GIVEN in check.points else []
+    if places or ONLY in check.points:
+        values.append(f"generated inputs at the profile's {', '.join(places)}" if places else "generated inputs")
     difference = "no difference at all"
-    if check.largest_difference:
+    if check.largest_difference or check.drifted_runs:
         difference = f"the largest difference is {check.largest_difference:.1e} of the tensor's magnitude"
     runs = f"{_count(check.runs, 'run')}, {_count(check.tensors, 'tensor')}"
-    lines = [f"in {' and '.join(check.runtimes)}, on {values} ({runs}): {difference}"]
+    lines = [f"in {' and '.join(check.runtimes)}, on {' and '.join(values)} ({runs}): {difference}"]
+    if check.drifted_runs:
+        lines.append(
+            f"in {_count(check.drifted_runs, 'run')} the model magnified a rounding, as a quantizer does; "
+            "what follows each rewrite was then compared from equal values"
+        )
+    if check.local_runs:
+        alone = f"{_count(check.pieces, 'rewrite')} alone"
+        lines.append(
+            f"{alone}, on the values that arrive, other shapes and edge cases ({_count(check.local_runs, 'run')})"
+        )
     if check.forced_ifs:
         lines.append(f"both branches of {_count(check.forced_ifs, 'If')} were driven")
+    return lines
+
+
+def _engine(fix: Fix) -> list[str]:
     if fix.comparison:
-        return lines
+        points = ["your inputs" if point == GIVEN else point for point in fix.engine_points]
+        return [f"{fix.comparison} ({', '.join(points)})" if points and fix.found else fix.comparison]
     if fix.engine_ran is None:
-        return [*lines, "your own code passed on the saved file; no engine's results were compared"]
+        return ["your own code passed on the saved file; no engine's results were compared"]
     engine = "its engine ran, but those results were not compared" if fix.engine_ran else "no engine was run"
-    why = f", because {fix.not_compared}" if fix.not_compared else ""
-    return [*lines, f"the saved file was built in a fresh process; {engine}{why}"]
+    why = fix.not_compared or fix.no_engine.partition(" It says:")[0].removesuffix(".")
+    return [f"the saved file was built in a fresh process; {engine}{f', because {why}' if why else ''}"]
 
 
 def _blocker(blocker: Blocker) -> list[str]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import onnx
-from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper
+from onnx import GraphProto, NodeProto, TensorProto, helper
 
 from oracles.backends.backend import Traits
 from oracles.sample import Array
@@ -15,15 +15,12 @@ from reducer.graph.case import Case
 from reducer.graph.reference import Reference
 from reducer.graph.walk import operator_of
 from reducer.graph.weights import Store
-from reducer.rewrites import inference
-from reducer.rewrites.constants import Dims, compute
+from reducer.rewrites.constants import Dims, compute, is_fixed
 from reducer.rewrites.declining import Declined
 from reducer.rewrites.flow import Flow, trace
-from reducer.rewrites.inference import dims_of
-from reducer.rewrites.observed import Observed, Observer
+from reducer.rewrites.sizes.scope import DEFAULT_OPSET, Sizes
 
 CHEAP_DEPTH = 50
-DEFAULT_OPSET = 17  # for a model that has no standard operator yet
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class Surroundings:
     store: Store
     reference: Reference
     builder: Traits
-    has_profile: bool  # else the sizes of dynamic inputs are not known, whatever the case is built for
+    ranged: frozenset[str]  # the inputs whose ranges the user gave; those of the others are made up
     note: Callable[[str], None]  # tells the user why the rules know less than they might
 
 
@@ -45,28 +42,25 @@ class Analysis:
         imports_onnx = any(entry.domain in ("", "ai.onnx") for entry in self.model.opset_import)
         self.opset = walk.opset(self.model) if imports_onnx else DEFAULT_OPSET
         self.replacements: dict[tuple[str, str], GraphProto] = {}  # by rule and key; kept here for `apply`
-        self._observer = Observer(self.case, surroundings.reference, surroundings.note)
+        self.defaults = frozenset(value.name for value in walk.inputs_with_defaults(self.model))
         self._computed: dict[str, Array | None] = {}
         self._raised: dict[int, Analysis | str] = {}  # or why ONNX cannot convert it
 
+    def of(self, case: Case) -> "Analysis":
+        """Of another case, in the same surroundings."""
+        return Analysis(case, self.surroundings)
+
+    @cached_property
+    def sizes(self) -> Sizes:
+        return Sizes.of_case(self.case, self.surroundings.ranged, self.array)
+
     @cached_property
     def flow(self) -> Flow:
-        return trace(self.index, lambda name: inference.is_fixed(self._dims(name)))
-
-    @cached_property
-    def is_stale(self) -> bool:
-        return inference.has_stale_sizes(self.model)
-
-    @cached_property
-    def types(self) -> dict[str, TypeProto]:
-        model = inference.without_declared_sizes(self.model, outputs=True) if self.is_stale else self.model
-        found = infer.types_of(infer.inferred(model))
-        inference.complete(found, self.model, self._stored)
-        return found
+        return trace(self.index, lambda name: is_fixed(self._dims(name)))
 
     @cached_property
     def element_types(self) -> dict[str, int]:
-        return {name: kind.tensor_type.elem_type for name, kind in self.types.items()}
+        return {name: known.element for name, known in self.sizes.known.items()}
 
     @cached_property
     def has_halves(self) -> bool:
@@ -74,12 +68,9 @@ class Analysis:
 
     def _stored(self, name: str) -> Array | None:
         if name in self.index.initializers:
-            return self.array(self.index.initializers[name])
+            return None if name in self.defaults else self.array(self.index.initializers[name])
         node = self.index.maker.get(name)
         return self.literal(node) if node is not None and operator_of(node) == "Constant" else None
-
-    def observed(self, name: str) -> Observed | None:
-        return self._observer.observed(name) if self.surroundings.has_profile else None
 
     def array(self, tensor: TensorProto) -> Array | None:
         """None if it is malformed."""
@@ -89,34 +80,20 @@ class Analysis:
         return values.array_of(tensor)
 
     def constant(self, name: str, depth: int = 0) -> Array | None:
-        """The value of a weight or of a cheap constant expression. Weights are read anew each time."""
+        """The value of a weight, or of a cheap expression that is constant within the profile."""
         node = self.index.maker.get(name)
         if node is None or operator_of(node) == "Constant":
             return self._stored(name)
-        if depth > CHEAP_DEPTH:
-            return None
+        if (proved := self.sizes.of(name).constant) is not None or depth > CHEAP_DEPTH:
+            return proved
         if operator_of(node) == "Identity":
             return self.constant(node.input[0], depth + 1)
         if name not in self._computed:
-            self._computed[name] = self._compute(node, depth + 1)
+            self._computed[name] = compute(node, self.opset, lambda other: self.constant(other, depth + 1), self._dims)
         return self._computed[name]
 
-    def _compute(self, node: NodeProto, depth: int) -> Array | None:
-        """A fixed size that is picked out of a partly dynamic shape is a constant too."""
-        source = self.index.maker.get(node.input[0]) if node.op_type in ("Gather", "Slice") else None
-        known = {}
-        if source is not None and operator_of(source) == "Shape" and not source.attribute:
-            dims = self._dims(source.input[0])
-            known = {} if dims is None else {node.input[0]: np.array([-1 if n is None else n for n in dims], np.int64)}
-
-        def value_of(name: str) -> Array | None:
-            return known[name] if name in known else self.constant(name, depth)
-
-        value = compute(node, self.opset, value_of, self._dims)
-        return None if known and value is not None and (value < 0).any() else value
-
     def _dims(self, name: str) -> Dims | None:
-        return dims_of(self.types.get(name))
+        return self.sizes.of(name).dims
 
     def literal(self, node: NodeProto) -> Array | None:
         """The value of a Constant node."""
@@ -136,8 +113,11 @@ class Analysis:
                 self._raised[opset] = str(error)
             else:
                 needed = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
+                if model.ir_version < 4:  # whose weights would become inputs with defaults
+                    real = {value.name for value in walk.real_inputs(model.graph)}
+                    walk.retain(model.graph.input, [value.name in real for value in model.graph.input])
                 model.ir_version = max(model.ir_version, needed)
-                self._raised[opset] = Analysis(replace(self.case, model=model), self.surroundings)
+                self._raised[opset] = self.of(replace(self.case, model=model))
         raised = self._raised[opset]
         if isinstance(raised, str):
             raise Declined(f"it needs opset {opset}, to which ONNX cannot convert the model: {raised}")

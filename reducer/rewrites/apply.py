@@ -11,9 +11,8 @@ from reducer.graph.case import Case
 from reducer.graph.names import rename_tensors
 from reducer.graph.walk import key_of, operator_of
 from reducer.rewrites.analysis import Analysis
-from reducer.rewrites.contract import CaseRewrite, Rule
+from reducer.rewrites.contract import EVERYTHING, CaseRewrite, Rule
 from reducer.rewrites.declining import require
-from reducer.rewrites.inference import without_declared_sizes
 from reducer.rewrites.opsets import NeedsOpset
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
@@ -43,7 +42,8 @@ def apply(rule: Rule, analysis: Analysis, keys: Collection[str]) -> Rewritten:
         replacements = {key: _replacement(rule, analysis, key) for key in keys}
     except NeedsOpset as need:
         return apply(rule, analysis.raised(need.version), keys)
-    model = without_declared_sizes(analysis.model, outputs=False) if analysis.is_stale else walk.copied(analysis.model)
+    model = walk.copied(analysis.model)
+    _forget_unproved_sizes(model, analysis)
     _splice(model.graph, replacements)
     _sweep(model, analysis)
     left = set(map(key_of, walk.nodes_in(model.graph)))
@@ -61,14 +61,19 @@ def _replacement(rule: Rule, analysis: Analysis, key: str) -> GraphProto:
         nodes = analysis.index.by_key
         require(key in nodes and rule.is_for(operator_of(nodes[key])), f"no node of its operators makes {key}")
         op = Writer(analysis, f"{key}/{rule.name}")
-        site = Site(nodes[key], op)
+        site = Site(nodes[key], op, rule.in_float32)
         results = rule.rewrite(op, site)
+        if rule.passes_on != EVERYTHING:
+            site.require_understood(rule.passes_on)
         analysis.replacements[rule.name, key] = _bind(op, site, [results] if isinstance(results, Value) else [*results])
     return analysis.replacements[rule.name, key]
 
 
 def _bind(op: Writer, site: Site, results: list[Value | None]) -> GraphProto:
     """Give the results the names of the node's outputs."""
+    if site.in_float32:
+        outputs = map(op.value, site.node.output)
+        results = [op.cast(new, old.type) if new and old.name else new for new, old in zip(results, outputs)]
     own = {name for node in op.nodes for name in node.output}
     names: dict[str, str] = {}
     for at, output in enumerate(site.node.output):
@@ -84,6 +89,15 @@ def _bind(op: Writer, site: Site, results: list[Value | None]) -> GraphProto:
         node.name = op.fresh() if key_of(node) in site.node.output else key_of(node)
     rename_tensors(graph, lambda name: names.get(name, name))
     return graph
+
+
+def _forget_unproved_sizes(model: ModelProto, analysis: Analysis) -> None:
+    """A static export whose inputs were made dynamic still declares its old sizes, and runtimes may believe them."""
+    for depth, graph in enumerate(walk.graphs(model)):
+        for value in (*graph.value_info, *((*graph.input, *graph.output) if depth else ())):
+            for dim, size in zip(value.type.tensor_type.shape.dim, analysis.sizes.of(value.name).dims or ()):
+                if dim.HasField("dim_value") and dim.dim_value != size:
+                    dim.Clear()
 
 
 def _splice(graph: GraphProto, replacements: Mapping[str, GraphProto]) -> None:
@@ -102,7 +116,7 @@ def _sweep(model: ModelProto, analysis: Analysis) -> None:
     """Remove what the rewrites left unread. What the user left unread stays."""
     idle = [node for node in analysis.index.nodes if not any(analysis.index.uses[name] for name in node.output)]
     inputs = [value.name for value in walk.real_inputs(model.graph)]
-    prune.sweep(model, {*inputs, *map(key_of, idle)})
+    prune.sweep(model, {*inputs, *analysis.defaults, *map(key_of, idle)})
     domains = {"", "ai.onnx", *(node.domain for node in walk.all_nodes(model))}
     walk.retain(model.opset_import, [entry.domain in domains for entry in model.opset_import])
     if not any(entry.domain in ("", "ai.onnx") for entry in model.opset_import):

@@ -24,12 +24,8 @@ CHEAP_ELEMENTS = 1 << 16
 def compute(
     node: NodeProto, opset: int, value_of: Callable[[str], Array | None], dims_of: Callable[[str], Dims | None]
 ) -> Array | None:
-    """The node's one output, if it follows cheaply from constants and fixed sizes."""
-    if node.domain not in ("", "ai.onnx"):
-        return None
-    if node.op_type in ("Shape", "Size"):
-        return _measure(node, dims_of(node.input[0]))
-    if node.op_type not in CHEAP:
+    """The node's one output, if it follows cheaply from constants."""
+    if node.domain not in ("", "ai.onnx") or node.op_type not in CHEAP:
         return None
     if node.op_type in GROWING and _elements(dims_of(node.output[0]), unknown=math.inf) > CHEAP_ELEMENTS:
         return None
@@ -50,13 +46,8 @@ def compute(
         return None
 
 
-def _measure(node: NodeProto, dims: Dims | None) -> Array | None:
-    bounds = {attribute.name: attribute.i for attribute in node.attribute}
-    wanted = None if dims is None else dims[bounds.get("start") : bounds.get("end")]
-    if wanted is None or None in wanted:
-        return None
-    sizes = np.array(wanted, np.int64)
-    return sizes if node.op_type == "Shape" else np.asarray(sizes.prod())
+def is_fixed(dims: Dims | None) -> bool:
+    return dims is not None and None not in dims
 
 
 def _elements(dims: Dims | None, unknown: float) -> float:

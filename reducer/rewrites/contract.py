@@ -11,6 +11,7 @@ from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
 
 ANY_OPERATOR = "*"
+EVERYTHING = ("*",)  # as what a rule `passes_on`
 
 
 class Guarantee(str, Enum):
@@ -57,6 +58,11 @@ class Rule:
     cost: str = ""  # what the replacement costs at run time, as a clause: "both branches run every time"
     hints: tuple[str, ...] = ()  # lower-case words of an error that make the rule likelier
     last_resort: bool = False  # it fits nearly any node, so it is tried late, and only near the failure
+    # A node is declined if it has an input or an attribute that the rewrite never asked for, other than these
+    # attributes, which it copies as they are or which have no bearing.
+    passes_on: tuple[str, ...] = ()
+    in_float32: bool = False  # it gets operands of 16 bits as float32, and its results are cast back
+    spreads_nan: bool = False  # what is not finite may reach more results, though only in its own item of the batch
 
     def is_for(self, operator: str) -> bool:
         return ANY_OPERATOR in self.operators or operator in self.operators

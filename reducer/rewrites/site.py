@@ -1,28 +1,34 @@
 """A node and its tensors, as a rule sees them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, TypeProto, helper
+from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper
 
 from oracles.sample import Array
 from reducer.graph import walk
 from reducer.graph.walk import key_of, operator_of
 from reducer.rewrites.analysis import Analysis
-from reducer.rewrites.declining import Declined
-from reducer.rewrites.inference import dims_of
-from reducer.rewrites.observed import Observed
+from reducer.rewrites.declining import Declined, require
+from reducer.rewrites.node_attributes import attribute_of, default_of, plain
+from reducer.rewrites.sizes.bodies import only_item
+from reducer.rewrites.sizes.known import Known
+from reducer.rewrites.sizes.scope import Sizes
+from reducer.rewrites.sizes.terms import Term
 
 
 class Writing(Protocol):
     """What a value needs of the Writer that it belongs to."""
 
     analysis: Analysis
+    proved: Sizes
+    asked: set[tuple[str, str | int]]  # a node's key, with an attribute or the position of an input
 
     def value(self, name: str) -> "Value": ...
-    def type_of(self, name: str) -> TypeProto | None: ...
+    def wide(self, value: "Value") -> "Value": ...
     def constant_of(self, name: str) -> Array | None: ...
     def call(self, operator: str, *operands: Any, **attributes: Any) -> Any: ...
     def cast(self, value: "Value", element_type: int) -> "Value": ...
@@ -32,24 +38,26 @@ class Writing(Protocol):
 class Value:
     """A tensor of the model, or one that the rule has made. Arithmetic on it writes nodes.
 
-    `type`, `dtype`, `rank`, `shape`, `size()` and `array` decline the site where the answer is not known.
-    `kind`, `dims`, `constant` and `observed` give None instead.
+    `type`, `dtype`, `rank`, `shape`, `size()`, `extent()` and `array` decline the site where the answer is not
+    proved. `kind`, `dims` and `constant` give None instead.
     """
 
     name: str
     op: Writing
 
     @property
+    def known(self) -> Known:
+        return self.op.proved.of(self.name)
+
+    @property
     def kind(self) -> TypeProto | None:
-        return self.op.type_of(self.name)
+        return self.known.kind
 
     @property
     def type(self) -> int:
         """The element type, as in TensorProto.FLOAT."""
-        kind = self.kind
-        if kind is None or not kind.tensor_type.elem_type:
-            raise Declined(f"the type of {self.name} is not known")
-        return kind.tensor_type.elem_type
+        require(self.known.element, f"the type of {self.name} is not known")
+        return self.known.element
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -62,12 +70,12 @@ class Value:
     @property
     def is_bool(self) -> bool:
         """False if the type is not known."""
-        return self.kind is not None and self.kind.tensor_type.elem_type == TensorProto.BOOL
+        return self.known.element == TensorProto.BOOL
 
     @property
     def dims(self) -> tuple[int | None, ...] | None:
         """None for each dynamic size."""
-        return dims_of(self.kind)
+        return self.known.dims
 
     @property
     def rank(self) -> int:
@@ -80,6 +88,20 @@ class Value:
         if found is None:
             raise Declined(f"axis {axis} of {self.name} has no fixed size")
         return found
+
+    def extent(self, axis: int) -> Term:
+        """One size, fixed or not, to prove things about."""
+        require(-self.rank <= axis < self.rank, f"{self.name} has no axis {axis}")
+        return (self.known.shape or ())[axis]
+
+    @property
+    def extents(self) -> list[Term]:
+        return [self.extent(axis) for axis in range(self.rank)]
+
+    @property
+    def number(self) -> Term:
+        """The one element of a count or a condition, to prove things about."""
+        return only_item(self.known, *((0, 1) if self.is_bool else (-np.inf, np.inf)))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -94,11 +116,6 @@ class Value:
         if self.constant is None:
             raise Declined(f"{self.name} is not a constant")
         return self.constant
-
-    @property
-    def observed(self) -> Observed | None:
-        """Costly: it may run the model."""
-        return self.op.analysis.observed(self.name)
 
     @property
     def maker(self) -> "Site | None":
@@ -149,6 +166,7 @@ class Site:
 
     node: NodeProto
     op: Writing
+    in_float32: bool = False  # as in a Rule
 
     @property
     def key(self) -> str:
@@ -170,7 +188,10 @@ class Site:
 
     def optional(self, at: int) -> Value | None:
         name = self.node.input[at] if at < len(self.node.input) else ""
-        return self.op.value(name) if name else None
+        self.op.asked.add((self.key, at))
+        if not name:
+            return None
+        return self.op.wide(self.op.value(name)) if self.in_float32 else self.op.value(name)
 
     def input(self, at: int) -> Value:
         found = self.optional(at)
@@ -187,22 +208,25 @@ class Site:
 
     @cached_property
     def attributes(self) -> dict[str, Any]:
-        """The attributes that the node itself sets. Strings are decoded."""
-        return {attribute.name: _plain(attribute) for attribute in self.node.attribute}
+        """The attributes that the node itself sets, to pass on. Strings are decoded."""
+        return {attribute.name: plain(attribute) for attribute in self.node.attribute}
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """The node's value, or else the schema's default, or else `default`."""
-        if name in self.attributes:
-            return self.attributes[name]
+        self.op.asked.add((self.key, name))
+        return attribute_of(self.node, walk.schema(self.node, self.op.analysis.model), name, default)
+
+    def choice(self, name: str, *known: Any) -> Any:
+        """An attribute that must have one of these values. Where the schema has no default, the first is that."""
+        value = self.attribute(name, known[0])
+        require(value in known, f"{name}={value} is not supported")
+        return value
+
+    def require_understood(self, passed_on: Collection[str] = ()) -> None:
+        """Decline for any input, and any attribute that is not at its default, that has not been asked for."""
         schema = walk.schema(self.node, self.op.analysis.model)
-        if schema and name in schema.attributes and schema.attributes[name].default_value.type:
-            return _plain(schema.attributes[name].default_value)
-        return default
-
-
-def _plain(attribute: AttributeProto) -> Any:
-    if attribute.type == AttributeProto.STRING:
-        return attribute.s.decode(errors="replace")
-    if attribute.type == AttributeProto.STRINGS:
-        return [text.decode(errors="replace") for text in attribute.strings]
-    return helper.get_attribute_value(attribute)
+        for name, value in self.attributes.items():
+            is_known = (self.key, name) in self.op.asked or name in passed_on or value == default_of(schema, name)
+            require(is_known, f"the attribute {name} of {self.node.op_type} is not supported")
+        for at, name in enumerate(self.node.input):
+            require(not name or (self.key, at) in self.op.asked, f"input {at} of {self.node.op_type} is not supported")

@@ -1,21 +1,25 @@
 """Writes a rule's replacement, in words close to ONNX's own: `op.Where(op.Equal(a, b), x, 0)`."""
 
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper, numpy_helper
 
 from oracles.sample import Array
-from reducer.graph import infer, walk, weights
+from reducer.graph import walk, weights
 from reducer.graph.names import rename_tensors
 from reducer.rewrites import opsets
 from reducer.rewrites.analysis import Analysis
 from reducer.rewrites.constants import compute
-from reducer.rewrites.declining import Declined
-from reducer.rewrites.inference import node_types
+from reducer.rewrites.declining import Declined, require
 from reducer.rewrites.site import Site, Value
+from reducer.rewrites.sizes.known import Known, Need
+from reducer.rewrites.sizes.terms import Term
+
+HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 
 
 class Writer:
@@ -29,9 +33,12 @@ class Writer:
         self.analysis = analysis
         self.opset = analysis.opset
         self.nodes: list[NodeProto] = []
+        self.proved = analysis.sizes.child()
+        self.needs: list[Need] = []  # of the nodes so far, in their order
+        self.asked: set[tuple[str, str | int]] = set()
         self._prefix = prefix
         self._count = 0
-        self._types: dict[str, TypeProto] = {}
+        self._widened: dict[str, Value] = {}
         self._literals: dict[str, NodeProto] = {}
         self._makers: dict[str, NodeProto] = {}
         self._computed: dict[str, Array | None] = {}
@@ -44,11 +51,21 @@ class Writer:
     def value(self, name: str) -> Value:
         return Value(name, self)
 
-    def type_of(self, name: str) -> TypeProto | None:
-        return self._types[name] if name in self._types else self.analysis.types.get(name)
-
     def constant_of(self, name: str) -> Array | None:
-        return self.analysis.literal(self._literals[name]) if name in self._literals else self.analysis.constant(name)
+        if name in self._literals:
+            return self.analysis.literal(self._literals[name])
+        return self.proved.of(name).constant if name in self._makers else self.analysis.constant(name)
+
+    def holds(self, claim: Term) -> bool:
+        """Whether it is proved for the whole profile."""
+        return self.proved.holds(claim)
+
+    def least(self, value: Term) -> float:
+        return float(self.proved.bounds(value).low)
+
+    def most(self, value: Term) -> float:
+        """Within the profile; infinite if nothing bounds it."""
+        return float(self.proved.bounds(value).high)
 
     def fresh(self) -> str:
         self._count += 1
@@ -75,10 +92,13 @@ class Writer:
 
     def cast(self, value: Value, element_type: int) -> Value:
         """Writes no node if the type is already right."""
-        kind = value.kind
-        if kind is not None and kind.tensor_type.elem_type == element_type:
-            return value
-        return self.Cast(value, to=element_type)
+        return value if value.known.element == element_type else self.Cast(value, to=element_type)
+
+    def wide(self, value: Value) -> Value:
+        """In float32, if it is a float of 16 bits."""
+        if value.known.element in HALVES and value.name not in self._widened:
+            self._widened[value.name] = self.cast(value, TensorProto.FLOAT)
+        return self._widened.get(value.name, value)
 
     def call(self, operator: str, *operands: Any, outputs: int | None = None, **attributes: Any) -> Any:
         inputs = self._values(operator, operands)
@@ -108,18 +128,15 @@ class Writer:
         return values
 
     def add(self, node: NodeProto) -> None:
-        """Append a finished node of the model's own opset, and infer the types of its outputs."""
+        """Append a finished node of the model's own opset, and derive what follows for its outputs."""
         self.nodes.append(node)
         if node.op_type == "Constant":
             self._literals[node.output[0]] = node
         elif len(node.output) == 1:
             self._makers[node.output[0]] = node
-        schema = walk.schema_at(node.op_type, self.opset) if node.domain in ("", "ai.onnx") else None
-        try:
-            if schema is not None:
-                self._types.update(node_types(node, schema, self.opset, self.type_of, self.constant_of))
-        except infer.REJECTIONS as error:
-            raise Declined(f"{node.op_type}: {error}") from error
+        derived = self.proved.add(node)
+        require(not derived.rejection, f"{node.op_type}: {derived.rejection}")
+        self.needs += derived.needs
 
     def folded(self, value: Value) -> Value:
         """A constant in place of a new tensor, if that follows cheaply from constants and fixed sizes."""
@@ -127,18 +144,13 @@ class Writer:
         return value if array is None else self.constant(array)
 
     def _evaluate(self, name: str) -> Array | None:
-        if name not in self._makers:
+        if name not in self._makers or self.proved.of(name).constant is not None:
             return self.constant_of(name)
         if name not in self._computed:
             self._computed[name] = compute(
                 self._makers[name], self.opset, self._evaluate, lambda tensor: self.value(tensor).dims
             )
         return self._computed[name]
-
-    def declare(self, value: Value, element_type: int, dims: Sequence[int | None] | None) -> Value:
-        """State the type of a new tensor where ONNX's inference loses it."""
-        self._types[value.name] = helper.make_tensor_type_proto(element_type, dims)
-        return value
 
     def copy(self, site: Site, inputs: Sequence[Value | None] | None = None, **changes: Any) -> list[Value]:
         """The site's node again, perhaps with other inputs or attributes. None removes an attribute."""
@@ -148,15 +160,21 @@ class Writer:
         walk.retain(node.attribute, [attribute.name not in changes for attribute in node.attribute])
         node = self._renamed([node], {})[0][0]
         node.attribute.extend(helper.make_attribute(name, new) for name, new in changes.items() if new is not None)
-        if inputs is not None:
-            node.input[:] = _names(inputs)
+        node.input[:] = _names(site.inputs if inputs is None else inputs)
         self.add(node)
         return list(map(self.value, node.output))
 
-    def paste(self, nodes: Iterable[NodeProto], bound: Mapping[str, Value | None]) -> dict[str, Value]:
-        """Copies of nodes, reading `bound` in place of those names. Returns the new value of each old name."""
+    def paste(
+        self, nodes: Iterable[NodeProto], bound: Mapping[str, Value | None], reseed: bool = False
+    ) -> dict[str, Value]:
+        """Copies of nodes, reading `bound` in place of those names. Returns the new value of each old name.
+
+        With `reseed`, a random operator that has a seed gets another, so that it does not repeat an earlier copy.
+        """
         copies, names = self._renamed(nodes, {old: new.name if new else "" for old, new in bound.items()})
         for node in copies:
+            for inner in walk.with_inner_nodes(node) if reseed else ():
+                _reseed(inner)
             self.add(node)
         return {old: self.value(new) for old, new in names.items()}
 
@@ -169,15 +187,14 @@ class Writer:
         rename_tensors(holder, lambda name: names.get(name, name))
         return list(holder.node), names
 
-    def body(self, write: Callable[..., Sequence[Value]], inputs: Sequence[TypeProto] = ()) -> GraphProto:
-        """A graph for If, Loop or Scan. `write` gets a value of each input type, and returns the outputs."""
+    def body(self, write: Callable[..., Sequence[Value]], inputs: Sequence[Known] = ()) -> GraphProto:
+        """A graph for If, Loop or Scan. `write` gets a value for each of the inputs, and returns the outputs."""
         names = [self.fresh() for _ in inputs]
-        self._types.update(zip(names, inputs))
+        self.proved.known.update(zip(names, inputs))
         outer, self.nodes = self.nodes, []
         try:
             results = [self.Identity(result) for result in write(*map(self.value, names))]
-            ports = [helper.make_value_info(result.name, result.kind or TypeProto()) for result in results]
-            return helper.make_graph(self.nodes, self.fresh(), list(map(helper.make_value_info, names, inputs)), ports)
+            return helper.make_graph(self.nodes, self.fresh(), _ports(map(self.value, names)), _ports(results))
         finally:
             self.nodes = outer
 
@@ -214,3 +231,15 @@ class Writer:
 
 def _names(values: Sequence[Value | None]) -> list[str]:
     return [value.name if value else "" for value in values]
+
+
+def _ports(values: Iterable[Value]) -> list[ValueInfoProto]:
+    return [helper.make_value_info(value.name, value.kind or TypeProto()) for value in values]
+
+
+def _reseed(node: NodeProto) -> None:
+    """From the node's own name, so that a resumed run makes the same model. A float holds 24 bits."""
+    for attribute in node.attribute:
+        if attribute.name == "seed":
+            seed = zlib.crc32(walk.key_of(node).encode() + attribute.SerializeToString()) >> 8
+            attribute.CopyFrom(helper.make_attribute("seed", float(seed) if attribute.HasField("f") else seed))

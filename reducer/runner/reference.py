@@ -6,7 +6,7 @@ import math
 import pickle
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from oracles.request import Weights
 from reducer.graph import walk
 from reducer.graph.asking import SMALL, Ask, asking
 from reducer.graph.case import Case
-from reducer.graph.reference import SMALL_GRAPH, USUAL, Computed, Ending, Glimpse, How, NoReference, Probed
+from reducer.graph.reference import SMALL_GRAPH, USUAL, Computed, Ending, Glimpse, How, NoReference, Probed, Usage
 from reducer.graph.weights import Store
 from reducer.runner.journal import Journal
 
@@ -49,21 +49,52 @@ class HostedReference:
         return self.run_file(*self.store.serialize(model, 0), inputs, how)
 
     def run_file(self, model: bytes, weights: Weights, inputs: Inputs, how: How = USUAL) -> Computed:
-        files = {"model.onnx": model, "inputs.pickle": pickle.dumps(for_the_worker(inputs))}
-        key, latest = hashlib.sha256(b"".join([*files.values(), bytes(how.in_python)])).digest(), self._latest
+        values = pickle.dumps(for_the_worker(inputs))
+        key, latest = hashlib.sha256(model + values + bytes(how.in_python)).digest(), self._latest
         if latest and latest[0] == key:
             return latest[1]
-        with tempfile.TemporaryDirectory(prefix="reduce-") as folder:
-            results = Path(folder, "results.pickle")
-            arguments = {"in_python": how.in_python, "results": str(results)}
-            job = Job(".reference:run", arguments, files=files, weights=weights, timeout=how.seconds, memory=how.memory)
-            ended = self._run_job(job)
-            if ended.status != 0:
-                raise _why_not(ended)
-            with results.open("rb") as file:
-                computed = Computed(pickle.load(file), ended.notes["seconds"])
-        self._latest = key, computed
-        return computed
+        (result,) = self._results(model, weights, [inputs], how)
+        if isinstance(result, NoReference):
+            raise result
+        self._latest = key, result
+        return result
+
+    def run_each(
+        self, case: Case, feeds: Sequence[Inputs], tensors: Sequence[Ask], how: How = USUAL
+    ) -> Iterator[Computed | NoReference]:
+        return self._results(*self.store.serialize(asking(case, tensors).model, 0), feeds, how)
+
+    def usage(self, case: Case, inputs: Inputs, how: How = USUAL) -> Usage:
+        model, weights = self.store.serialize(case.model, 0)
+        files = {"model.onnx": model, "inputs.pickle": pickle.dumps(for_the_worker(inputs))}
+        ended = self._run_job(
+            Job(".usage:measure", files=files, weights=weights, timeout=how.seconds, memory=how.memory)
+        )
+        if ended.status != 0:
+            raise _why_not(ended)
+        return Usage(ended.notes["seconds"], ended.notes["memory"])
+
+    def _results(
+        self, model: bytes, weights: Weights, feeds: Sequence[Inputs], how: How
+    ) -> Iterator[Computed | NoReference]:
+        """They are read from the disk one at a time. After a crash, a new process takes the rest."""
+        while feeds:
+            files = {"model.onnx": model, "inputs.pickle": pickle.dumps(list(map(for_the_worker, feeds)))}
+            with tempfile.TemporaryDirectory(prefix="reduce-") as folder:
+                arguments = {"in_python": how.in_python, "results": folder}
+                job = Job(".reference:run", arguments, files=files, weights=weights, timeout=how.seconds)
+                ended = self._run_job(replace(job, memory=how.memory))
+                done = ended.notes.get("done", 0)
+                for at in range(done):
+                    with Path(folder, str(at)).open("rb") as file:
+                        outputs, seconds = pickle.load(file)
+                    yield _refusal(outputs) if isinstance(outputs, str) else Computed(outputs, seconds)
+            if done == len(feeds):
+                return
+            why = _why_not(ended)
+            lost = len(feeds) - done if why.ending in (Ending.NOT_LOADED, Ending.OUT_OF_TIME) else 1
+            yield from [why] * lost
+            feeds = feeds[done + lost :]
 
     def probe(self, case: Case, points: Sequence[str], thorough: bool = False) -> dict[str, Probed]:
         key = f"probe:{case.digest}:{','.join(points)}:{thorough}"
@@ -140,5 +171,8 @@ def _why_not(ended: JobResult) -> NoReference:
         return NoReference("it did not finish", Ending.OUT_OF_TIME)
     if "exception" not in ended.notes:
         return NoReference("it crashed", Ending.CRASH)
-    words = " ".join(ended.notes["exception"].split())[:400]
-    return NoReference(words, Ending.ERROR if "loaded" in ended.notes else Ending.NOT_LOADED)
+    return _refusal(ended.notes["exception"], Ending.ERROR if "loaded" in ended.notes else Ending.NOT_LOADED)
+
+
+def _refusal(exception: str, ending: Ending = Ending.ERROR) -> NoReference:
+    return NoReference(" ".join(exception.split())[:400], ending)

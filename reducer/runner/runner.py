@@ -221,7 +221,7 @@ class Runner:
             return found[1]
         if stop.is_set():
             raise Cancelled
-        request = self.request(trial.case, trial.limit)
+        request = replace(self.request(trial.case, trial.limit), measure=trial.measure)
         seen = self.build(replace(request, shortcuts=trial.shortcuts, build_only=trial.build_only), trial.fresh, stop)
         is_void = self.fresh_only and seen.reused  # it was under way when the run gave up reusing
         if not is_void and not machine_fault(seen, self.traits.opaque):

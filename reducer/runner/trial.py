@@ -34,6 +34,7 @@ class Trial:
     deadline: float | None = None  # of the whole search
     admitted: Callable[[], bool] = lambda: True  # asked first, since it costs less than a build
     fresh: bool = False  # in a process that has built nothing
+    measure: bool = False  # as in a Request
 
     @property
     def subject(self) -> str:

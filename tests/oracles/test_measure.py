@@ -6,7 +6,7 @@ import pytest
 from oracles.backends.scripts import worker_source
 from oracles.comparison import Tolerance
 from oracles.logs.failures import find_failures
-from oracles.measure import measure, share_of_magnitude
+from oracles.measure import gap_between, measure
 from oracles.observation import Observation
 from oracles.targets.verdict import Verdict
 from oracles.targets.wrong_result import WrongResult, signature_of
@@ -74,19 +74,29 @@ def test_a_wrong_result_has_the_id_that_it_has_in_a_log():
 
 
 @pytest.mark.parametrize(
-    ("expected", "found", "share"),
+    ("expected", "found", "share", "is_rounding"),
     [
-        ([1000.0, 0.5], [1000.0, -0.5], 0.001),
-        ([1e-4, 2e-4], [0.0, 0.0], 1),
-        ([NAN, INF, 2.0], [NAN, INF, 2.0], 0),
-        ([INF, 2.0], [3.0, 2.0], INF),
-        ([-1.7e308, 2.0], [-1.7e308, 1.0], 0.5),  # a mask hides nothing
-        ([1, 2**62], [1, 2**62 + 1], INF),
-        (3.0, [3.0], INF),
+        ([100.0, 0.5], [100.005, 0.5005], 5e-5, True),
+        ([100.0, 0.5], [100.0, 0.505], 5e-5, False),
+        ([1e-4, 2e-4], [0.0, 0.0], 1, False),
+        ([NAN, INF, 2.0], [NAN, INF, 2.0], 0, True),
+        ([INF, 2.0], [3.0, 2.0], INF, False),
+        ([1.0, 2.0], [NAN, 2.0], INF, False),
+        ([-1.7e308, 2.0], [-1.7e308, 1.0], 0.5, False),  # a mask hides nothing
+        ([-1e9, -1e4, 2.0], [-1e9, -1e4, 2.01], 0.005, False),
+        ([-1e9, -1e9, 0.0], [-1e9, -1e9, 0.01], INF, False),
+        ([1, 2**62], [1, 2**62 + 1], INF, False),
+        (3.0, [3.0], INF, False),
     ],
 )
-def test_a_rewrite_is_measured_on_the_scale_of_the_tensor(expected, found, share):
-    assert share_of_magnitude(np.array(expected), np.array(found)) == pytest.approx(share)
+def test_a_rewrite_is_judged_value_by_value(expected, found, share, is_rounding):
+    gap = gap_between(np.array(expected), np.array(found), Tolerance(1e-4, 1e-5))
+    assert (gap.share, gap.is_rounding) == (pytest.approx(share), is_rounding)
+
+
+@pytest.mark.parametrize(("found", "is_same"), [([NAN, 1.0], True), ([NAN, 1 + 1e-15], False), ([0.0, 1.0], False)])
+def test_exact_has_no_tolerance(found, is_same):
+    assert gap_between(np.array([NAN, 1.0]), np.array(found), None).is_rounding == is_same
 
 
 @pytest.mark.parametrize("found", [[1.0, 100.0], [1.015, 101.0], [1.03, 100.0], [NAN, 100.0], [[1.0, 100.0]]])

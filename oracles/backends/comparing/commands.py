@@ -11,7 +11,7 @@ from threading import Event
 import numpy as np
 
 from oracles.backends.backend import Recipe
-from oracles.backends.comparing.engine import builder_switches, holding_profile
+from oracles.backends.comparing.engine import TIMED_RUNS, builder_switches, holding_profile
 from oracles.backends.comparing.subject import Produced, Subject, Switch, SwitchKind, comparing_script, run_fetching
 from oracles.backends.polygraphy import PolygraphyBackend
 from oracles.backends.program import ProgramBackend
@@ -182,7 +182,8 @@ def _running(request: Request, sample: Sample) -> Request:
 
 def _value_flags(request: Request, sample: Sample) -> list[str]:
     files = ",".join(loaded_input(name, f"input-{at}.bin") for at, name in enumerate(sample.values))
-    words = [f"--exportOutput={OUTPUTS_JSON}", "--iterations=1", "--duration=0", "--warmUp=0"]
+    runs = 1 + TIMED_RUNS if request.measure else 1
+    words = [f"--exportOutput={OUTPUTS_JSON}", f"--iterations={runs}", "--duration=0", "--warmUp=0"]
     if files:
         words.append(f"--loadInputs={files}")
     if number := holding_profile(request, sample):

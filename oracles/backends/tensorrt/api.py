@@ -44,7 +44,7 @@ class Api:
         arguments = {
             "statements": "\n".join(lines),
             "profiles": [vars(profile) for profile in profiles],
-            "verbose": request.verbose,
+            "severity": "VERBOSE" if request.verbose else "INFO" if request.measure else "WARNING",
             "landmarks": for_the_worker(request.shortcuts.stop_at, request.shortcuts.after_calibration),
             "timing_cache": SHARED_TIMING_CACHE if request.shortcuts.timing_cache else "",
         }

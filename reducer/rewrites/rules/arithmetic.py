@@ -88,7 +88,13 @@ def vector_as_matrix(op: Writer, site: Site) -> Value:
     return op.Squeeze(product, added)
 
 
-@rule("reduce-booleans", "writes ReduceMax or ReduceMin of booleans as a count", EXACT, ("ReduceMax", "ReduceMin"))
+@rule(
+    "reduce-booleans",
+    "writes ReduceMax or ReduceMin of booleans as a count",
+    EXACT,
+    ("ReduceMax", "ReduceMin"),
+    passes_on=("keepdims", "noop_with_empty_axes"),
+)
 def reduce_booleans(op: Writer, site: Site) -> Value:
     """Counts, so that an empty tensor gives the right answer too."""
     require(site.input(0).type == TensorProto.BOOL, "the input is not boolean")
@@ -108,18 +114,20 @@ def _log_add(op: Writer, a: Value, b: Value) -> Value:
     "writes CumProd or LogCumSumExp as a few steps of doubling reach",
     ROUNDING,
     ("CumProd", "LogCumSumExp"),
+    in_float32=True,
 )
 def running_total(op: Writer, site: Site) -> Value:
     """Each step combines every element with the one twice as far back."""
     given, is_product = site.input(0), site.operator == "CumProd"
     x = given if is_product else _in_float32(op, given)
     axis = (site.input(1).array.item() if is_product else site.attribute("axis")) % x.rank
+    backwards = site.attribute("reverse")
     size, neutral = x.size(axis), op.constant(1 if is_product else -np.inf, x.type)
 
     def moved(value: Value, by: int) -> Value:
         margins = [0] * 2 * x.rank
-        margins[axis + x.rank if site.attribute("reverse") else axis] = by
-        start = by if site.attribute("reverse") else 0
+        margins[axis + x.rank if backwards else axis] = by
+        start = by if backwards else 0
         return op.Slice(op.Pad(value, margins, neutral), [start], [start + size], [axis])
 
     x = moved(x, 1) if site.attribute("exclusive") else x

@@ -3,14 +3,15 @@
 import math
 from functools import partial
 
+import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites import ANY_OPERATOR, EXACT, Guarantee, Rule, Site, Value, Writer, require, rule
-from reducer.rewrites.inference import is_fixed
+from reducer.rewrites import ANY_OPERATOR, EVERYTHING, EXACT, Guarantee, Rule, Site, Value, Writer, require, rule
+from reducer.rewrites.constants import is_fixed
 
 SETTING_SIZE = 64  # the builder takes no larger tensor for a shape
 LIMITS = (100_000, 20_000, 4_000, 1_000)
-# For these, a smaller operand only makes the result smaller.
+# For these, a smaller operand at this position only makes the result smaller.
 CAPPED = {"Range": 1, "ConstantOfShape": 0, "Expand": 1, "Tile": 1, "TopK": 1, "OneHot": 1, "Loop": 0}
 BARRIER_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.INT32, TensorProto.INT64)
 
@@ -46,6 +47,7 @@ def _is_setting(value: Value) -> bool:
     EXACT,
     ANY_OPERATOR,
     hints=("shape tensor", "symbolic"),
+    passes_on=EVERYTHING,
 )
 def after_inputs(op: Writer, site: Site) -> list[Value]:
     settings = [at for at, operand in enumerate(site.inputs) if operand and _is_setting(operand)]
@@ -63,6 +65,7 @@ def _activations(site: Site) -> list[int]:
     ANY_OPERATOR,
     cost="one more pass over that tensor",
     last_resort=True,
+    passes_on=EVERYTHING,
 )
 def on_first_activation(op: Writer, site: Site) -> list[Value]:
     return _behind_barriers(op, site, _activations(site)[:1])
@@ -75,26 +78,37 @@ def on_first_activation(op: Writer, site: Site) -> list[Value]:
     ANY_OPERATOR,
     cost="one more pass over those tensors",
     last_resort=True,
+    passes_on=EVERYTHING,
 )
 def on_other_activations(op: Writer, site: Site) -> list[Value]:
     return _behind_barriers(op, site, _activations(site)[1:])
 
 
 def _has_cap(size: Value) -> bool:
-    maker = size.maker
-    bound = maker.optional(1) if maker and maker.operator == "Min" else None
+    """That of a Range is counted from its start."""
+    bound = size.maker.optional(1) if size.maker and size.maker.operator == "Min" else None
+    if bound and bound.maker and bound.maker.operator == "Add":
+        return bound.maker.input(1).constant is not None
     return bound is not None and bound.constant is not None and bound.array.tolist() in LIMITS
 
 
 def cap(limit: int, op: Writer, site: Site) -> list[Value]:
     at, analysis = CAPPED[site.operator], op.analysis
-    size = site.input(at)
+    size, inputs = site.input(at), site.inputs
     follows_data = size.name in analysis.flow.data and size.name not in analysis.index.static
     require(follows_data, "the size does not depend on the data")
-    require(site.operator != "Range" or site.input(2).array > 0, "the range may count down")
     require(not _has_cap(size), "it has a cap")
-    inputs = site.inputs
-    inputs[at] = op.Min(size, limit)
+    if site.operator == "Range":
+        start, step = site.input(0), site.input(2).array.item()
+        require(step > 0, "the range counts down")
+        largest = np.finfo(size.dtype).max if size.is_float else np.iinfo(size.dtype).max
+        require(limit * step < largest, "the cap does not fit the type")
+        inputs[at] = op.Min(size, limit if (start.constant, step) == (0, 1) else start + limit * step)
+    else:
+        for item in () if size.known.items is None else size.known.items.flat:
+            is_data = any(symbol.is_data for symbol in item.symbols)
+            require(is_data or op.most(item) <= limit, "a size that does not depend on the data would be cut too")
+        inputs[at] = op.Min(size, limit)
     return op.copy(site, inputs)
 
 
@@ -108,6 +122,7 @@ CAPS = {
         advice="Clamp the size to the most that you need, with `torch.clamp(size, max=...)`.",
         cost=f"where the size would pass {limit:,}, the result is cut short",
         hints=("bound", "volume"),
+        passes_on=EVERYTHING,
     ): limit
     for limit in LIMITS
 }

@@ -14,7 +14,7 @@ def shift(op: Writer, site: Site) -> Value:
     width = 8 * x.dtype.itemsize
     is_valid = op.And(op.Greater(amount, -1), op.Less(amount, width))
     powers = [1 << bit for bit in range(width - 1)]
-    if site.attribute("direction") == "LEFT":
+    if site.choice("direction", "LEFT", "RIGHT") == "LEFT":
         factors = op.constant([*powers, -(1 << (width - 1)), 0], x.type)
         return x * op.Gather(factors, op.Where(is_valid, amount, width))
     is_negative, keeps_bits = op.Less(x, 0), op.And(is_valid, op.Less(amount, width - 1))

@@ -3,13 +3,10 @@
 from onnx import GraphProto
 
 from reducer.graph import walk
-from reducer.rewrites import ANY_OPERATOR, EXACT, Declined, Site, Value, Writer, require, rule
-from reducer.rewrites.intervals import Intervals
-from reducer.rewrites.speculation import Body, choose, differing_axes, scalar
+from reducer.rewrites import ANY_OPERATOR, EVERYTHING, EXACT, Declined, Site, Value, Writer, require, rule
+from reducer.rewrites.speculation import Body, choose, scalar
 
-# They take only some sizes, and a condition on sizes is likely there to keep the others away.
-PARTICULAR = ("Squeeze", "Reshape", "Split", "TopK", "DepthToSpace", "SpaceToDepth")
-TESTS_OF_FIT = ("Equal", "Mod")
+DRAWING = (*walk.RANDOM, "Dropout")
 
 
 def _branches(site: Site) -> list[GraphProto]:
@@ -24,29 +21,14 @@ def _branches(site: Site) -> list[GraphProto]:
     advice="Take the test out of the exported code. In PyTorch, `x.squeeze(dim)` exports an If; `x[..., 0]` does not.",
 )
 def only_branch(op: Writer, site: Site) -> list[Value]:
-    condition = Intervals().of(site.input(0))
-    require(condition.least == condition.most, "either branch can be taken")
-    return Body(op, _branches(site)[0 if condition.least else 1]).run()
+    condition = site.input(0).number
+    is_taken = op.holds(condition)
+    require(is_taken or op.holds(1 - condition), "either branch can be taken")
+    return Body(op, _branches(site)[0 if is_taken else 1]).run()
 
 
 def _run_both(op: Writer, site: Site) -> list[list[Value]]:
-    if _tests_fit(site.input(0)):
-        kinds = {node.op_type for branch in _branches(site) for node in walk.nodes_in(branch)}
-        require(kinds.isdisjoint(PARTICULAR), "a branch may fit only the sizes that lead to it")
     return [Body(op, branch).run(wanted=False) for branch in _branches(site)]
-
-
-def _tests_fit(condition: Value) -> bool:
-    """Whether it asks if a size equals, or is a multiple of, another."""
-    sizes = condition.op.analysis.index.static
-    site = condition.maker
-    if site is None:
-        return False
-    if site.operator in TESTS_OF_FIT:
-        return condition.name in sizes
-    return site.operator in ("Cast", "Not", "And", "Or", "Identity", "Squeeze", "Reshape") and any(
-        _tests_fit(operand) for operand in site.inputs if operand
-    )
 
 
 @rule(
@@ -59,10 +41,8 @@ def _tests_fit(condition: Value) -> bool:
     hints=("scope", "conditional", "block"),
 )
 def select(op: Writer, site: Site) -> list[Value]:
-    ports = zip(*(branch.output for branch in _branches(site)))
-    axes = [differing_axes(op.value(a.name), op.value(b.name)) for a, b in ports]
     condition = scalar(op, site.input(0))
-    return [choose(op, condition, a, b, differing) for a, b, differing in zip(*_run_both(op, site), axes)]
+    return [choose(op, condition, a, b) for a, b in zip(*_run_both(op, site))]
 
 
 @rule(
@@ -86,13 +66,19 @@ def _source(site: Site) -> Site | None:
     return next((maker for maker in makers if maker and maker.operator == "If" and maker.graph is site.graph), None)
 
 
-@rule("if-sink", "moves a node into both branches of the If before it", EXACT, ANY_OPERATOR)
+@rule(
+    "if-sink",
+    "moves a node into both branches of the If before it",
+    EXACT,
+    ANY_OPERATOR,
+    passes_on=EVERYTHING,
+)
 def sink(op: Writer, site: Site) -> list[Value | None]:
     source = _source(site)
     if source is None:
         raise Declined("no If comes before it")
     kinds = {node.op_type for branch in _branches(source) for node in walk.nodes_in(branch)}
-    require(kinds.isdisjoint(walk.RANDOM), "a second copy of the branches would draw other numbers")
+    require(kinds.isdisjoint(DRAWING), "a second copy of the branches would draw other numbers")
     outputs = [name for name in site.node.output if name]
 
     def extended(branch: GraphProto) -> GraphProto:

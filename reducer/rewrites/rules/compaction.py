@@ -1,14 +1,23 @@
 """Operators whose result has a size that depends on data: fill a buffer of the largest size, then cut it."""
 
 import math
+from collections.abc import Sequence
 
 from onnx import TensorProto
 
 from reducer.rewrites import EXACT, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.barriers import barrier
+from reducer.rewrites.sizes.algebra import at_least, product
+from reducer.rewrites.sizes.terms import Term
 
 INT32, INT64 = TensorProto.INT32, TensorProto.INT64
-MOST_PAIRS = 1 << 28
+MOST_ELEMENTS = 2**31 - 1  # in one of TensorRT's tensors
+
+
+def require_room(op: Writer, sizes: Sequence[Term]) -> None:
+    """For a tensor of these sizes at the profile's max. Where they have no bound, only the builder can tell."""
+    most = op.most(product(sizes))
+    require(most <= MOST_ELEMENTS or most == math.inf, f"it would need a tensor of {most:,.0f} elements at max")
 
 
 def gather_places(op: Writer, places: Value) -> Value:
@@ -56,8 +65,8 @@ def compress(op: Writer, site: Site) -> Value:
     x, axis = site.input(0), site.attribute("axis")
     x, axis = (op.Reshape(x, [-1]), 0) if axis is None else (x, axis)
     condition = site.input(1)
-    if condition.constant is not None:
-        return op.Gather(x, condition.array[: x.dims and x.dims[axis]].nonzero()[0], axis=axis)
+    if condition.constant is not None and op.holds(at_least(x.extent(axis), condition.size(0))):
+        return op.Gather(x, condition.array.nonzero()[0], axis=axis)
     return op.Gather(x, true_positions(op, op.Slice(condition, [0], op.size(x, axis), [0])), axis=axis)
 
 
@@ -69,12 +78,10 @@ def compress(op: Writer, site: Site) -> Value:
     cost="time and memory grow with the square of the number of items",
 )
 def unique(op: Writer, site: Site) -> list[Value | None]:
-    """Compares every pair of items."""
     x, axis = site.input(0), site.attribute("axis")
     require(x.type not in (TensorProto.STRING, TensorProto.BOOL), "the items have no order")
     x, axis = (op.Reshape(x, [-1]), 0) if axis is None else (x, axis % x.rank)
-    sizes = [size or 1 for size in x.dims or ()]
-    require(sizes[axis] * math.prod(sizes) <= MOST_PAIRS, "too many pairs")
+    require_room(op, [x.extent(axis), *x.extents])
     rows = op.Flatten(op.Transpose(x, perm=[axis, *(other for other in range(x.rank) if other != axis)]), axis=1)
     mine, theirs = op.Unsqueeze(rows, [1]), op.Unsqueeze(rows, [0])
     differences = op.cast(op.Not(op.Equal(mine, theirs)), INT32)

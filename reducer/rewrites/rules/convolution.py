@@ -7,6 +7,7 @@ import numpy as np
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 
 LARGEST_TABLE = 1 << 26
+OF_CONV = ("auto_pad", "dilations", "group", "kernel_shape", "pads", "strides")
 
 
 @rule(
@@ -16,6 +17,8 @@ LARGEST_TABLE = 1 << 26
     ("Conv", "ConvTranspose"),
     cost="the kernel is larger; an infinite input meets its zeros, and gives NaN",
     hints=("dilat",),
+    passes_on=(*OF_CONV, "output_padding", "output_shape"),
+    spreads_nan=True,
 )
 def undilate(op: Writer, site: Site) -> list[Value]:
     require(max(site.attribute("dilations", [1])) > 1, "it has no dilation")
@@ -55,5 +58,5 @@ def col2im(op: Writer, site: Site) -> Value:
         is_hit = is_hit & (rest == 0) & (step >= 0) & (step < length)
         column, tap, columns = column * length + step, tap * block[at] + grids[count + at], columns * length
     sources = np.where(is_hit, tap * columns + column, taps * columns).reshape(*image, taps)
-    flat = op.Pad(op.Reshape(x, [0, -1, taps * columns]), [0, 0, 0, 0, 0, 1])
+    flat = op.Pad(op.Reshape(x, op.sizes(0, op.folded(op.size(x, 1) / taps), taps * columns)), [0, 0, 0, 0, 0, 1])
     return op.ReduceSum(op.Gather(flat, sources.astype(np.int32), axis=2), [2 + count], keepdims=0)

@@ -6,7 +6,7 @@ from typing import Any
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, TypeProto, helper
 
 from reducer.graph import infer, walk
-from reducer.rewrites import ANY_OPERATOR, ROUNDING, Declined, Site, Value, Writer, require, rule
+from reducer.rewrites import ANY_OPERATOR, EVERYTHING, ROUNDING, Declined, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.arithmetic import log_softmax
 
 Scope = dict[str, Value | None]
@@ -21,6 +21,9 @@ NESTED = ("NegativeLogLikelihoodLoss",)  # other definitions call these, and no 
     ROUNDING,
     ANY_OPERATOR,
     advice="Export at an earlier opset, or decompose this operator when exporting.",
+    passes_on=EVERYTHING,
+    in_float32=True,
+    spreads_nan=True,
 )
 def definition(op: Writer, site: Site) -> list[Value | None]:
     return _defined(op, site)
@@ -31,6 +34,9 @@ def _defined(op: Writer, site: Site) -> list[Value | None]:
     schema: Any = walk.schema(site.node, op.analysis.model)
     require(schema and (schema.has_function or schema.has_context_dependent_function), "ONNX has no definition of it")
     require(site.operator not in UNSTABLE, "its definition is less accurate than a kernel")
+    for name in site.attributes:
+        require(name in schema.attributes, f"the attribute {name} is not in its definition")
+    require(len(site.node.input) <= len(schema.inputs), "it has more inputs than its definition")
     function, is_newer = _body(schema, site)
     attributes = {name: formal.default_value for name, formal in schema.attributes.items() if formal.default_value.type}
     attributes |= {attribute.name: attribute for attribute in site.node.attribute}

@@ -13,6 +13,7 @@ from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
     advice="Leave Gather out of the operators that are quantized.",
     cost="the table takes more room",
     hints=("quantiz", "zero point", "uint8"),
+    passes_on=("axis",),
 )
 def float_table(op: Writer, site: Site) -> Value:
     lookup, scale, zero = site.input(0).maker, site.input(1), site.optional(2)

@@ -29,6 +29,7 @@ def columns(op: Writer, site: Site) -> Value:
     ROUNDING,
     "TfIdfVectorizer",
     cost="every token is compared with every n-gram",
+    passes_on=("weights",),
 )
 def count_n_grams(op: Writer, site: Site) -> Value:
     x, pool, slots = site.input(0), site.attribute("pool_int64s"), site.attribute("ngram_indexes")
@@ -46,7 +47,7 @@ def count_n_grams(op: Writer, site: Site) -> Value:
     sources = np.full(max(slots) + 1, len(slots))
     sources[slots] = range(len(slots))
     found = op.Gather(op.Pad(op.Concat(*counts, axis=1), [0, 0, 0, 1]), sources, axis=1)
-    if site.attribute("mode") == "IDF":
+    if site.choice("mode", "TF", "IDF", "TFIDF") == "IDF":
         found = op.Min(found, 1)
     if site.attribute("mode") != "TF" and (weights := site.attribute("weights")):
         require(slots == list(range(len(weights))), "runtimes disagree on the order of the weights")

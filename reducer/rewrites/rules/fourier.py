@@ -32,13 +32,22 @@ def _transform(op: Writer, x: Value, matrix: Array) -> Value:
     return op.Reshape(op.MatMul(rows, flat), [*kept, *results])
 
 
-@rule("dft", "writes DFT as a product with a matrix", ROUNDING, "DFT", cost=SQUARE)
+@rule(
+    "dft",
+    "writes DFT as a product with a matrix",
+    ROUNDING,
+    "DFT",
+    cost=SQUARE,
+    in_float32=True,
+    spreads_nan=True,
+)
 def dft(op: Writer, site: Site) -> Value:
     x, inverse, onesided = site.input(0), bool(site.attribute("inverse")), bool(site.attribute("onesided"))
     axis = (site.input(2).array.item() if site.optional(2) else site.attribute("axis", -2)) % x.rank
     samples = x.size(axis)
     natural = 2 * (samples - 1) if inverse and onesided else samples
     length = site.input(1).array.item() if site.optional(1) else natural
+    require(axis < x.rank - 1, "the axis is that of the real and imaginary parts")
     order = list(range(x.rank))
     order[axis], order[-2] = order[-2], order[axis]
     matrix = _matrix(length, samples, x.size(-1), inverse, onesided)
@@ -52,6 +61,7 @@ def dft(op: Writer, site: Site) -> Value:
     "STFT",
     advice="Compute the spectrogram outside the engine, or as a `conv1d` with fixed weights.",
     cost=SQUARE,
+    in_float32=True,
 )
 def stft(op: Writer, site: Site) -> Value:
     signal, step, window = site.input(0), site.input(1).array.item(), site.optional(2)

@@ -11,8 +11,7 @@ def split_heads(op: Writer, x: Value, heads: int) -> Value:
     """From [batch, tokens, heads * width]."""
     hidden = x.dims[2] if x.dims else None
     width = hidden // heads if hidden else -1
-    split = op.declare(op.Reshape(x, [0, 0, heads, width]), x.type, [None, None, heads, hidden and width])
-    return op.Transpose(split, perm=[0, 2, 1, 3])
+    return op.Transpose(op.Reshape(x, [0, 0, heads, width]), perm=[0, 2, 1, 3])
 
 
 def merge_heads(op: Writer, x: Value) -> Value:
@@ -26,9 +25,15 @@ def share_heads(op: Writer, x: Value, heads: int, wanted: int) -> Value:
 
 
 def logits(op: Writer, query: Value, key: Value, scale: float | None) -> Value:
-    """Without a scale, that is one over the root of the width."""
+    """In float32, as kernels hold them. Without a scale, that is one over the root of the width."""
+    query, key = op.wide(query), op.wide(key)
     factor = scale or op.cast(1 / op.Sqrt(op.cast(op.size(query, 3), TensorProto.FLOAT)), query.type)
     return op.MatMul(query * factor, op.Transpose(key, perm=[0, 1, 3, 2]))
+
+
+def weighted(op: Writer, scores: Value, value: Value) -> Value:
+    """The values' mean for each query, with the heads merged."""
+    return merge_heads(op, op.MatMul(op.cast(op.Softmax(scores, axis=-1), value.type), value))
 
 
 def rotate(op: Writer, x: Value, cos: Value, sin: Value, interleaved: bool, width: int | None = None) -> Value:

@@ -5,12 +5,18 @@ from collections.abc import Callable
 
 from onnx import numpy_helper
 
-from reducer.rewrites import EXACT, ROUNDING, Declined, Site, Value, Writer, require, rule
+from reducer.rewrites import EVERYTHING, EXACT, ROUNDING, Declined, Site, Value, Writer, require, rule
 from reducer.rewrites.constants import CHEAP
 
+
+def _root(op: Writer, x: Value) -> Value:
+    """Pow takes minus infinity as it does infinity."""
+    return op.Sqrt(op.Where(op.Equal(x, -math.inf), math.inf, x))
+
+
 POWERS: dict[float, Callable[[Writer, Value], Value]] = {
-    0.5: lambda op, x: op.Sqrt(x),
-    -0.5: lambda op, x: 1 / op.Sqrt(x),
+    0.5: _root,
+    -0.5: lambda op, x: 1 / _root(op, x),
     -1: lambda op, x: 1 / x,
     1: lambda op, x: x,
     2: lambda op, x: x * x,
@@ -93,7 +99,14 @@ def positions_of_all(op: Writer, site: Site) -> Value:
     return op.Concat(*rows, axis=0) if len(rows) > 1 else rows[0]
 
 
-@rule("fold", "computes a constant expression in advance", ROUNDING, tuple(sorted(CHEAP)), last_resort=True)
+@rule(
+    "fold",
+    "computes a constant expression in advance",
+    ROUNDING,
+    tuple(sorted(CHEAP)),
+    last_resort=True,
+    passes_on=EVERYTHING,
+)
 def folded(op: Writer, site: Site) -> Value:
     require(site.operator != "Identity", "it is a constant already")
     return op.constant(site.output().array)

@@ -1,23 +1,52 @@
-"""Dynamic quantization and products of integers, computed on floats that hold whole numbers."""
+"""Dynamic quantization and products of integers, on floats that hold whole numbers.
+
+A product stays in INT8 if each operand passes through DequantizeLinear with a scale of 1 and no zero point. So the
+operands are shifted into the range of int8, and what the shifts and the zero points add is summed apart.
+"""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites import ROUNDING, Guarantee, Site, Value, Writer, require, rule
+from reducer.rewrites.rules.convolution import OF_CONV
 from reducer.rewrites.rules.quantization import quantized
 
-FLOAT, INT32, UINT8 = TensorProto.FLOAT, TensorProto.INT32, TensorProto.UINT8
+FLOAT, INT8, INT32, UINT8 = TensorProto.FLOAT, TensorProto.INT8, TensorProto.INT32, TensorProto.UINT8
 WHOLE = 1 << 24  # float32 holds every whole number up to this
-LEVELS = 255
+LEVELS, MIDDLE = 255, 128
+OPERATORS = (
+    "DynamicQuantizeLinear",
+    "MatMulInteger",
+    "ConvInteger",
+    "com.microsoft.DynamicQuantizeMatMul",
+    "com.microsoft.MatMulIntegerToFloat",
+)
+ADVICE = "Dynamic quantization is for CPUs. Give TensorRT the model from before it."
+HINTS = ("integer", "quantiz", "uint8")
+
+Product = Callable[[Value, Value], Value]
+
+
+@dataclass(frozen=True)
+class Operand:
+    """Integers less their zero point are `levels + offset`. Both are floats, and the levels fit an int8."""
+
+    levels: Value
+    offset: Value
+
+    @property
+    def has_offset(self) -> bool:
+        return self.offset.constant is None or bool(self.offset.array.any())
 
 
 def _quantize(op: Writer, x: Value) -> list[Value]:
     """The three results of DynamicQuantizeLinear."""
     low, high = op.Min(op.ReduceMin(x, keepdims=0), 0), op.Max(op.ReduceMax(x, keepdims=0), 0)
-    low, high = op.declare(low, FLOAT, []), op.declare(high, FLOAT, [])  # even where the rank of `x` is not known
+    low, high = (end if end.dims == () else op.Reshape(end, []) for end in (low, high))  # if `x` has no known rank
     scale = op.Where(op.Equal(high, low), 1, (high - low) / LEVELS)
     zero = op.Round(op.Clip(-low / scale, 0, LEVELS))
     return [op.Clip(op.Round(x / scale) + zero, 0, LEVELS), scale, zero]
@@ -39,26 +68,35 @@ def _as_float(op: Writer, value: Value | None) -> Value:
     return op.cast(value, FLOAT)
 
 
-def _centred(op: Writer, value: Value, zero: Value | None, trailing: int) -> Value:
+def _plus(op: Writer, a: Value, b: Value) -> Value:
+    """Weights stay weights, however large."""
+    return a + b if a.constant is None or b.constant is None else op.constant(a.array + b.array)
+
+
+def _operand(op: Writer, value: Value, zero: Value | None, trailing: int) -> Operand:
     """`trailing` is the number of axes after the one that a vector of zero points runs along."""
-    if value.constant is not None and (zero is None or zero.constant is not None):
-        offsets = zero.array.astype(np.float32) if zero else np.zeros((), np.float32)
-        offsets = offsets.reshape([-1] + [1] * trailing) if offsets.ndim == 1 else offsets
-        return op.constant(value.array.astype(np.float32) - offsets)
-    offset = _as_float(op, zero)
-    return _as_float(op, value) - (op.Reshape(offset, [-1] + [1] * trailing) if offset.rank == 1 else offset)
+    require(value.type in (INT8, UINT8), "an operand is not of 8 bits")
+    shift, zeros = (MIDDLE if value.type == UINT8 else 0), _as_float(op, zero)
+    offset = op.folded(shift - (op.Reshape(zeros, [-1] + [1] * trailing) if zeros.rank == 1 else zeros))
+    return Operand(_plus(op, _as_float(op, value), op.constant(-shift, FLOAT)), offset)
 
 
-def _exact_sum(
-    op: Writer, product: Callable[[Value, Value], Value], a: Value, b: Value, axes: tuple[int, int], taps: int
-) -> Value:
+def _in_int8(op: Writer, levels: Value) -> Value:
+    one, zero = op.constant(1.0), op.constant(0, INT8)
+    stored = op.QuantizeLinear(levels, one, zero) if levels.constant is None else op.constant(levels.array, INT8)
+    return op.DequantizeLinear(stored, one, zero)
+
+
+def _whole(op: Writer, value: Value) -> Value:
+    return op.cast(op.Round(value), INT32)
+
+
+def _exact_sum(op: Writer, product: Product, a: Value, b: Value, axes: tuple[int, int], step: int) -> Value:
     """The product in int32, in pieces along the summed axes that are short enough never to round."""
     length = b.size(axes[1])
-    largest = LEVELS if b.constant is None else max(1, int(np.abs(b.array).max(initial=0)))
-    step = WHOLE // (LEVELS * largest * taps)
     require(step, "the kernel is too large to sum exactly")
     if length <= step:
-        return op.cast(op.Round(product(a, b)), INT32)
+        return _whole(op, product(a, b))
     total = op.constant(0, INT32)
     for start in range(0, length, step):
         left = op.Slice(a, [start], [start + step], [axes[0]])
@@ -66,54 +104,108 @@ def _exact_sum(
             right = op.Slice(b, [start], [start + step], [axes[1]])
         else:
             right = op.constant(b.array.take(range(start, min(start + step, length)), axes[1]))
-        total = total + op.cast(op.Round(product(left, right)), INT32)
+        total = total + _whole(op, product(left, right))
     return total
 
 
-def _matmul(op: Writer, a: Value, b: Value) -> Value:
-    return _exact_sum(op, op.MatMul, a, b, (-1, max(b.rank - 2, 0)), 1)
+def _sum_along(op: Writer, levels: Value, axis: int) -> Value:
+    if levels.constant is not None:
+        return op.constant(levels.array.sum(axis, keepdims=True))
+    return op.ReduceSum(levels, [axis])
 
 
-def _conv_integer(op: Writer, site: Site) -> Value:
-    x = _centred(op, site.input(0), site.optional(2), 0)
-    kernel = _centred(op, site.input(1), site.optional(3), site.input(1).rank - 1)
-    taps = math.prod(kernel.shape[2:])
-    if site.attribute("group") > 1:
-        require(kernel.size(1) * taps * LEVELS * LEVELS <= WHOLE, "the groups are too large to sum exactly")
-    return _exact_sum(op, lambda a, b: op.Conv(a, b, **site.attributes), x, kernel, (1, 1), taps)
+def _matmul(op: Writer, a: Operand, b: Operand, in_int8: bool) -> Value:
+    axes = (-1, max(b.levels.rank - 2, 0))
+    if not in_int8:
+        left, right = (_plus(op, one.levels, one.offset) for one in (a, b))
+        return _exact_sum(op, op.MatMul, left, right, axes, WHOLE // LEVELS**2)
+    require(min(a.levels.rank, b.levels.rank) > 1, "an operand is a vector")
+    require(b.levels.size(-2) * LEVELS <= WHOLE, "the rows are too long to sum exactly")
+
+    def product(left: Value, right: Value) -> Value:
+        return op.MatMul(_in_int8(op, left), _in_int8(op, right))
+
+    total = _exact_sum(op, product, a.levels, b.levels, axes, WHOLE // MIDDLE**2)
+    if a.has_offset:
+        total = total + _whole(op, a.offset) * _whole(op, _sum_along(op, b.levels, -2))
+    if b.has_offset:
+        total = total + _whole(op, op.ReduceSum(a.levels + a.offset, [-1])) * _whole(op, b.offset)
+    return total
 
 
-@rule(
-    "dynamic-quantization",
-    "computes dynamic quantization and integer products on floats",
-    ROUNDING,
-    (
-        "DynamicQuantizeLinear",
-        "MatMulInteger",
-        "ConvInteger",
-        "com.microsoft.DynamicQuantizeMatMul",
-        "com.microsoft.MatMulIntegerToFloat",
-    ),
-    advice="Dynamic quantization is for CPUs. Give TensorRT the model from before it, or quantize that statically.",
-    cost="the weights are stored in float32, and the products run in it",
-    hints=("integer", "quantiz", "uint8"),
-)
-def dynamic_quantization(op: Writer, site: Site) -> Value | list[Value]:
+def _conv_integer(op: Writer, site: Site, in_int8: bool) -> Value:
+    """The padding holds the zero point, so an offset counts only within the image."""
+    x = _operand(op, site.input(0), site.optional(2), 0)
+    kernel = _operand(op, site.input(1), site.optional(3), site.input(1).rank - 1)
+    (filters, depth, *window), groups = kernel.levels.shape, site.attribute("group")
+    step = WHOLE // ((MIDDLE if in_int8 else LEVELS) ** 2 * math.prod(window))
+    require(groups == 1 or depth <= step, "the groups are too large to sum exactly")
+
+    def convolve(a: Value, b: Value, **changes: int) -> Value:
+        return op.Conv(a, b, **{**site.attributes, **changes})
+
+    if not in_int8:
+        left, right = (_plus(op, one.levels, one.offset) for one in (x, kernel))
+        return _exact_sum(op, convolve, left, right, (1, 1), step)
+    require(depth * math.prod(window) * LEVELS <= WHOLE, "the kernel is too large to sum exactly")
+
+    def product(a: Value, b: Value) -> Value:
+        return convolve(_in_int8(op, a), _in_int8(op, b))
+
+    total = _exact_sum(op, product, x.levels, kernel.levels, (1, 1), step)
+    if x.has_offset:
+        ones = op.Expand(op.constant(1.0), op.sizes(1, 1, *(op.size(x.levels, 2 + at) for at in range(len(window)))))
+        total = total + _whole(op, x.offset) * _whole(op, convolve(ones, _sum_along(op, kernel.levels, 1), group=1))
+    if kernel.has_offset:
+        sums = convolve(x.levels + x.offset, op.constant(np.ones((groups, depth, *window), np.float32)))
+        sums = sums if groups == 1 else op.Gather(sums, np.arange(filters) // (filters // groups), axis=1)
+        total = total + _whole(op, sums) * _whole(op, op.Reshape(kernel.offset, [-1] + [1] * len(window)))
+    return total
+
+
+def _rewritten(op: Writer, site: Site, in_int8: bool) -> Value | list[Value]:
     if site.operator == "DynamicQuantizeLinear":
         levels, scale, zero = _quantize(op, site.input(0))
         return [op.cast(levels, UINT8), scale, op.cast(zero, UINT8)]
     if site.operator == "ConvInteger":
-        return _conv_integer(op, site)
-    a, b = site.input(0), site.input(1)
+        return _conv_integer(op, site, in_int8)
     if site.operator == "MatMulInteger":
-        return _matmul(op, _centred(op, a, site.optional(2), 1), _centred(op, b, site.optional(3), 0))
+        a, b = _operand(op, site.input(0), site.optional(2), 1), _operand(op, site.input(1), site.optional(3), 0)
+        return _matmul(op, a, b, in_int8)
     if site.operator == "com.microsoft.DynamicQuantizeMatMul":
-        levels, scale, zero = _quantize(op, a)
-        a, b = levels - zero, _centred(op, b, site.optional(3), 0)
+        levels, scale, zero = _quantize(op, site.input(0))
+        a, b = Operand(levels - MIDDLE, MIDDLE - zero), _operand(op, site.input(1), site.optional(3), 0)
         scale, bias = scale * site.input(2), site.optional(4)
     else:
         require(site.input(2).dims in ((), (1,)), "the first operand has a scale for each row")
-        a, b = _centred(op, a, site.optional(4), 1), _centred(op, b, site.optional(5), 0)
-        scale, bias = site.input(2) * site.input(3), site.optional(6)
-    result = op.cast(op.cast(_matmul(op, a, b), FLOAT) * op.cast(scale, FLOAT), scale.type)
-    return result + bias if bias else result
+        a, b = _operand(op, site.input(0), site.optional(4), 1), _operand(op, site.input(1), site.optional(5), 0)
+        scale, bias = op.wide(site.input(2)) * op.wide(site.input(3)), site.optional(6)
+    result = op.cast(_matmul(op, a, b, in_int8), FLOAT) * scale
+    return op.cast(result + op.wide(bias) if bias else result, site.output().type)
+
+
+@rule(
+    "dynamic-quantization",
+    "computes dynamic quantization on floats, and writes integer products with DequantizeLinear",
+    ROUNDING,
+    OPERATORS,
+    advice=ADVICE,
+    hints=HINTS,
+    passes_on=OF_CONV,
+)
+def dynamic_quantization(op: Writer, site: Site) -> Value | list[Value]:
+    return _rewritten(op, site, in_int8=True)
+
+
+@rule(
+    "integer-products-on-floats",
+    "computes dynamic quantization and integer products on floats",
+    Guarantee.PRECISION,
+    OPERATORS,
+    advice=ADVICE,
+    cost="the weights are stored in float32, and the products run in it",
+    hints=HINTS,
+    passes_on=OF_CONV,
+)
+def on_floats(op: Writer, site: Site) -> Value | list[Value]:
+    return _rewritten(op, site, in_int8=False)

@@ -1,14 +1,18 @@
 """Loop and Scan, unrolled."""
 
 import math
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from onnx import GraphProto, TensorProto
 
 from reducer.graph import walk
 from reducer.rewrites import EXACT, Site, Value, Writer, require, rule
-from reducer.rewrites.intervals import Interval, Intervals
-from reducer.rewrites.speculation import Body, choose, differing_axes, scalar
+from reducer.rewrites.sizes.algebra import ONE
+from reducer.rewrites.sizes.bodies import only_item, scalar_of
+from reducer.rewrites.sizes.terms import term
+from reducer.rewrites.speculation import Body, choose, scalar, unable_to_fail
 
 MOST_NODES = 8000
 MOST_TURNS = 512
@@ -28,24 +32,24 @@ def _affordable(body: GraphProto) -> int:
 
 
 def count_turns(op: Writer, site: Site) -> Turns:
-    """Run the loop on intervals, until it must have ended."""
-    body, outside = site.attribute("body"), Intervals()
-    count = outside.of(site.input(0)) if site.optional(0) else Interval.of(math.inf)
-    going = outside.of(site.input(1)) if site.optional(1) else Interval.of(1)
-    states = [outside.of(op.value(name)) for name in site.node.input[2:]]
+    """Run the loop on terms, until it must have ended."""
+    body, inside = site.attribute("body"), op.proved.child()
+    fewest, most = op.proved.bounds(site.input(0).number) if site.optional(0) else (math.inf, math.inf)
+    going = site.input(1).number if site.optional(1) else ONE
+    states = [site.input(at).known for at in range(2, len(site.node.input))]
     turn, sure, by_condition, affordable = 0, 0, False, _affordable(body)
-    while turn < count.most and going.most > 0:
+    while turn < most and not op.holds(1 - going):
         require(turn < affordable, "the loop may run too often to unroll")
-        by_condition = by_condition or going.least == 0
-        if turn < count.least and not by_condition:
+        by_condition = by_condition or not op.holds(going)
+        if turn < fewest and not by_condition:
             sure += 1
-        given = [Interval.of(turn), Interval.of(1), *states]
-        inside = Intervals({port.name: interval for port, interval in zip(body.input, given)})
-        going, *states = [inside.of(op.value(port.name)) for port in body.output[: 1 + len(states)]]
+        given = [scalar_of(TensorProto.INT64, term(turn)), scalar_of(TensorProto.BOOL, ONE), *states]
+        condition, *states = inside.run(body, given)[0][: 1 + len(states)]
+        going = only_item(condition, 0, 1)
         # ONNX says that such a loop ignores its body's condition, and onnxruntime that it does not.
-        require(site.optional(1) or going.least > 0, "the loop has a condition only inside")
+        require(site.optional(1) or op.holds(going), "the loop has a condition only inside")
         turn += 1
-    return Turns(sure, turn, count.least < turn, by_condition)
+    return Turns(sure, turn, fewest < turn, by_condition)
 
 
 def growth_axis(op: Writer, body: GraphProto, state: int) -> int | None:
@@ -60,12 +64,16 @@ def _final(op: Writer, body: GraphProto, state: int, versions: list[Value], aliv
     """The last version of a state that was really reached. `alive` has a flag for each after the first."""
     axis = growth_axis(op, body, state) if alive else None
     options = versions if axis is None else [op.Gather(op.Shape(version), [axis]) for version in versions]
-    ports = op.value(body.input[2 + state].name), op.value(body.output[1 + state].name)
-    axes = differing_axes(*ports) if alive and axis is None else []
     result = options[0]
     for flag, option in zip(alive, options[1:]):
-        result = choose(op, flag, option, result, axes)
+        result = choose(op, flag, option, result)
     return result if axis is None else op.Slice(versions[-1], [0], result, [axis])
+
+
+def _stacked(op: Writer, items: Sequence[Value], axis: int, are_wanted: bool) -> Value:
+    """An item from after the loop's end must fit the others too."""
+    with nullcontext() if are_wanted else unable_to_fail(op, "collecting a turn's result"):
+        return op.Concat(*(op.Unsqueeze(item, [axis]) for item in items), axis=axis)
 
 
 @rule(
@@ -105,7 +113,7 @@ def unroll_loop(op: Writer, site: Site) -> list[Value | None]:
         elif at < states:
             outputs.append(_final(op, graph, at, [row[at] for row in history[turns.sure :]], alive))
         else:
-            stacked = op.Concat(*(op.Unsqueeze(row[at], [0]) for row in history[1:]), axis=0)
+            stacked = _stacked(op, [row[at] for row in history[1:]], 0, are_wanted=not alive)
             length = sum((op.cast(flag, TensorProto.INT64) for flag in alive), op.constant([turns.sure]))
             outputs.append(op.Slice(stacked, [0], length, [0]) if alive else stacked)
     return outputs
@@ -121,11 +129,11 @@ def unroll_loop(op: Writer, site: Site) -> list[Value | None]:
 def unroll_scan(op: Writer, site: Site) -> list[Value]:
     require(op.opset >= 9, "this Scan has a batch axis")
     graph, scanned = site.attribute("body"), site.attribute("num_scan_inputs")
-    inputs = [op.value(name) for name in site.node.input]
+    inputs = [site.input(at) for at in range(len(site.node.input))]
     states, sequences = inputs[:-scanned], inputs[-scanned:]
     collected = len(graph.output) - len(states)
     axes, backward = (site.attribute(f"scan_input_{what}") or [0] * scanned for what in ("axes", "directions"))
-    fewest, most = Intervals().size(sequences[0], axes[0])
+    fewest, most = op.proved.bounds(sequences[0].extent(axes[0]))
     require(0 < fewest <= most <= _affordable(graph), "the length is open, or too great to unroll")
     length = op.Squeeze(op.size(sequences[0], axes[0]), [0])
     body, rows = Body(op, graph), []
@@ -140,11 +148,11 @@ def unroll_scan(op: Writer, site: Site) -> list[Value]:
         if turn < fewest:
             states = results[: len(states)]
         else:
-            states = [choose(op, op.Less(turn, length), new, old, []) for new, old in zip(results, states)]
+            states = [choose(op, op.Less(turn, length), new, old) for new, old in zip(results, states)]
     axes, backward = (site.attribute(f"scan_output_{what}") or [0] * collected for what in ("axes", "directions"))
     outputs = []
     for column, axis, back in zip(zip(*rows), axes, backward):
-        stacked = op.Concat(*(op.Unsqueeze(item, [axis]) for item in (column[::-1] if back else column)), axis=axis)
+        stacked = _stacked(op, column[::-1] if back else column, axis, are_wanted=fewest == most)
         if fewest < most:
             size = op.Unsqueeze(length, [0])
             start, end = (int(most) - size, [int(most)]) if back else ([0], size)

@@ -5,6 +5,8 @@ import math
 from onnx import TensorProto
 
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.rules.convolution import OF_CONV
+from reducer.rewrites.writer import HALVES
 
 FLOAT, INT32 = TensorProto.FLOAT, TensorProto.INT32
 UNFUSED = "Give TensorRT the model from before onnxruntime's optimizer. TensorRT does its own fusing."
@@ -25,7 +27,7 @@ def _normalize(
 ) -> list[Value | None]:
     """The result, the mean and the inverse deviation. Half precision would overflow in the squares."""
     axes = [-1] if axis == -1 else list(range(axis % x.rank, x.rank))
-    wide = x if x.type == TensorProto.DOUBLE else op.cast(x, FLOAT)
+    wide = op.wide(x)
     mean = op.ReduceMean(wide, axes) if centre else None
     wide = wide - mean if mean else wide
     deviation = op.Sqrt(op.ReduceMean(wide * wide, axes) + epsilon)
@@ -36,7 +38,11 @@ def _normalization(op: Writer, site: Site) -> list[Value | None]:
     require(site.attribute("stash_type", FLOAT) == FLOAT, "it does not compute in float32")
     x, centre = site.input(0), "Simplified" not in site.operator
     if "Skip" not in site.operator:
-        shift, epsilon, axis = site.optional(2), site.attribute("epsilon", 1e-5), site.attribute("axis", -1)
+        shift, epsilon, axis = (
+            site.optional(2) if centre else None,
+            site.attribute("epsilon", 1e-5),
+            site.attribute("axis", -1),
+        )
         result, mean, inverse = _normalize(op, x, site.input(1), shift, epsilon, centre=centre, axis=axis)
         return [result, mean, inverse] if centre else [result, inverse]
     shift, bias = (site.optional(3), site.optional(4)) if centre else (None, site.optional(3))
@@ -52,12 +58,19 @@ def _normalization(op: Writer, site: Site) -> list[Value | None]:
     ("SimplifiedLayerNormalization", *microsoft("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")),
     advice=UNFUSED,
     hints=HINTS,
+    in_float32=True,
 )
 def normalization(op: Writer, site: Site) -> list[Value | None]:
     return _normalization(op, site)
 
 
-@rule("layer-normalization", "writes LayerNormalization as means and arithmetic", ROUNDING, "LayerNormalization")
+@rule(
+    "layer-normalization",
+    "writes LayerNormalization as means and arithmetic",
+    ROUNDING,
+    "LayerNormalization",
+    in_float32=True,
+)
 def layer_normalization(op: Writer, site: Site) -> list[Value | None]:
     """onnxruntime wrote it into the standard domain before ONNX had it, at any opset."""
     return _normalization(op, site)
@@ -70,14 +83,16 @@ def layer_normalization(op: Writer, site: Site) -> list[Value | None]:
     microsoft("EmbedLayerNormalization"),
     advice=UNFUSED,
     hints=HINTS,
+    passes_on=("mask_index_type",),
 )
 def embedding(op: Writer, site: Site) -> list[Value | None]:
     ids, segments, mask = site.input(0), site.optional(1), site.optional(7)
     places = site.optional(8) or op.positions(ids, 1)
-    total = op.Gather(site.input(2), ids) + op.Gather(site.input(3), places)
+    total = op.wide(op.Gather(site.input(2), ids)) + op.wide(op.Gather(site.input(3), places))
     if segments:
-        total = total + op.Gather(site.input(4), segments)
+        total = total + op.wide(op.Gather(site.input(4), segments))
     result = _normalize(op, total, site.input(5), site.input(6), site.attribute("epsilon", 1e-12), centre=True)[0]
+    total = op.cast(total, site.input(2).type)
     if mask is None:
         return [result, op.Expand(op.constant(0, INT32), op.size(ids, 0)), total]
     return [result, op.ReduceSum(op.cast(op.Equal(mask, 1), INT32), [1], keepdims=0), total]
@@ -90,9 +105,10 @@ def embedding(op: Writer, site: Site) -> list[Value | None]:
     microsoft("Gelu", "BiasGelu", "FastGelu", "QuickGelu"),
     advice=UNFUSED,
     hints=HINTS,
+    in_float32=True,
 )
 def gelu(op: Writer, site: Site) -> Value:
-    x = _plus(site.input(0), site.optional(1))
+    x = _plus(site.input(0), site.optional(1) if site.node.op_type in ("BiasGelu", "FastGelu") else None)
     if site.node.op_type == "QuickGelu":
         return x * op.Sigmoid(x * site.attribute("alpha", 1.702))
     if site.node.op_type == "FastGelu":
@@ -117,7 +133,10 @@ def fused_matmul(op: Writer, site: Site) -> Value:
         if site.attribute(f"trans{side}"):
             order[-2:] = reversed(order[-2:])
         operands.append(value if order == sorted(order) else op.Transpose(value, perm=order))
-    product, alpha = op.MatMul(*operands), site.attribute("alpha", 1.0)
+    alpha = site.attribute("alpha", 1.0)
+    if abs(alpha) < 1 and operands[0].type in HALVES:  # the product alone might overflow
+        return op.MatMul(operands[0] * alpha, operands[1])
+    product = op.MatMul(*operands)
     return product if alpha == 1 else product * alpha
 
 
@@ -128,11 +147,13 @@ def fused_matmul(op: Writer, site: Site) -> Value:
     microsoft("FusedConv", "FusedGemm"),
     advice=UNFUSED,
     hints=HINTS,
+    passes_on=(*OF_CONV, "alpha", "beta", "transA", "transB"),
 )
 def fused_activation(op: Writer, site: Site) -> Value:
     activation, parameters = site.attribute("activation"), site.attribute("activation_params", [])
     settings = {name: value for name, value in site.attributes.items() if not name.startswith("activation")}
-    x = _plus(op.call(site.node.op_type.removeprefix("Fused"), *site.inputs[:3], **settings), site.optional(3))
+    product = op.call(site.node.op_type.removeprefix("Fused"), *map(site.optional, range(3)), **settings)
+    x = _plus(product, site.optional(3))
     if activation == "Clip":
         return op.Clip(x, *parameters)
     require(activation in ACTIVATIONS, f"{activation} is not supported")

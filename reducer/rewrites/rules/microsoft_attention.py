@@ -7,18 +7,21 @@ import numpy as np
 from onnx import TensorProto
 
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
-from reducer.rewrites.rules.heads import logits, merge_heads, rotate, share_heads, split_heads
+from reducer.rewrites.rules.heads import END, logits, merge_heads, rotate, share_heads, split_heads, weighted
 from reducer.rewrites.rules.microsoft import HINTS, UNFUSED, microsoft
 
 INT64 = TensorProto.INT64
 SCORES = "scores for every pair of tokens are held in memory, unless the builder fuses them again"
-
-
-def _only(site: Site, inputs: int, *attributes: str) -> None:
-    """These operators gain modes with each release. Decline any that is not written here."""
-    require(not any(site.node.input[inputs:]), "an input is not supported")
-    for name, value in site.attributes.items():
-        require(name in attributes or value in (0, "NONE"), f"{name} is not supported")
+# Modes of GroupQueryAttention that are not written here, each with the values that leave it off.
+GROUP_MODES = (
+    ("causal", 1),
+    ("k_quant_type", "NONE"),
+    ("kv_cache_bit_width", 0),
+    ("qk_output", 0),
+    ("sliding_window_cache", 0),
+    ("smooth_softmax", -1, 0),
+    ("v_quant_type", "NONE"),
+)
 
 
 def _columns(op: Writer, x: Value, widths: list[int]) -> list[Value]:
@@ -43,15 +46,17 @@ def _attend(
     query, key, value = heads
     scores = logits(op, query, key, site.attribute("scale"))
     lowest = float(ml_dtypes.finfo(scores.dtype).min)
+    filter_value = site.attribute("mask_filter_value", -10000.0)
     if bias:
-        scores = scores + bias
+        scores = scores + op.wide(bias)
     if mask:
-        penalty = op.constant(max(site.attribute("mask_filter_value", -10000.0), lowest), scores.type)
+        penalty = op.constant(max(filter_value, lowest), scores.type)
         scores = scores + op.Where(_allowed_keys(op, mask, scores), 0, penalty)
     if site.attribute("unidirectional"):
         last = op.positions(query, 2) + (op.size(past, -2) if past else 0)
+        last = op.Where(op.Equal(op.size(query, 2), 1), END, last)  # a single query sees every key
         scores = op.Where(op.Greater(op.positions(scores, 3), last), lowest, scores)
-    return merge_heads(op, op.MatMul(op.Softmax(scores, axis=-1), value))
+    return weighted(op, scores, value)
 
 
 @rule(
@@ -62,9 +67,11 @@ def _attend(
     advice=UNFUSED,
     cost=SCORES,
     hints=HINTS,
+    spreads_nan=True,
 )
 def attention(op: Writer, site: Site) -> list[Value]:
-    _only(site, 6, "num_heads", "scale", "mask_filter_value", "unidirectional", "qkv_hidden_sizes")
+    for mode in ("do_rotary", "past_present_share_buffer", "rotary_embedding_dim"):
+        site.choice(mode, 0)
     weights, bias, past = site.input(1), site.optional(2), site.optional(4)
     packed = op.MatMul(site.input(0), weights)
     widths = site.attribute("qkv_hidden_sizes") or [weights.size(1) // 3] * 3
@@ -86,9 +93,9 @@ def attention(op: Writer, site: Site) -> list[Value]:
     advice=UNFUSED,
     cost=SCORES,
     hints=HINTS,
+    spreads_nan=True,
 )
 def multi_head_attention(op: Writer, site: Site) -> list[Value]:
-    _only(site, 8, "num_heads", "scale", "mask_filter_value", "unidirectional")
     parts, bias = [site.input(at) for at in range(3)], site.optional(3)
     require(parts[0].rank == 3 and parts[1].rank == parts[2].rank, "the inputs are packed")
     if bias:
@@ -109,12 +116,13 @@ def multi_head_attention(op: Writer, site: Site) -> list[Value]:
     advice=UNFUSED,
     cost=f"the cache is copied at each step, and {SCORES}",
     hints=HINTS,
+    passes_on=("rotary_interleaved", "qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"),
+    spreads_nan=True,
 )
 def group_query_attention(op: Writer, site: Site) -> list[Value]:
     """Each row of the batch has its own number of tokens in the cache."""
-    modes = ("scale", "softcap", "local_window_size", "do_rotary", "rotary_interleaved", "smooth_softmax")
-    _only(site, 11, "num_heads", "kv_num_heads", "qk_norm_epsilon", *modes)
-    require(site.attribute("smooth_softmax") != 1, "smooth_softmax is not supported")
+    for mode, *idle in GROUP_MODES:
+        site.choice(mode, *idle)
     heads, shared = site.attribute("num_heads"), site.attribute("kv_num_heads")
     if site.optional(1):
         query, key, value = (split_heads(op, site.input(at), n) for at, n in enumerate((heads, shared, shared)))
@@ -125,22 +133,23 @@ def group_query_attention(op: Writer, site: Site) -> list[Value]:
     lengths = op.Reshape(op.cast(site.input(5), INT64), [-1, 1]) + 1
     cached = op.Where(op.Equal(count, total), 0, lengths - count)
     places = cached + op.Reshape(op.positions(query, 2), [-1])
+    tables = [site.optional(at) for at in (7, 8)]
     if site.attribute("do_rotary"):
-        require(not site.optional(9), "the positions are given")
-        cos, sin = (op.Gather(site.input(at), places) for at in (7, 8))
+        require(all(tables), "it has no tables to rotate by")
+        cos, sin = (op.Gather(table, places) for table in tables)
         query, key = (rotate(op, x, cos, sin, site.attribute("rotary_interleaved")) for x in (query, key))
     key, value = (_append(op, site.optional(at), new, cached, total) for at, new in ((3, key), (4, value)))
     scores = logits(op, query, share_heads(op, key, shared, heads), site.attribute("scale"))
     if cap := site.attribute("softcap"):
         scores = op.Tanh(scores / cap) * cap
     if bias := site.optional(10):
-        scores = scores + op.Pad(bias, op.sizes(*[0] * 7, op.size(key, 2) - op.size(bias, 3)))
+        scores = scores + op.Pad(op.wide(bias), op.sizes(*[0] * 7, op.size(key, 2) - op.size(bias, 3)))
     keys, own = op.positions(scores, 3), op.Unsqueeze(places, [1, 3])
     hidden = op.Or(op.Greater(keys, own), op.Not(op.Less(keys, op.Unsqueeze(lengths, [1, 3]))))
     if (window := site.attribute("local_window_size", -1)) >= 0:
         hidden = op.Or(hidden, op.Not(op.Greater(keys, own - window)))
-    weights = op.Softmax(op.Where(hidden, float(ml_dtypes.finfo(scores.dtype).min), scores), axis=-1)
-    return [merge_heads(op, op.MatMul(weights, share_heads(op, value, shared, heads))), key, value]
+    scores = op.Where(hidden, float(ml_dtypes.finfo(scores.dtype).min), scores)
+    return [weighted(op, scores, share_heads(op, value, shared, heads)), key, value]
 
 
 def _append(op: Writer, past: Value | None, new: Value, cached: Value, total: Value) -> Value:
@@ -163,10 +172,12 @@ def _append(op: Writer, past: Value | None, new: Value, cached: Value, total: Va
     microsoft("RotaryEmbedding"),
     advice=UNFUSED,
     hints=HINTS,
+    passes_on=("num_heads",),
+    in_float32=True,
 )
 def rotary_embedding(op: Writer, site: Site) -> Value:
-    _only(site, 4, "interleaved", "num_heads", "rotary_embedding_dim", "scale")
-    require(site.attribute("scale", 1.0) == 1, "kernels disagree on the scale")
+    site.choice("is_packed_batching", 0)
+    site.choice("scale", 1)  # on which kernels disagree
     x, places = site.input(0), site.input(1)
     width = site.attribute("rotary_embedding_dim") or 2 * site.input(2).size(1)
     heads = x if x.rank == 4 else split_heads(op, x, site.attribute("num_heads") or x.size(2) // width)

@@ -22,7 +22,13 @@ def eye_like(op: Writer, site: Site) -> Value:
     return op.cast(diagonal, site.attribute("dtype") or x.type)
 
 
-@rule("last-index", "finds the last of equals as the first in the reversed tensor", EXACT, ("ArgMax", "ArgMin"))
+@rule(
+    "last-index",
+    "finds the last of equals as the first in the reversed tensor",
+    EXACT,
+    ("ArgMax", "ArgMin"),
+    passes_on=("keepdims",),
+)
 def last_index(op: Writer, site: Site) -> Value:
     require(site.attribute("select_last_index"), "it takes the first of equals")
     x = site.input(0)
@@ -39,6 +45,7 @@ def last_index(op: Writer, site: Site) -> Value:
     "BatchNormalization",
     advice="This layer uses each batch's own statistics. If that is not meant, call `eval()` before exporting.",
     hints=("training",),
+    in_float32=True,
 )
 def batch_statistics(op: Writer, site: Site) -> list[Value]:
     require(site.attribute("training_mode"), "it is not in training mode")

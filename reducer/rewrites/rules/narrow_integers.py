@@ -41,7 +41,8 @@ def widen(op: Writer, site: Site) -> Value:
     elif source.maker and source.maker.operator == "Cast":
         origin = source.maker.input(0)
         require(origin.is_float or origin.dtype.name in ("bool", "int32", "int64"), "it is cast from a narrow type")
-        wide = _wrapped(op, origin, source.dtype) if origin.dtype.kind == "i" else op.cast(origin, INT32)
+        whole = origin if origin.dtype.kind == "i" else op.cast(origin, INT32)
+        wide = whole if origin.is_bool else _wrapped(op, whole, source.dtype)
     elif source.maker is None and moves:
         wide = op.cast(op.cast(source, TensorProto.FLOAT), INT32)  # TensorRT casts an input of bytes only to floats
     else:

@@ -4,7 +4,7 @@ import numpy as np
 from onnx import TensorProto
 
 from oracles.sample import Array
-from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites import ROUNDING, Guarantee, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.microsoft import HINTS, microsoft
 
 
@@ -17,11 +17,12 @@ def _unpack(packed: Array, rows: int, bits: int) -> Array:
 @rule(
     "matmul-n-bits",
     "unpacks the weights of MatMulNBits for a plain MatMul",
-    ROUNDING,
+    Guarantee.PRECISION,
     microsoft("MatMulNBits"),
     advice="Export in float16, or quantize the weights to the QDQ format.",
     cost="the weights take 16 or 32 bits each",
     hints=(*HINTS, "nbits"),
+    passes_on=("accuracy_level",),
 )
 def matmul_n_bits(op: Writer, site: Site) -> Value:
     a, zeros = site.input(0), site.optional(3)
@@ -46,6 +47,7 @@ def matmul_n_bits(op: Writer, site: Site) -> Value:
     microsoft("MatMulNBits"),
     advice="Export in float16, or quantize the weights to the QDQ format.",
     hints=(*HINTS, "nbits"),
+    passes_on=("accuracy_level",),
 )
 def as_dequantize(op: Writer, site: Site) -> Value:
     """TensorRT's own form for weights of four bits, which must be symmetric."""

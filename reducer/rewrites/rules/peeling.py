@@ -7,15 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import GraphProto, TensorProto, TypeProto
+from onnx import GraphProto, TensorProto
 
 from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
-from reducer.rewrites.intervals import LARGEST_SIZE, Interval, Intervals
-from reducer.rewrites.speculation import Body, have_one_size, scalar
+from reducer.rewrites.sizes.algebra import any_of, at_least, less
+from reducer.rewrites.speculation import Body, scalar
 
 SAME_NUMBER = ("Identity", "Unsqueeze", "Squeeze", "Reshape", "Cast")
 WIDEST = 4096
-SIZES_TRIED = 256  # at each end of the profile
 
 
 @dataclass(frozen=True)
@@ -63,33 +62,11 @@ def _windows(op: Writer, body: GraphProto) -> list[Window]:
     return found
 
 
-def _origin(value: Value, axis: int) -> Value:
-    """The earliest tensor that plainly has the same size along this axis."""
-    site = value.maker
-    if site is None:
-        return value
-    sliced = site.operator == "Slice" and site.optional(3) and site.input(3).constant is not None
-    untouched = sliced and axis not in site.input(3).array % value.rank
-    return _origin(site.input(0), axis) if untouched or site.operator in ("Identity", "Cast") else value
-
-
-def _is_full(loop: Site, window: Window, spared: int) -> bool:
+def _is_full(op: Writer, loop: Site, window: Window, spared: int) -> bool:
     """Whether the window lies inside its tensor in every turn but the last `spared`."""
-    tensor = _origin(window.site.input(0), window.axis)
-    least, most = Intervals().size(tensor, window.axis)
-    if most >= LARGEST_SIZE:
-        return False
-    sizes = range(int(least), int(most) + 1)
-    for size in {*sizes[:SIZES_TRIED], *sizes[-SIZES_TRIED:]}:
-
-        def assumed(other: Value, axis: int, size: int = size) -> int | None:
-            same = (other.name, axis) == (tensor.name, window.axis) or have_one_size(other, axis, tensor, window.axis)
-            return size if same else None
-
-        last = Intervals(size=assumed).of(loop.input(0)).most - 1 - spared
-        if last >= 0 and window.stride * last + window.offset + window.width > size:
-            return False
-    return True
+    last = loop.input(0).number - 1 - spared
+    end = last * window.stride + (window.offset + window.width)
+    return op.holds(any_of([less(last, 0), at_least(window.site.input(0).extent(window.axis), end)]))
 
 
 def _loop(op: Writer, site: Site, count: Value, windows: list[Window]) -> list[Value]:
@@ -107,21 +84,20 @@ def _loop(op: Writer, site: Site, count: Value, windows: list[Window]) -> list[V
 
         return Body(op, graph).run(inputs, replace=gather)
 
-    body = op.body(write, [op.value(port.name).kind or TypeProto() for port in graph.input])
+    body = op.body(write, [op.value(port.name).known for port in graph.input])
     return op.Loop(count, *site.inputs[1:], body=body, outputs=len(site.node.output))
 
 
 def _peeled(op: Writer, site: Site, windows: list[Window]) -> list[Value]:
     graph, states = site.attribute("body"), len(site.node.input) - 2
-    goes_on = Intervals({graph.input[1].name: Interval.of(1)}).of(op.value(graph.output[0].name))
-    starts = Intervals().of(site.input(1)) if site.optional(1) else Interval.of(1)
-    require(goes_on.least > 0 and starts.least > 0, "the loop may end early")
+    starts = not site.optional(1) or op.holds(site.input(1).number)
+    require(starts and op.holds(op.value(graph.output[0].name).number), "the loop may end early")
     # A loop of no turns leaves the shape of what it collects undefined.
     fewest = 1 if len(site.node.output) == states else 2
-    require(Intervals().of(site.input(0)).least >= fewest, "the loop may have too few turns")
+    require(op.holds(at_least(site.input(0).number, fewest)), "the loop may have too few turns")
     last = scalar(op, site.input(0)) - 1
     before = _loop(op, site, last, windows)
-    _, *results = Body(op, graph).run([last, op.constant(True), *before[:states]])
+    _, *results = Body(op, graph, is_copied=True).run([last, op.constant(True), *before[:states]])
     collected = zip(before[states:], results[states:])
     return [*results[:states], *(op.Concat(rows, op.Unsqueeze(row, [0]), axis=0) for rows, row in collected)]
 
@@ -139,8 +115,8 @@ def peel(op: Writer, site: Site) -> list[Value]:
     advice="Loop over whole chunks only, and handle the remainder after the loop.",
 )
 def fixed_windows(op: Writer, site: Site) -> list[Value]:
-    windows = [window for window in _windows(op, site.attribute("body")) if _is_full(site, window, spared=1)]
+    windows = [window for window in _windows(op, site.attribute("body")) if _is_full(op, site, window, spared=1)]
     require(windows, "the body slices no window that is always whole")
-    if all(_is_full(site, window, spared=0) for window in windows):
+    if all(_is_full(op, site, window, spared=0) for window in windows):
         return _loop(op, site, site.input(0), windows)
     return _peeled(op, site, windows)

@@ -8,6 +8,7 @@ from onnx import TensorProto
 from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
 
 INT64 = TensorProto.INT64
+PADDINGS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 COPIES = "each value is copied once for each window that holds it"
 
 
@@ -23,11 +24,12 @@ class Windows:
 
 def _windows(op: Writer, site: Site) -> list[Windows]:
     """The last axis comes first, which breaks ties in row-major order."""
-    kernel, mode = site.attribute("kernel_shape"), site.attribute("auto_pad")
+    kernel, mode = site.attribute("kernel_shape"), site.choice("auto_pad", *PADDINGS)
     count = len(kernel)
     strides, dilations = site.attribute("strides", [1] * count), site.attribute("dilations", [1] * count)
     pads = site.attribute("pads", [0] * 2 * count)
-    found = []
+    rounds_up, found = site.attribute("ceil_mode"), []
+    require(not mode.startswith("SAME") or max(dilations) == 1, "runtimes disagree on how a dilated window is padded")
     for at in reversed(range(count)):
         size, stride = op.Squeeze(op.size(site.input(0), 2 + at), [0]), strides[at]
         span, before, after = (kernel[at] - 1) * dilations[at] + 1, pads[at], pads[count + at]
@@ -36,7 +38,7 @@ def _windows(op: Writer, site: Site) -> list[Windows]:
             total = op.Max((length - 1) * stride + span - size, 0)
             before = (total + int(mode == "SAME_LOWER")) / 2
             after = total - before
-        elif site.attribute("ceil_mode"):  # no window starts in the padding at the end
+        elif rounds_up:  # no window starts in the padding at the end
             length = op.Min((size + (before + after - span + stride - 1)) / stride, (size + (before - 1)) / stride) + 1
         else:
             length = (size + (before + after - span)) / stride + 1
@@ -57,6 +59,7 @@ def _windows(op: Writer, site: Site) -> list[Windows]:
     advice="Pool without dilation and without `return_indices`.",
     cost=COPIES,
     hints=("pool",),
+    passes_on=("storage_order",),
 )
 def max_pool(op: Writer, site: Site) -> list[Value | None]:
     require(_has_rare_mode(site), "plain pooling builds everywhere")

@@ -4,6 +4,7 @@ import numpy as np
 from onnx import TensorProto
 
 from oracles.sample import Array
+from reducer.graph.quantized import quantized_operands
 from reducer.rewrites import EXACT, Declined, Guarantee, Site, Value, Writer, require, rule
 
 FLOAT = TensorProto.FLOAT
@@ -15,27 +16,13 @@ LIMITS: dict[int, tuple[int, int]] = {
     TensorProto.INT16: (-32768, 32767),
     TensorProto.UINT16: (0, 65535),
 }
-NO_KERNELS = (TensorProto.UINT4, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16, TensorProto.INT32)
-PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum")
-MOVES = ("Transpose", "Reshape", "Identity", "Cast", "Flatten", "Squeeze", "Unsqueeze")
-WOULD_LOSE_KERNEL, HAS_NO_KERNEL = "a product would lose its quantized kernel", "no quantized kernel reads it"
+WOULD_LOSE_KERNEL, HAS_NO_KERNEL = "a product would lose its quantized operand", "no product reads it"
 FLOAT_KERNELS = "the products that read it run in floating point"
+GRAIN = ("axis", "block_size")  # of no bearing where there is one scale
 
 
-def _asks_for_fast_kernel(site: Site) -> bool:
-    """Whether this DequantizeLinear tells TensorRT to run a product in low precision, which must be symmetric."""
-    zero = site.optional(2)
-    if site.input(0).type in NO_KERNELS or (zero and zero.constant is not None and zero.array.astype(float).any()):
-        return False
-    pending = [site.output()]
-    while pending:
-        value = pending.pop()
-        for reader in value.readers:
-            if reader.operator in PRODUCTS and value.name in reader.node.input[:2]:
-                return True
-            if reader.operator in MOVES:
-                pending.append(reader.output())
-    return False
+def _feeds_a_product(site: Site) -> bool:
+    return any(site.key in sources for sources in site.op.analysis.case.remember(quantized_operands).values())
 
 
 def _spread(site: Site, parameter: Array, shape: tuple[int, ...]) -> Array:
@@ -76,7 +63,9 @@ def quantized(op: Writer, site: Site) -> Value:
     require(site.output().type in LIMITS, "the quantized type is not an integer")
     require(site.attribute("precision", 0) in (0, FLOAT), "the division has a precision of its own")
     steps = op.Round(op.cast(x, FLOAT) / _parameter(op, site, 1, x))
-    return op.Clip(steps + _parameter(op, site, 2, x), *LIMITS[site.output().type])
+    levels = op.Clip(steps + _parameter(op, site, 2, x), *LIMITS[site.output().type])
+    site.require_understood((*GRAIN, "output_dtype", "saturate"))  # the last is only for floats of 8 bits
+    return levels
 
 
 def _as_arithmetic(op: Writer, site: Site) -> Value:
@@ -95,9 +84,10 @@ def _as_arithmetic(op: Writer, site: Site) -> Value:
     "DequantizeLinear",
     advice="Quantize only the inputs and weights of convolutions and matrix products, symmetrically.",
     hints=("dq", "quantiz"),
+    passes_on=GRAIN,
 )
 def fold_constant(op: Writer, site: Site) -> Value:
-    require(not _asks_for_fast_kernel(site), WOULD_LOSE_KERNEL)
+    require(not _feeds_a_product(site), WOULD_LOSE_KERNEL)
     return _folded(op, site)
 
 
@@ -109,9 +99,10 @@ def fold_constant(op: Writer, site: Site) -> Value:
     advice="Leave these layers out when quantizing.",
     cost=f"the weights take more room, and {FLOAT_KERNELS}",
     hints=("dq", "quantiz", "int8", "dtype"),
+    passes_on=GRAIN,
 )
 def fold_weights(op: Writer, site: Site) -> Value:
-    require(_asks_for_fast_kernel(site), HAS_NO_KERNEL)
+    require(_feeds_a_product(site), HAS_NO_KERNEL)
     return _folded(op, site)
 
 
@@ -122,9 +113,10 @@ def fold_weights(op: Writer, site: Site) -> Value:
     "DequantizeLinear",
     advice="Quantize only the inputs and weights of convolutions and matrix products, symmetrically.",
     hints=("dq", "quantiz", "zero point", "uint8"),
+    passes_on=GRAIN,
 )
 def pair_as_arithmetic(op: Writer, site: Site) -> Value:
-    require(not _asks_for_fast_kernel(site), WOULD_LOSE_KERNEL)
+    require(not _feeds_a_product(site), WOULD_LOSE_KERNEL)
     return _as_arithmetic(op, site)
 
 
@@ -136,7 +128,8 @@ def pair_as_arithmetic(op: Writer, site: Site) -> Value:
     advice="Leave these layers out when quantizing.",
     cost=FLOAT_KERNELS,
     hints=("dq", "quantiz", "int8"),
+    passes_on=GRAIN,
 )
 def operand_as_arithmetic(op: Writer, site: Site) -> Value:
-    require(_asks_for_fast_kernel(site), HAS_NO_KERNEL)
+    require(_feeds_a_product(site), HAS_NO_KERNEL)
     return _as_arithmetic(op, site)

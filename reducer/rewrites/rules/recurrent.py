@@ -8,6 +8,8 @@ FRIENDLY = 16
 WEIGHTS, RECURRENCE, BIAS, PEEPHOLES = 1, 2, 3, 7
 STATES = (5, 6)
 SHARED = (0, 4)  # both directions read the same input and lengths
+SETTINGS = ("clip", "hidden_size", "input_forget", "linear_before_reset")
+OF_ACTIVATIONS = ("activations", "activation_alpha", "activation_beta")
 
 
 @rule(
@@ -16,9 +18,10 @@ SHARED = (0, 4)  # both directions read the same input and lengths
     ROUNDING,
     ("RNN", "GRU", "LSTM"),
     advice=f"Choose a hidden size that is a multiple of {FRIENDLY}.",
+    passes_on=(*SETTINGS, *OF_ACTIVATIONS, "direction", "layout"),
 )
 def pad_hidden(op: Writer, site: Site) -> list[Value]:
-    """The new units have zero weights, so none of the old ones reads them."""
+    """No unit reads the new ones. These repeat the last, so that they are finite wherever it is."""
     hidden = site.input(RECURRENCE).size(2)
     extra = -hidden % FRIENDLY
     require(extra, f"the size is a multiple of {FRIENDLY}")
@@ -29,8 +32,9 @@ def pad_hidden(op: Writer, site: Site) -> list[Value]:
         elif value and at in (WEIGHTS, RECURRENCE, BIAS, PEEPHOLES):
             directions, _, *columns = value.array.shape
             gates = value.array.reshape(directions, -1, hidden, *columns)
-            margins = [(0, 0), (0, 0), (0, extra), (0, extra if at == RECURRENCE else 0)]
-            padded = np.pad(gates, margins[: gates.ndim])
+            padded = gates.take(np.arange(hidden + extra).clip(max=hidden - 1), axis=2)
+            if at == RECURRENCE:
+                padded = np.pad(padded, [(0, 0), (0, 0), (0, 0), (0, extra)])
             inputs[at] = op.constant(padded.reshape(directions, -1, *padded.shape[3:]))
     outputs = op.copy(site, inputs, hidden_size=hidden + extra)
     return [op.Slice(output, [0], [hidden], [-1]) if output.name else output for output in outputs]
@@ -41,12 +45,12 @@ def pad_hidden(op: Writer, site: Site) -> list[Value]:
     "writes a bidirectional recurrent layer as two of one direction",
     ROUNDING,
     ("RNN", "GRU", "LSTM"),
+    passes_on=SETTINGS,
 )
 def split_directions(op: Writer, site: Site) -> list[Value | None]:
     require(site.attribute("direction") == "bidirectional", "it has one direction")
     require(not site.attribute("layout"), "the batch comes first")
-    require({"activation_alpha", "activation_beta"}.isdisjoint(site.attributes), "the activations have parameters")
-    activations = site.attributes.get("activations", [])
+    activations = site.attribute("activations") if "activations" in site.attributes else []
     each = len(activations) // 2
     halves = []
     for at, direction in enumerate(("forward", "reverse")):

@@ -5,9 +5,18 @@ from dataclasses import dataclass
 from onnx import TensorProto
 
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.sizes.algebra import equal
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 REACH = {"linear": 1, "cubic": 2}
+OF_SOME_MODES = ("antialias", "cubic_coeff_a", "exclude_outside", "extrapolation_value", "nearest_mode")
+# Each is a shift, and then an operator that rounds.
+NEAREST = {
+    "round_prefer_floor": (-0.5, "Ceil"),
+    "round_prefer_ceil": (0.5, "Floor"),
+    "floor": (0, "Floor"),
+    "ceil": (0, "Ceil"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,21 +32,24 @@ class Axis:
 
 def _axes(op: Writer, site: Site) -> list[Axis]:
     """Those that change."""
-    x, sizes = site.input(0), site.optional(3)
+    x, _, _, sizes = site.input(0), *map(site.optional, (1, 2, 3))  # the others count only in some modes
+    sizes = None if sizes and sizes.dims == (0,) else sizes
     numbers = [axis % x.rank for axis in site.attribute("axes", range(x.rank))]
     olds = [op.folded(op.cast(op.Squeeze(op.size(x, axis), [0]), FLOAT)) for axis in numbers]
     given = [op.cast(_element(op, sizes or site.input(2), at), FLOAT) for at in range(len(numbers))]
     scales = [new / old for new, old in zip(given, olds)] if sizes else given
     news = given if sizes else [op.Floor(scale * old) for scale, old in zip(scales, olds)]
-    policy = site.attribute("keep_aspect_ratio_policy", "stretch")
+    policy = site.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
     if sizes and policy != "stretch":
         scales = [op.call("Min" if policy == "not_larger" else "Max", *scales)] * len(numbers)
         news = [op.Floor(scale * old + 0.5) for scale, old in zip(scales, olds)]
     crops = site.attribute("coordinate_transformation_mode") == "tf_crop_and_resize"
     require(sizes or not crops, "runtimes disagree on the size of a crop that is given by scales")
+    wanted = sizes.known.items if sizes and policy == "stretch" else None
     found = []
     for at, number in enumerate(numbers):
-        scale, crop = op.folded(scales[at]), None
+        is_kept = wanted is not None and op.holds(equal(wanted[at], x.extent(number)))
+        scale, crop = op.constant(1.0) if is_kept else op.folded(scales[at]), None
         if crops:
             start, end = (op.folded(op.cast(_element(op, site.input(1), i), FLOAT)) for i in (at, len(numbers) + at))
             crop = None if (start.constant, end.constant) == (0, 1) and scale.constant == 1 else (start, end)
@@ -72,12 +84,7 @@ def _sources(op: Writer, axis: Axis, mode: str) -> Value:
 
 
 def _nearest(op: Writer, sources: Value, mode: str) -> Value:
-    rounding, shift = {
-        "round_prefer_floor": ("Ceil", -0.5),
-        "round_prefer_ceil": ("Floor", 0.5),
-        "floor": ("Floor", 0),
-        "ceil": ("Ceil", 0),
-    }[mode]
+    shift, rounding = NEAREST[mode]
     return op.call(rounding, sources + shift)
 
 
@@ -100,6 +107,9 @@ def _interpolate(op: Writer, site: Site, x: Value, axis: Axis, sources: Value) -
     if site.attribute("exclude_outside"):
         weights = op.Where(op.Equal(taps, moved), weights, 0)
     weights = op.folded(weights)
+    # A neighbour of no weight is not read, since zero times what is not finite would be NaN.
+    closest = op.Min(op.Max(op.Floor(sources + 0.5), 0), axis.old - 1)
+    moved = op.Where(op.Equal(weights, 0), closest, moved)
     weights = op.Reshape(weights / op.ReduceSum(weights, [1]), [0, 0] + [1] * (x.rank - axis.number - 1))
     neighbours = op.Gather(x, op.folded(op.cast(moved, INT64)), axis=axis.number)
     return op.ReduceSum(neighbours * op.cast(weights, x.type), [axis.number + 1], keepdims=0)
@@ -110,19 +120,23 @@ def _interpolate(op: Writer, site: Site, x: Value, axis: Axis, sources: Value) -
     "writes Resize as Gather and a weighted sum",
     ROUNDING,
     "Resize",
-    advice="Interpolate with `antialias=False`, to a `size` rather than by a `scale_factor`.",
-    cost="each result gathers its neighbours; an infinite neighbour of weight zero gives NaN",
+    advice="Interpolate to a `size` rather than by a `scale_factor`. `antialias=False` builds too, "
+    "but changes the results of a model that was trained with it.",
+    cost="each result gathers its neighbours",
     hints=("resize",),
+    passes_on=OF_SOME_MODES,
+    in_float32=True,
 )
 def resize(op: Writer, site: Site) -> Value:
-    x, is_nearest = site.input(0), site.attribute("mode") == "nearest"
+    x, is_nearest = site.input(0), site.choice("mode", "nearest", *REACH) == "nearest"
     require(op.opset >= 11, "Resize had other inputs before opset 11")
     require(x.is_float or is_nearest, "runtimes round integers differently")
+    require(not (is_nearest and site.attribute("antialias")), "runtimes disagree on antialiasing the nearest")
     outside = []
     for axis in _axes(op, site):
         sources = op.folded(_sources(op, axis, site.attribute("coordinate_transformation_mode")))
         if is_nearest:
-            picks = op.Min(op.Max(_nearest(op, sources, site.attribute("nearest_mode")), 0), axis.old - 1)
+            picks = op.Min(op.Max(_nearest(op, sources, site.choice("nearest_mode", *NEAREST)), 0), axis.old - 1)
             x = op.Gather(x, op.folded(op.cast(picks, INT64)), axis=axis.number)
         else:
             x = _interpolate(op, site, x, axis, sources)

@@ -17,20 +17,22 @@ def _corners(op: Writer, images: Value, which: Value, y: Value, x: Value) -> lis
     pixels = op.Flatten(op.Transpose(images, perm=[0, 2, 3, 1]), axis=3)
     terms = []
     columns = _neighbours(op, x, width)
-    for row, row_weight in _neighbours(op, y, height):
-        for column, column_weight in columns:
-            weight = op.Unsqueeze(row_weight * column_weight, [-1])
-            terms.append(op.Gather(pixels, (which * height + row) * width + column) * weight)
+    for row, row_weight, has_row in _neighbours(op, y, height):
+        for column, column_weight, has_column in columns:
+            pixel = op.Gather(pixels, (which * height + row) * width + column)
+            weighted = pixel * op.Unsqueeze(row_weight * column_weight, [-1])
+            terms.append(op.Where(op.Unsqueeze(op.And(has_row, has_column), [-1]), weighted, 0))
     return terms
 
 
-def _neighbours(op: Writer, place: Value, size: Value) -> list[tuple[Value, Value]]:
+def _neighbours(op: Writer, place: Value, size: Value) -> list[tuple[Value, Value, Value]]:
+    """For each of the two: its index, its weight, and whether it lies within the image."""
     low = op.Floor(place)
     first = op.cast(low, INT64)
     found = []
     for index, weight in ((first, 1 - (place - low)), (first + 1, place - low)):
         moved = op.Min(op.Max(index, 0), size - 1)
-        found.append((moved, op.Where(op.Equal(moved, index), weight, 0)))
+        found.append((moved, weight, op.Equal(moved, index)))
     return found
 
 
@@ -38,7 +40,7 @@ def _bins(op: Writer, site: Site, at: int) -> tuple[Value, Value, Value, Value]:
     """Along x (0) or y (1): the samples as [boxes, bins, samples], which count, which hit the image, and how many."""
     boxes, ratio = site.input(1), site.attribute("sampling_ratio")
     bins = site.attribute("output_height" if at else "output_width")
-    is_aligned = site.attribute("coordinate_transformation_mode") == "half_pixel"
+    is_aligned = site.choice("coordinate_transformation_mode", "output_half_pixel", "half_pixel") == "half_pixel"
     start, end = (
         op.Reshape(op.Gather(boxes, i, axis=1), [-1, 1, 1]) * site.attribute("spatial_scale") for i in (at, at + 2)
     )
@@ -67,6 +69,7 @@ def _most_samples(op: Writer, count: Value) -> Value:
     advice="A positive `sampling_ratio` keeps the number of samples independent of the boxes.",
     cost="every sample of every box is held in memory",
     hints=("roialign", "plugin"),
+    in_float32=True,
 )
 def roi_align(op: Writer, site: Site) -> Value:
     """The layout is [boxes, rows, samples, columns, samples, channels]."""
@@ -74,7 +77,9 @@ def roi_align(op: Writer, site: Site) -> Value:
     y, counts_y, hits_y, down = (op.Unsqueeze(part, [3, 4]) for part in _bins(op, site, 1))
     terms = _corners(op, site.input(0), op.Reshape(site.input(2), [-1, 1, 1, 1, 1]), y, x)
     counts, hits = op.Unsqueeze(op.And(counts_x, counts_y), [5]), op.Unsqueeze(op.And(hits_x, hits_y), [5])
-    if site.attribute("mode") == "max":  # of the weighted pixels, as onnxruntime and ONNX's own tests have it
+    if (
+        site.choice("mode", "avg", "max") == "max"
+    ):  # of the weighted pixels, as onnxruntime and ONNX's own tests have it
         best = op.ReduceMax(op.Where(counts, op.Where(hits, op.Max(*terms), 0), -np.inf), [2, 4], keepdims=0)
         result = op.Where(op.Equal(best, -np.inf), 0, best)
     else:
@@ -90,6 +95,8 @@ def roi_align(op: Writer, site: Site) -> Value:
     "DeformConv",
     cost="the input is held in memory once for each tap of the kernel",
     hints=("deform", "plugin"),
+    passes_on=("kernel_shape",),
+    in_float32=True,
 )
 def deform_conv(op: Writer, site: Site) -> Value:
     """Samples every tap, in the layout [batch, offset groups, taps, rows, columns], then convolves 1x1."""

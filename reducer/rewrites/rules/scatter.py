@@ -1,12 +1,11 @@
 """Scatters with a reduction, and operators that are scatters, as plain ScatterElements."""
 
-import math
-
 import numpy as np
 from onnx import TensorProto
 
 from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
-from reducer.rewrites.rules.compaction import MOST_PAIRS
+from reducer.rewrites.rules.compaction import require_room
+from reducer.rewrites.sizes.algebra import equal
 
 INT64 = TensorProto.INT64
 # The operator for two values, and the one for an axis.
@@ -26,6 +25,7 @@ REDUCTIONS = {
     ("ScatterElements", "ScatterND"),
     cost="time and memory grow with the square of the number of updates",
     hints=("scatter", "reduction"),
+    in_float32=True,
 )
 def scatter_reduced(op: Writer, site: Site) -> Value:
     require(site.attribute("reduction") in REDUCTIONS, "it has no reduction")
@@ -54,8 +54,9 @@ def _as_rows(op: Writer, data: Value, indices: Value, updates: Value) -> tuple[V
     "writes a scatter that adds whole rows as a product with a matrix of zeros and ones",
     ROUNDING,
     ("ScatterElements", "ScatterND"),
-    cost="the matrix has an element for each row and each update; an infinite update makes its column NaN",
+    cost="the matrix has an element for each row and each update",
     hints=("scatter", "reduction"),
+    in_float32=True,
 )
 def add_rows(op: Writer, site: Site) -> Value:
     """Message passing adds whole rows, for which a product needs far less memory than comparing pairs."""
@@ -67,12 +68,23 @@ def add_rows(op: Writer, site: Site) -> Value:
         require(site.attribute("axis") % data.rank == 0, "the axis is not the first")
         column = indices.maker.input(0) if indices.maker and indices.maker.operator == "Expand" else indices
         require(column.rank == data.rank and set((column.dims or ())[1:]) <= {1}, "a row has several indices")
-        require(all(data.size(at) == updates.size(at) for at in range(1, data.rank)), "the rows are not whole")
+        sizes = zip(data.extents[1:], updates.extents[1:])
+        require(all(op.holds(equal(*pair)) for pair in sizes), "the rows are not whole")
         rows = _from_front(op, op.Reshape(op.cast(column, INT64), [-1]), op.size(data, 0))
         table, rows, entries = op.Flatten(data), op.Expand(rows, op.size(updates, 0)), op.Flatten(updates)
-    require(math.prod((matrix.dims or [1])[0] or 1 for matrix in (table, entries)) <= MOST_PAIRS, "too many pairs")
+    require_room(op, [table.extent(0), entries.extent(0)])
     targets = op.cast(op.Equal(op.positions(table, 0), rows), data.type)
-    return op.reshape(table + op.MatMul(targets, entries), op.Shape(data))
+    return op.reshape(table + _sums(op, targets, entries), op.Shape(data))
+
+
+def _sums(op: Writer, targets: Value, entries: Value) -> Value:
+    """What is not finite is counted apart, since the zeros of the matrix would carry it to every row."""
+    rises, falls = (op.Not(test) for test in (op.Less(entries, np.inf), op.Greater(entries, -np.inf)))  # NaN is both
+    total = op.MatMul(targets, op.Where(op.Or(rises, falls), 0, entries))
+    for marks, infinity in ((rises, np.inf), (falls, -np.inf)):
+        is_hit = op.Greater(op.MatMul(targets, op.cast(marks, entries.type)), 0)
+        total = total + op.Where(is_hit, op.constant(infinity, entries.type), 0)
+    return total
 
 
 def _from_front(op: Writer, indices: Value, size: Value) -> Value:
@@ -81,8 +93,7 @@ def _from_front(op: Writer, indices: Value, size: Value) -> Value:
 
 def _reduce(op: Writer, data: Value, indices: Value, updates: Value, axis: int, reduction: str) -> Value:
     """Every update first becomes the total of all that share its index, so duplicates write the same value."""
-    sizes = [size or 1 for size in updates.dims or ()]
-    require(sizes and sizes[axis] * math.prod(sizes) <= MOST_PAIRS, "too many pairs of updates")
+    require_room(op, [updates.extent(axis), *updates.extents])
     low, high = (-np.inf, np.inf) if data.is_float else (np.iinfo(data.dtype).min, np.iinfo(data.dtype).max)
     neutral = {"mul": 1, "max": low, "min": high}.get(reduction, 0)
     pair, along = REDUCTIONS[reduction]
@@ -114,7 +125,7 @@ def tensor_scatter(op: Writer, site: Site) -> Value:
     places = op.positions(update, axis)
     if starts := site.optional(2):
         places = places + op.Reshape(starts, [-1] + [1] * (cache.rank - 1))
-    if site.attribute("mode") == "circular":
+    if site.choice("mode", "linear", "circular") == "circular":
         places = op.Mod(places, op.size(cache, axis))
     return op.ScatterElements(cache, op.Expand(places, op.Shape(update)), update, axis=axis)
 

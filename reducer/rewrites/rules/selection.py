@@ -4,6 +4,7 @@ import numpy as np
 from onnx import TensorProto
 
 from reducer.rewrites import EXACT, Site, Value, Writer, require, rule
+from reducer.rewrites.sizes.algebra import at_least
 
 LARGEST_K = 3840  # of TensorRT's TopK
 MOST_ROUNDS = 80
@@ -15,8 +16,11 @@ def hardmax(op: Writer, site: Site) -> Value:
     axis = site.attribute("axis") % x.rank
     flattens = op.opset < 13 and axis != x.rank - 1
     rows, axis = (op.Flatten(x, axis=axis), 1) if flattens else (x, axis)
-    marks = op.cast(op.Equal(op.ArgMax(rows, axis=axis), op.positions(rows, axis)), x.type)
-    return op.Reshape(marks, op.Shape(x)) if flattens else marks
+    filled = rows
+    if not op.holds(at_least(rows.extent(axis), 1)):  # ArgMax fails on no elements
+        filled = op.Pad(rows, [int(at == rows.rank + axis) for at in range(2 * rows.rank)], -np.inf)
+    marks = op.cast(op.Equal(op.ArgMax(filled, axis=axis), op.positions(rows, axis)), x.type)
+    return op.reshape(marks, op.Shape(x)) if flattens else marks
 
 
 @rule(
@@ -53,7 +57,9 @@ def top_k_in_rounds(op: Writer, site: Site) -> list[Value | None]:
     axis, largest = site.attribute("axis") % x.rank, site.attribute("largest", 1)
     k = site.optional(1) or op.constant([site.attribute("k")])
     require(k.constant is None or k.array.item() > LARGEST_K, "K is small and constant")
-    total = x.size(axis) if k.constant is None else k.array.item()
+    require(site.attribute("sorted", 1), "the order of its results is left open")
+    total = int(min(op.most(k.number), op.most(x.extent(axis)), LARGEST_K * MOST_ROUNDS + 1))
+    require(k.constant is not None or op.holds(at_least(x.extent(axis), total)), "there may be too few elements")
     require(0 < total <= LARGEST_K * MOST_ROUNDS, "too many rounds")
     low, high = (-np.inf, np.inf) if x.is_float else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
     worst = op.constant(low if largest else high, x.type)

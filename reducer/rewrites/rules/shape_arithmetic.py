@@ -10,14 +10,13 @@ from dataclasses import dataclass
 import ml_dtypes
 from onnx import TensorProto
 
-from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
-from reducer.rewrites.intervals import Intervals
+from reducer.rewrites import EXACT, ROUNDING, Declined, Site, Value, Writer, require, rule
 
 COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 MOVES = ("Identity", "Gather", "Slice", "Squeeze", "Unsqueeze", "Reshape", "Neg")
 ON_COMMON_DENOMINATOR = ("Add", "Sub", "Min", "Max", "Concat")
 FINEST = 1 << 10
-USUAL_SIZE = 1 << 16  # taken for a size that has no known bound
+LARGE_SIZE = 1 << 22
 DEEPEST = 32
 
 
@@ -25,7 +24,7 @@ DEEPEST = 32
 class Ratio:
     top: Value
     bottom: int
-    largest: float  # of the magnitude of `top`
+    largest: float  # of the magnitude of `top`; with LARGE_SIZE for each size that has no bound
 
     @property
     def was_exact(self) -> bool:
@@ -48,15 +47,27 @@ def _constant(op: Writer, value: Value) -> Ratio:
     return Ratio(op.constant(numbers * bottom, TensorProto.INT64), bottom, abs(numbers).max(initial=0) * bottom)
 
 
+def _largest(op: Writer, integers: Value) -> float:
+    items = integers.known.items
+    return math.inf if items is None else max((max(op.most(x), -op.least(x)) for x in items.flat), default=0)
+
+
+def _is_bounded(op: Writer, site: Site) -> bool:
+    """Whether all the integers are from which its floats are computed."""
+    if site.operator == "Cast" and not site.input(0).is_float:
+        return _largest(op, site.input(0)) < math.inf
+    floats = [operand for operand in site.inputs if operand and operand.is_float and operand.constant is None]
+    return all(operand.maker and _is_bounded(op, operand.maker) for operand in floats)
+
+
 def _computed(op: Writer, value: Value, depth: int) -> Ratio:
     site = value.maker
     if site is None or value.name not in op.analysis.index.static:
         raise Declined("it does not follow from sizes")
     first = site.input(0)
     if site.operator == "Cast" and not first.is_float:
-        span = Intervals().of(first)
-        largest = max(abs(span.least), abs(span.most))
-        return Ratio(op.cast(first, TensorProto.INT64), 1, largest if largest < 2**62 else USUAL_SIZE)
+        largest = _largest(op, first)
+        return Ratio(op.cast(first, TensorProto.INT64), 1, LARGE_SIZE if largest == math.inf else largest)
     if site.operator in ON_COMMON_DENOMINATOR:
         parts = _aligned(op, site, depth)
         largest = (sum if site.operator in ("Add", "Sub") else max)(part.largest for part in parts)
@@ -100,18 +111,43 @@ def _rounded(op: Writer, ratio: Ratio, up: bool) -> Value:
     return (ratio.top + pushed) / ratio.bottom
 
 
+ON_FLOATS = ("Cast", "Range", *COMPARISONS)
+ADVICE = "Compute sizes with integers: `n // 2`, not `int(n * 0.5)`."
+
+
 @rule(
     "integer-sizes",
     "computes sizes in int64 and not in floating point",
     EXACT,
-    ("Cast", "Range", *COMPARISONS),
-    advice="Compute sizes with integers: `n // 2`, not `int(n * 0.5)`.",
+    ON_FLOATS,
+    advice=ADVICE,
     hints=("shape",),
 )
 def in_integers(op: Writer, site: Site) -> Value:
-    require(site.output().constant is None, "it is a constant")
+    result = _in_integers(op, site)
+    require(_is_bounded(op, site), "a size has no bound, so the float may have rounded it")
+    return result
+
+
+@rule(
+    "open-integer-sizes",
+    "computes sizes that have no bound in int64 and not in floating point",
+    ROUNDING,
+    ON_FLOATS,
+    advice=ADVICE,
+    cost=f"the float may have rounded a size above {LARGE_SIZE:,}, and the integer does not",
+    hints=("shape",),
+)
+def open_in_integers(op: Writer, site: Site) -> Value:
+    result = _in_integers(op, site)
+    require(not _is_bounded(op, site), "every size has a bound")
+    return result
+
+
+def _in_integers(op: Writer, site: Site) -> Value:
+    require(site.key not in op.analysis.index.constant, "it is a constant")
     if site.operator == "Cast":
-        require(site.output().dtype.kind == "i", "the result is no integer")
+        require(site.attribute("to") and site.output().dtype.kind == "i", "the result is no integer")
         ratio = _ratio(op, site.input(0))
         return op.cast(ratio.top if ratio.bottom == 1 else ratio.top / ratio.bottom, site.output().type)
     parts = _aligned(op, site)

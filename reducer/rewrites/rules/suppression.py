@@ -1,10 +1,11 @@
 """NonMaxSuppression as a Loop that picks one box for every class at each turn."""
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
 from reducer.rewrites import EXACT, Site, Value, Writer, rule
 from reducer.rewrites.rules.compaction import coordinates, gather_places
+from reducer.rewrites.sizes.known import Known
 
 BOOL, INT32, INT64 = TensorProto.BOOL, TensorProto.INT32, TensorProto.INT64
 WAITING, DROPPED = -1, 0  # a box that was picked has the number of its turn, from 1
@@ -36,10 +37,9 @@ def suppress(op: Writer, site: Site) -> Value:
         picked = op.And(is_waiting, op.Equal(op.positions(scores, 2), best))
         return [going, op.Where(picked, op.cast(number, INT32) + 1, op.Where(covered, DROPPED, state))]
 
-    ports = [(INT64, ()), (BOOL, ()), (INT32, scores.dims)]
-    body = op.body(turn, [helper.make_tensor_type_proto(*port) for port in ports])
+    body = op.body(turn, [Known(INT64, ()), Known(BOOL, ()), Known(INT32, start.known.shape)])
     turns = op.Min(op.Max(limit or op.constant(0), 0), op.Squeeze(op.size(scores, 2), [0]))
-    picks = op.Max(op.declare(op.Loop(turns, True, start, body=body), INT32, scores.dims), DROPPED)
+    picks = op.Max(op.Loop(turns, True, start, body=body), DROPPED)
     is_picked = op.cast(op.Greater(picks, DROPPED), INT32)
     counts = op.ReduceSum(is_picked, [2])
     earlier = op.Reshape(op.CumSum(op.Reshape(counts, [-1]), 0, exclusive=1), op.Shape(counts))

@@ -1,7 +1,7 @@
 """The values on which the user's model is run, and the tolerance by which it is judged."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from oracles.backends.backend import Traits
 from oracles.backends.provider_options import precision_of
 from oracles.comparison import Tolerance
 from oracles.errors import UsageError
-from oracles.inputs import generated
+from oracles.inputs import Inputs, generated
 from oracles.measure import is_finite
 from oracles.profile import Profile, Range
 from oracles.sample import Arrays, Sample
@@ -19,7 +19,7 @@ from oracles.worker.measure import tensors_among
 from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.feeds import read_feeds
-from reducer.graph.generating import TAME_STYLES, Point, Style, inputs_at
+from reducer.graph.generating import Point, candidates_at, point_of
 from reducer.graph.reference import Ending, NoReference, Reference
 from reducer.graph.samples import holding
 from reducer.runner.runner import Runner
@@ -60,14 +60,26 @@ def with_inputs(
 ) -> Iterator[Case]:
     """The case with each set of values to try: the user's, their command's, or generated ones."""
     feeds = feeds or _of_the_command(case, runner)
-    default = _default_tolerance(case, runner.traits)
-    usual = runner.own_tolerance() or Tolerance(default, default)
-    tolerance = Tolerance(usual.rtol if rtol is None else float(rtol), usual.atol if atol is None else float(atol))
-    blank = Sample({}, tolerance, half=any(precision_of(flag) in HALF_FLAGS for flag in case.flags))
+    blank = _blank_sample(case, runner, rtol, atol)
     for feed in feeds:
         yield _fed(case, replace(blank, values=feed, private=frozenset(feed) - case.shape_inputs))
     if not feeds:
-        yield replace(case, sample=replace(blank, values=_generated(case, runner.reference)))
+        yield at_point(case, point_of(case.profiles[0], "opt"), (), runner, rtol, atol)
+
+
+def at_point(
+    case: Case, point: Point, feeds: Sequence[Arrays], runner: Runner, rtol: float | None, atol: float | None
+) -> Case:
+    """With the first values that the model takes at this point of the profile. Raises UsageError if there are none."""
+    values = _taken(case, candidates_at(case, point, feeds), runner.reference)
+    return replace(case, sample=replace(_blank_sample(case, runner, rtol, atol), values=values))
+
+
+def _blank_sample(case: Case, runner: Runner, rtol: float | None, atol: float | None) -> Sample:
+    default = _default_tolerance(case, runner.traits)
+    usual = runner.own_tolerance() or Tolerance(default, default)
+    tolerance = Tolerance(usual.rtol if rtol is None else float(rtol), usual.atol if atol is None else float(atol))
+    return Sample({}, tolerance, half=any(precision_of(flag) in HALF_FLAGS for flag in case.flags))
 
 
 def _fed(case: Case, sample: Sample) -> Case:
@@ -90,17 +102,16 @@ def _of_the_command(case: Case, runner: Runner) -> tuple[Arrays, ...]:
         return read_feeds(Path(folder, "inputs.json"), case.inputs)
 
 
-def _generated(case: Case, reference: Reference) -> Arrays:
-    """At the profile's opt point, in the first style that the model takes."""
-    shapes, numbers = ({name: span.opt for name, span in spans.items()} for spans in (case.shapes, case.values))
+def _taken(case: Case, candidates: Iterable[Inputs], reference: Reference) -> Arrays:
     why = "its outputs are not finite"
-    for style in (Style.OFFSET, Style.NOISE, *TAME_STYLES):
-        feed = generated(inputs_at(case, Point("opt", shapes, numbers), style))
+    for feed in map(generated, candidates):
         try:
             if all(map(is_finite, tensors_among(reference.run(case, feed).tensors).values())):
                 return feed
         except NoReference as error:
             why = error.words
+            if error.is_costly:
+                break
             if error.ending is Ending.NOT_LOADED:  # no values would help
                 raise UsageError(f"onnxruntime is the reference, and cannot load the model: {why}") from None
     raise UsageError(

@@ -55,7 +55,8 @@ def tried(attempt: Attempt) -> Tried:
     steps, outcome = attempt.variant.steps, attempt.outcome
     success = "it is right" if attempt.variant.case.sample else "it builds"
     if outcome.cured:
-        words = f"{success}, but {attempt.differs}" if attempt.differs else success
+        objection = attempt.differs or (attempt.drawback and f"it {attempt.drawback}")
+        words = f"{success}, but {objection}" if objection else success
     elif outcome.failure is None:
         words = outcome.why
     elif attempt.changed:

@@ -1,21 +1,22 @@
 """The judge that asks the user's builder, and the reference for equivalence."""
 
-import hashlib
 import time
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from itertools import islice
 
 from oracles.observation import Observation
-from oracles.sample import Arrays, as_npz
+from oracles.sample import Arrays, digest_of
 from oracles.targets.verdict import Verdict
 from reducer.graph.case import Case
 from reducer.graph.validate import Validator
+from reducer.report.cost import Cost
 from reducer.report.display import Judged
 from reducer.report.fix import Equivalence
 from reducer.runner.runner import Runner
 from reducer.runner.trial import Trial
 from reducer.stages.failing import Failing, further_failure
+from reducer.stages.fix.costing import Costing
 from reducer.stages.fix.equivalence.check import compare
 from reducer.stages.fix.equivalence.question import question_for
 from reducer.stages.fix.judge import Outcome
@@ -33,6 +34,8 @@ class Building:
         self.whole, self.policy = failing.case, failing.policy
         self._validator = Validator(runner.reference, self.whole)
         self._failed = dict[str, Observation]()  # by the digest of each rewritten case
+        self._logs = dict[str, str]()  # likewise, of those that were cured
+        self.costing = Costing(self.whole, feeds, runner)
 
     @property
     def first(self) -> Outcome:
@@ -72,6 +75,7 @@ class Building:
             if not outcome.cured:
                 self._failed[case.digest] = seen
                 return outcome
+            self._logs[case.digest] = seen.output
         return outcome
 
     def outcome_in(self, seen: Observation, case: Case) -> Outcome:
@@ -83,7 +87,9 @@ class Building:
 
     def _trial(self, case: Case, attempt: int = 0) -> Trial:
         trial = self.policy.whole_trial(case, self.runner, attempt)
-        return replace(trial, limit=self.limit(case), admitted=lambda: self._validator.as_valid(case, self.whole))
+        return replace(
+            trial, limit=self.limit(case), admitted=lambda: self._validator.as_valid(case, self.whole), measure=True
+        )
 
     def locate(self, variant: Variant) -> frozenset[str]:
         self.runner.abandon()
@@ -99,12 +105,19 @@ class Building:
             return None
         self.runner.abandon()
         self.watcher.working("comparing it with your model", variant.case)
-        journal, values = self.runner.journal, hashlib.sha256(b"".join(map(as_npz, self.feeds))).hexdigest()[:16]
-        key = f"equivalence:{variant.case.digest}:{values}"
+        journal, values = self.runner.journal, digest_of(self.feeds)
+        key = f"check:{variant.case.digest}:{values}"  # earlier releases' weaker checks are under "equivalence"
         if key not in journal.records:
-            found = compare(question_for(self.whole, variant, self.feeds), self.runner.reference)
+            found = compare(question_for(variant, self.feeds))
             if found.verdict == "unchecked":  # which another machine, or more memory, may change
                 return found
             journal.add(key, asdict(found))
-        record = journal.records[key]
-        return Equivalence(**{**record, "points": tuple(record["points"]), "runtimes": tuple(record["runtimes"])})
+        return Equivalence.from_record(journal.records[key])
+
+    def cost(self, variant: Variant) -> Cost:
+        return self.cost_of(variant.to_build)
+
+    def cost_of(self, case: Case) -> Cost:
+        self.runner.abandon()
+        self.watcher.working("measuring its cost", case)
+        return self.costing.cost(case, self._logs.get(case.digest, ""))

@@ -5,28 +5,22 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from oracles.binding import for_candidate
-from oracles.errors import UsageError
 from oracles.flags import Flag
 from oracles.observation import Observation
 from oracles.request import Request, Weights, builder_profiles
-from oracles.sample import Sample
 from oracles.shapes import profile_flags
-from oracles.targets.wrong_result import describe
 from reducer.graph import walk
 from reducer.graph.case import Case
-from reducer.graph.feeds import check_within
-from reducer.graph.reference import NoReference
-from reducer.graph.samples import expecting, sample_of
 from reducer.graph.weights import Extent, Store, extent, is_external, point_to
 from reducer.output.folder import Folder
+from reducer.report.cost import ENGINE, Figure
 from reducer.report.fix import Change, Fix
 from reducer.rewrites.contract import Guarantee
 from reducer.runner.runner import WHOLE_FILE
-from reducer.stages.compare.inputs import why_not_comparable, with_inputs
-from reducer.stages.control import why_no_engine_runs
 from reducer.stages.fix import account
 from reducer.stages.fix.building import Building
 from reducer.stages.fix.cure import Cure
+from reducer.stages.fix.engine_runs import EngineRuns, how_it_compares, run_engines
 from reducer.stages.reuse import Disagreement
 from reducer.stages.shortcuts import ENGINE_RAN
 
@@ -58,9 +52,14 @@ def deliver(cure: Cure, case: Case, building: Building, folder: Folder) -> Fix:
         opset=opset if opset > walk.opset(whole.model) else None,
         engine_ran=bool(ENGINE_RAN.search(seen.output)) or (None if is_own_code else False),
     )
+    fix = replace(fix, cost=building.costing.cost(case, seen.output))
     if case.sample:
-        return replace(fix, engine_ran=True, comparison=_how_it_compares(seen, case.sample))
-    return _after_running(fix, saved, building, folder) if fix.found else fix
+        fix = replace(fix, engine_ran=True, comparison=how_it_compares(seen, case.sample))
+    if not fix.found:
+        return fix
+    original = cure.variant.root.analysis
+    fix = with_runs(fix, run_engines(original, saved, building.feeds, building.runner, building.watcher))
+    return fix if fix.found else _set_apart(fix, folder)
 
 
 def changes_of(cure: Cure, case: Case) -> tuple[Change, ...]:
@@ -88,7 +87,7 @@ def _save_if_cured(case: Case, name: str, building: Building, folder: Folder) ->
             path = folder.claim(_data_of(name))
             data, weights = _with_one_file(case, store, path), Weights(str(path.parent), (DATA,))
         request = replace(case.request(store, 0), model=data, weights=weights, timeout=building.limit(case))
-        seen = runner.build(replace(request, build_only=building.policy.build_only), fresh=True)
+        seen = runner.build(replace(request, build_only=building.policy.build_only, measure=True), fresh=True)
         if building.outcome_in(seen, case).cured:
             folder.write(name, data)
         return request, seen
@@ -116,43 +115,21 @@ def _with_one_file(case: Case, store: Store, path: Path) -> bytes:
     return model.SerializeToString()
 
 
-def _after_running(fix: Fix, saved: Request, building: Building, folder: Folder) -> Fix:
+def with_runs(fix: Fix, runs: EngineRuns) -> Fix:
     """A model that builds, but runs wrongly, is not called a fix."""
-    runner, traits, watcher = building.runner, building.runner.traits, building.watcher
-    original = replace(building.whole, profiles=saved.profiles)
-    if traits.compares_itself:  # and has passed it already
-        return fix
-    can_run = traits.is_onnxruntime or (traits.runs_engines and not why_no_engine_runs(original, runner, watcher))
-    if not can_run:
-        return fix
-    if why := why_not_comparable(original) or runner.why_not_fed(original):
-        return replace(fix, not_compared=why)
-    try:
-        case = next(with_inputs(original, building.feeds, runner))
-        check_within([sample_of(case).values], [profile.shapes for profile in case.profiles])
-        sample = sample_of(expecting(case, runner.reference))
-    except (UsageError, NoReference) as error:
-        return replace(fix, not_compared=str(error))
-    watcher.working("running the fixed model", case)
-    request = replace(saved, profiles=case.profiles, sample=sample, timeout=runner.limits.timeout)
-    seen = runner.build(request)
-    if seen.reused and not seen.is_right:
-        seen = runner.build(request, fresh=True)
-    if seen.is_right:
-        return replace(fix, engine_ran=True, comparison=_how_it_compares(seen, sample))
+    fix = replace(fix, no_engine=runs.why_none, not_compared=runs.not_compared)
+    fix = replace(fix, engine_points=runs.points, engine_left_out=runs.left_out)
+    if runs.said:
+        fix = replace(fix, engine_ran=True, comparison=runs.said)
+    if fix.cost and runs.seconds is not None:
+        seconds = replace(fix.cost.seconds, after=Figure(runs.seconds, ENGINE))
+        fix = replace(fix, cost=replace(fix.cost, seconds=seconds))
+    return replace(fix, status="unchecked") if runs.is_wrong else fix
+
+
+def _set_apart(fix: Fix, folder: Folder) -> Fix:
     for old, new in ((FIXED, UNCHECKED), (_data_of(FIXED), _data_of(UNCHECKED))):
         if old in folder.files:
             os.replace(folder.path / old, folder.claim(new))
             folder.remove([old])
-    said = _how_it_compares(seen, sample) if seen.comparison else f"it fails when it is run: {seen.exception[:200]}"
-    return replace(fix, status="unchecked", model=UNCHECKED, engine_ran=True, comparison=said)
-
-
-def _how_it_compares(seen: Observation, sample: Sample) -> str:
-    if seen.comparison is None or (worst := seen.comparison.worst) is None:
-        return "your own comparison passed on the saved file"
-    start = "the saved file was run, and compared with your model in unoptimized onnxruntime"
-    if worst.kind:
-        return f"{start}: {describe(worst)}"
-    largest = max(difference.largest for difference in seen.comparison.differences)
-    return f"{start}: the largest difference is {largest:.3g}, within {sample.tolerance}"
+    return replace(fix, model=UNCHECKED)

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from oracles.comparison import Comparison
 from oracles.logs.signature import Signature
+from reducer.report.cost import Cost
 from reducer.report.fix import Equivalence
 from reducer.stages.fix.variant import Variant
 
@@ -27,3 +28,6 @@ class Judge(Protocol):
 
     def equivalence(self, variant: Variant) -> Equivalence | None:
         """Compare it with the user's model. None if its steps left every node as it was."""
+
+    def cost(self, variant: Variant) -> Cost:
+        """Beside the user's model. Its memory is the engine's if it has been built."""

@@ -7,6 +7,7 @@ end, and a dead end leads back to the next best. The same verdicts always give t
 
 import heapq
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -25,6 +26,7 @@ NAMED_BY_PARSER = 3  # the penalty of searching for the nodes at fault, when the
 MOST_PENALTY = 4
 PATIENCE = 40  # tries, and so many more for each failure that was got past
 PATIENCE_PER_STEP = 15
+FOR_A_CHEAPER_CURE = 20  # further tries, once there is a costly one
 LOCATING = 8  # tries that finding a failure's nodes counts as
 LOOK_AHEAD = 16
 
@@ -54,6 +56,7 @@ class Attempt:
     outcome: Outcome
     changed: bool  # the failure is not the one that it was meant to cure
     differs: str = ""  # how it does not compute the same, though it is cured
+    drawback: str = ""  # why a cheaper cure was looked for
 
 
 class _Rank(NamedTuple):
@@ -86,6 +89,7 @@ class Search:
         self._serial = itertools.count()
         self._wrong: list[Step] = []
         self._effort = 0
+        self._most_effort = math.inf
         self._open(start)
 
     @property
@@ -95,7 +99,7 @@ class Search:
         return max(sound, key=lambda state: state.depth)
 
     def cures(self) -> Iterator[Variant]:
-        while self._tasks and self._effort < self._patience():
+        while self._tasks and self._effort < min(self._patience(), self._most_effort):
             task = heapq.heappop(self._tasks)
             if self._is_ruled_out(task):
                 continue
@@ -108,6 +112,12 @@ class Search:
         """Its last step changed what the model computes, so no chain that holds that step is tried."""
         self._wrong.append(culprit.steps[-1])
         self.attempts[-1] = Attempt(culprit, Outcome(True), changed=True, differs=why)
+
+    def set_aside(self, culprit: Variant, drawback: str) -> None:
+        """Its last step made a cure costly, so only chains without that step are still worth a try."""
+        self._wrong.append(culprit.steps[-1])
+        self.attempts[-1] = Attempt(culprit, Outcome(True), changed=True, drawback=drawback)
+        self._most_effort = min(self._most_effort, self._effort + FOR_A_CHEAPER_CURE)
 
     def _patience(self) -> int:
         return PATIENCE + PATIENCE_PER_STEP * max(state.depth for state in self.states if state.progress)

@@ -24,7 +24,7 @@ from reducer.settings import CONCESSIONS
 from reducer.stages.failing import Failing
 from reducer.stages.fix import account, other_ways
 from reducer.stages.fix.building import Building
-from reducer.stages.fix.cure import Cure, find_cure, if_same
+from reducer.stages.fix.cure import Cure, Finder, if_same
 from reducer.stages.fix.delivery import changes_of, deliver, shape_flags
 from reducer.stages.fix.moves import LAST_RESORT
 from reducer.stages.fix.narrowing import narrowest_needed
@@ -61,7 +61,7 @@ class Fixer:
                 feeds = (sample.values,)
         whole_failing = replace(failing, case=self.whole, policy=_policy(failing.policy, reduced))
         self.judge = Building(whole_failing, feeds, runner, watcher)
-        surroundings = Surroundings(runner.store, runner.reference, runner.traits, model.case.has_profile, watcher.note)
+        surroundings = Surroundings(runner.store, runner.reference, runner.traits, model.ranged, watcher.note)
         self.start = Variant(_without_functions(self.whole, watcher), surroundings, RuleLog(watcher))
         self.suspects = _suspects(self.start.case, reduced.case) if failing.target.is_root else frozenset()
         self.search = self._search(allowed)
@@ -82,17 +82,17 @@ class Fixer:
         return replace(self._with_account(), builds=self.runner.builds - builds_before)
 
     def _fix_as_allowed(self) -> Cure | None:
-        cured: list[Variant] = []
+        finder = Finder(self.search, self.judge, self.allowed)
         try:
-            cure = find_cure(self.search, self.judge, cured.append)
-        except OutOfTime:  # a cure with needless rewrites is still one
-            if cured and (cure := if_same(cured[-1], self.judge)):
-                self._deliver(cure, cure.variant.to_build)
+            cure = finder.find()
+        except OutOfTime:  # a costly cure, or one with needless rewrites, is still one
+            if cure := finder.best or (if_same(finder.built, self.judge) if finder.built else None):
+                self._offer(cure, cure.variant.to_build)
             raise
         if cure:
-            self._deliver(cure, cure.variant.to_build)
-        elif NARROWER in self.allowed and (narrowed := self._narrowed()):
-            self._deliver(*narrowed)
+            self._offer(cure, cure.variant.to_build)
+        if not self.fix.model and NARROWER in self.allowed and (narrowed := self._narrowed()):
+            self._offer(*narrowed)
         return cure
 
     def _look_for_other_ways(self, cure: Cure | None) -> None:
@@ -105,9 +105,11 @@ class Fixer:
 
     def _look_for_a_concession(self) -> None:
         withheld = [rule for rule in RULES if rule.guarantee.is_concession and rule.guarantee.value not in self.allowed]
-        if any(variant.sites(rule) for variant in (self.start, self.search.furthest.variant) for rule in withheld):
+        variants = (self.start, self.search.furthest.variant)
+        is_offered = any(way.allow for way in self.ways)
+        if not is_offered and any(variant.sites(rule) for variant in variants for rule in withheld):
             # Only its concessions are told, so its needless sites are not worth their builds.
-            cure = find_cure(self._search(CONCESSIONS), self.judge, lambda _: None, by_site=False)
+            cure = Finder(self._search(CONCESSIONS), self.judge, CONCESSIONS, by_site=False).find()
             if cure and cure.is_checked:
                 self._offer(cure, cure.variant.to_build)
         if not self.fix.model and NARROWER not in self.allowed and (narrowed := self._narrowed()):
@@ -146,20 +148,20 @@ class Fixer:
             self.watcher.working("trying a narrower profile", variant.to_build)
             profiles = narrowest_needed(variant.to_build, self.judge.outcome_of)
             if profiles and (cure := if_same(variant, self.judge)):
-                return cure, replace(variant.to_build, profiles=profiles)
+                case = replace(variant.to_build, profiles=profiles)
+                return replace(cure, cost=self.judge.cost_of(case)), case
         return None
 
-    def _deliver(self, cure: Cure, case: Case) -> None:
-        self.fix = deliver(cure, case, self.judge, self.folder)
-
     def _offer(self, cure: Cure, case: Case) -> None:
-        """A cure that needs a concession is only named."""
+        """A cure that needs a concession that is not allowed is only named."""
         given_up = [change for change in changes_of(cure, case) if Guarantee(change.guarantee).is_concession]
-        kinds = tuple(dict.fromkeys(change.guarantee for change in given_up))
+        kinds = tuple(dict.fromkeys([*(change.guarantee for change in given_up), *cure.concessions]))
         if set(kinds) <= set(self.allowed):
-            self._deliver(cure, case)
+            self.fix = deliver(cure, case, self.judge, self.folder)
             return
-        how = f"with `--allow {','.join(kinds)}`, which {' and '.join(change.does for change in given_up)}"
+        cost = replace(cure.cost, unquantized=()) if given_up else cure.cost
+        effects = [*cost.drawbacks, *(change.does for change in given_up)]
+        how = f"with `--allow {','.join(kinds)}`, which {' and '.join(effects)}"
         if case.profiles != self.whole.profiles:
             how += f" to `{' '.join(shape_flags(case))}`"
         self.ways.append(WayOut("concession", how, kinds))

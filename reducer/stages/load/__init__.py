@@ -22,7 +22,7 @@ from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.feeds import check_within, read_feeds
 from reducer.graph.load import Source, read_model
-from reducer.graph.start import UserModel, first_case, fit_profile
+from reducer.graph.start import UserModel, first_case, fit_profile, ranged_inputs
 from reducer.output.writer import Output
 from reducer.report.display import Display
 from reducer.runner.journal import Journal
@@ -101,7 +101,8 @@ def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) ->
     original = first_case(proto, profiles, flags)
     named = [Path(path) for path in map(path_in, words) if os.path.exists(path)]
     private = (output.path, source.folder, *(path.absolute() for path in (*inputs, *named)))
-    return Loaded(UserModel(source, original, feeds), call.wanted, runner, output, private)
+    users = UserModel(source, original, feeds, ranged_inputs(original, builder.profiles))
+    return Loaded(users, call.wanted, runner, output, private)
 
 
 def _feeds(settings: Settings, case: Case) -> tuple[Arrays, ...]:

@@ -65,9 +65,9 @@ def run(model, feed, reference=False):
 
 
 def analysis_of(model, profile=None):
-    """`profile` is {input: (min, opt, max)}. The rules observe it in the real reference."""
+    """`profile` is {input: (min, opt, max)}."""
     case = case_of(model, profile) if profile else Case(model)
-    return Analysis(case, surroundings(has_profile=bool(profile)))
+    return Analysis(case, surroundings(profile or ()))
 
 
 def verdicts(rule, analysis):

@@ -76,7 +76,7 @@ class ILogger:
 
 
 class Logger(ILogger):
-    WARNING, VERBOSE = 2, 4
+    WARNING, INFO, VERBOSE = 2, 3, 4
 
     def __init__(self, level=WARNING):
         self.level = level

@@ -1,13 +1,14 @@
-"""Prepare two models for comparison: take chance out, and let each If be steered."""
+"""Prepare two models for comparison: take chance out, let each If be steered, and let tensors be pinned."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from oracles.sample import Arrays
 from reducer.graph import walk
+from reducer.rewrites.sizes.scope import Sizes
 
 MOST_STEERED = 8
 
@@ -17,28 +18,13 @@ class Forced(NamedTuple):
     branch: bool
 
 
-def shared_tensors(original: ModelProto, fixed: ModelProto) -> tuple[list[str], list[str]]:
-    """The main graph's tensors that both models have: those that are now made otherwise, and the rest."""
-    makers = {name: node for node in fixed.graph.node for name in node.output}
-    stored = set(walk.initializer_names(fixed.graph))
-    rewritten: list[str] = []
-    untouched: list[str] = []
-    for node in original.graph.node:
-        for name in filter(None, node.output):
-            if name in stored or (name in makers and makers[name] != node):
-                rewritten.append(name)
-            elif name in makers and node.op_type != "Constant":
-                untouched.append(name)
-    return rewritten, untouched
-
-
-def steerable_conditions(original: ModelProto, fixed: ModelProto, decided: Collection[str]) -> list[str]:
+def steerable_conditions(original: ModelProto, fixed: ModelProto) -> list[str]:
     """The conditions of the Ifs that a rewrite changed, where both models compute them."""
     same = {node.SerializeToString() for node in walk.nodes_in(fixed.graph) if node.op_type == "If"}
     changed = [
         node.input[0]
         for node in walk.nodes_in(original.graph)
-        if node.op_type == "If" and node.SerializeToString() not in same and node.input[0] not in decided
+        if node.op_type == "If" and node.SerializeToString() not in same
     ]
     made = [{name for node in walk.nodes_in(model.graph) for name in node.output} for model in (original, fixed)]
     return [name for name in dict.fromkeys(changed) if name in made[0] and name in made[1]][:MOST_STEERED]
@@ -53,16 +39,29 @@ def switches(conditions: Sequence[str], forced: Forced | None = None) -> Arrays:
     return values
 
 
-def instrumented(model: ModelProto, conditions: Sequence[str]) -> ModelProto:
+def instrumented(model: ModelProto, sizes: Sizes, conditions: Sequence[str]) -> ModelProto:
     model = walk.copied(model)
     for scope in reversed(walk.scopes(model)):  # bodies first, as replacing a list of nodes copies them
-        nodes = [step for node in scope.node for step in _steered(_without_chance(node), conditions)]
+        nodes = [step for node in scope.node for step in _steered(_without_chance(node, sizes), conditions)]
         if isinstance(scope, GraphProto) and scope is not model.graph:
             nodes += _own_outputs(scope)
         del scope.node[:]
         scope.node.extend(nodes)
     model.graph.input.extend(helper.make_tensor_value_info(name, TensorProto.BOOL, []) for name in switches(conditions))
     return model
+
+
+def pinned(model: ModelProto, values: Mapping[str, Any]) -> tuple[ModelProto, Arrays]:
+    """With new inputs, which nodes read in place of these tensors; and the values of those inputs."""
+    model = walk.copied(model)
+    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    for node in walk.nodes_in(model.graph):
+        node.input[:] = [f"{name}@pinned" if name in arrays else name for name in node.input]
+    inputs = {f"{name}@pinned": array for name, array in arrays.items()}
+    for name, array in inputs.items():
+        kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+        model.graph.input.append(helper.make_tensor_value_info(name, kind, array.shape))
+    return model, inputs
 
 
 def _steered(nodes: list[NodeProto], conditions: Sequence[str]) -> list[NodeProto]:
@@ -86,8 +85,10 @@ def _own_outputs(body: GraphProto) -> list[NodeProto]:
     return copies
 
 
-def _without_chance(node: NodeProto) -> list[NodeProto]:
-    """A random operator becomes a function of its input, of the same shape and type."""
+def _without_chance(node: NodeProto, sizes: Sizes) -> list[NodeProto]:
+    """A random operator becomes a function of its input and its distribution, of the same shape and type."""
+    if walk.operator_of(node) == "Dropout":  # which draws only in training mode
+        del node.input[2:]
     if walk.operator_of(node) not in walk.RANDOM:
         return [node]
     settings = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
@@ -101,18 +102,23 @@ def _without_chance(node: NodeProto) -> list[NodeProto]:
     def integers(*items: int) -> str:
         return step("Constant", value=helper.make_tensor("", TensorProto.INT64, [len(items)], items))
 
+    def number(value: float) -> str:
+        return step("Constant", value=helper.make_tensor("", TensorProto.FLOAT, [], [value]))
+
     if node.op_type == "Multinomial":
         drawn = step("Tile", step("ArgMax", node.input[0], axis=1), integers(1, settings.get("sample_size", 1)))
         dtype = dtype or TensorProto.INT32
     elif node.op_type == "Bernoulli":
         drawn = step("Less", step("Cos", node.input[0]), node.input[0])
-        drawn = drawn if dtype else step("CastLike", drawn, node.input[0])
-    elif node.input:
-        drawn = step("Cos", step("Cast", node.input[0], to=TensorProto.FLOAT) if dtype else node.input[0])
     else:
-        half = step("Constant", value=helper.make_tensor("", TensorProto.FLOAT, [], [0.5]))
-        drawn = step("Expand", half, integers(*settings["shape"]))
-    if dtype:
+        start = step("Cast", node.input[0], to=TensorProto.FLOAT) if node.input else None
+        start = start or step("Expand", number(0.5), integers(*settings["shape"]))
+        middle, spread = settings.get("mean", 0), settings.get("scale", 1)
+        if "Uniform" in node.op_type:
+            low, high = settings.get("low", 0), settings.get("high", 1)
+            middle, spread = (low + high) / 2, (high - low) / 2
+        drawn = step("Add", step("Mul", step("Cos", start), number(spread)), number(middle))
+    if dtype := dtype or (sizes.of(node.input[0]).element if node.input else 0):
         step("Cast", drawn, to=dtype)
     steps[-1].output[0] = result
     return steps

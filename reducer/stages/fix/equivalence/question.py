@@ -1,15 +1,19 @@
 """What two models are to be compared on, given what the rewrites between them promise."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from onnx import NodeProto
 
 from oracles.profile import Profile, Range
 from oracles.sample import Arrays
+from reducer.graph import walk
 from reducer.graph.case import Case
-from reducer.graph.generating import Point, points
-from reducer.rewrites.contract import Guarantee
-from reducer.rewrites.rules import branches
+from reducer.graph.generating import Point, points, random_points
+from reducer.rewrites.analysis import Analysis
+from reducer.rewrites.contract import CaseRewrite, Guarantee, Rule
 from reducer.rewrites.rules.barriers import CAPPED, CAPS
+from reducer.stages.fix.equivalence.pieces import Cap, Piece, Promise, piece_of
 from reducer.stages.fix.variant import Variant
 
 STRETCHED = 16  # a size to compare at, where the user gave no profile
@@ -17,34 +21,76 @@ STRETCHED = 16  # a size to compare at, where the user gave no profile
 
 @dataclass(frozen=True)
 class Question:
-    original: Case
+    original: Analysis
     fixed: Case
-    points: tuple[Point, ...]
-    feeds: tuple[Arrays, ...] = ()  # the user's own
-    caps: Mapping[str, int] = field(default_factory=dict)  # runs in which a tensor passes its cap do not count
-    lower_precision: bool = False
-    decided: frozenset[str] = frozenset()  # conditions that the profile fixes, which are not to be forced
+    feeds: tuple[Arrays, ...]  # the user's own
+    pieces: tuple[Piece, ...]
+    rewritten: tuple[str, ...]  # tensors of the main graph that both have, and make in different ways
+    untouched: tuple[str, ...]  # ... or in the same way
+    is_exact: bool = False
+
+    @property
+    def points(self) -> list[Point]:
+        return points_of(self.original)
 
 
-def question_for(original: Case, variant: Variant, feeds: tuple[Arrays, ...]) -> Question:
-    profiles = original.profiles if variant.surroundings.has_profile else (_stretched(original),)
-    rewritten = [(step.rule, before.case.index.by_key[key]) for before, step, _ in variant.history for key in step.keys]
-    return Question(
-        original,
-        variant.case,
-        tuple(point for profile in profiles for point in points(original, profile)),
-        feeds,
-        caps={node.input[CAPPED[node.op_type]]: CAPS[rule] for rule, node in rewritten if rule in CAPS},
-        lower_precision=any(step.rule.guarantee is Guarantee.PRECISION for step in variant.steps),
-        decided=frozenset(node.input[0] for rule, node in rewritten if rule is branches.only_branch),
-    )
+def points_of(analysis: Analysis) -> list[Point]:
+    case = analysis.case
+    profiles = [_stretched(case, profile, analysis.surroundings.ranged) for profile in case.profiles]
+    return [point for profile in profiles for point in (*points(case, profile), *random_points(profile))]
 
 
-def _stretched(case: Case) -> Profile:
-    shapes = {}
-    for port in case.inputs:
-        if port.name in case.shapes:
-            smallest = case.shapes[port.name].min
+def question_for(variant: Variant, feeds: tuple[Arrays, ...]) -> Question:
+    original, fixed = variant.root.case, variant.case
+    steps = [(before, step, after) for before, step, after in variant.history if before.case is not after.case]
+    pieces = [piece for before, step, after in steps for piece in _pieces(before, step.rule, step.keys, after.case)]
+    is_exact = all(_is_exact(step.rule) for _, step, _ in steps)
+    return Question(variant.root.analysis, fixed, feeds, tuple(pieces), *_shared_tensors(original, fixed), is_exact)
+
+
+def _is_exact(rule: Rule) -> bool:
+    return rule.guarantee in (Guarantee.EXACT, Guarantee.BOUNDED_SIZE)
+
+
+def _pieces(before: Variant, rule: Rule, keys: Collection[str], after: Case) -> Iterator[Piece]:
+    """A site whose results are no longer read has none."""
+    assert not isinstance(rule.rewrite, CaseRewrite)
+    shared = before.case.index.maker.keys() & after.index.maker.keys()
+    for key in keys:
+        node = before.case.index.by_key[key]
+        if outputs := [name for name in node.output if name in shared and after.index.uses[name]]:
+            promise = Promise(_is_exact(rule), rule.spreads_nan, caps=_caps(rule, node))
+            yield piece_of(f"`{before.users_name(key)}`", before.analysis, after, outputs, shared, promise)
+
+
+def _caps(rule: Rule, node: NodeProto) -> tuple[Cap, ...]:
+    if rule not in CAPS:
+        return ()
+    is_range = node.op_type == "Range"
+    return (Cap(node.output[0] if is_range else node.input[CAPPED[node.op_type]], CAPS[rule], is_range),)
+
+
+def _shared_tensors(original: Case, fixed: Case) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Those of the main graph that are now made otherwise, and the rest."""
+    makers = {name: node for node in fixed.index.top for name in node.output}
+    stored = set(walk.initializer_names(fixed.model.graph))
+    rewritten, untouched = [], []
+    for node in original.index.top:
+        for name in filter(None, node.output):
+            if name in stored or (name in makers and makers[name] != node):
+                rewritten.append(name)
+            elif name in makers and node.op_type != "Constant":
+                untouched.append(name)
+    return tuple(rewritten), tuple(untouched)
+
+
+def _stretched(case: Case, profile: Profile, ranged: Collection[str]) -> Profile:
+    """If the user gave no range at all, the default of 1 would show little."""
+    if not ranged:
+        shapes = {}
+        for port in (port for port in case.inputs if port.name in profile.shapes):
+            smallest = profile.shapes[port.name].min
             larger = tuple(max(size, STRETCHED) if dim < 0 else dim for dim, size in zip(port.dims, smallest))
             shapes[port.name] = Range(smallest, larger, larger)
-    return Profile(shapes, case.values)
+        return Profile(shapes, profile.values)
+    return profile

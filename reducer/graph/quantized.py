@@ -1,0 +1,33 @@
+"""Which products read quantized operands. That is what tells a builder to run them in INT8, or in fewer bits."""
+
+from reducer.graph.case import Case
+from reducer.graph.walk import operator_of
+
+PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum")
+MOVES = ("Transpose", "Reshape", "Identity", "Cast", "Flatten", "Squeeze", "Unsqueeze")
+DEQUANTIZERS = ("DequantizeLinear", "com.microsoft.DequantizeLinear")
+# Products that are quantized in themselves, with the number of such operands.
+OF_INTEGERS = {
+    **dict.fromkeys(("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul", "com.microsoft.QGemm"), 2),
+    **dict.fromkeys(("com.microsoft.DynamicQuantizeMatMul", "com.microsoft.MatMulIntegerToFloat"), 2),
+    "com.microsoft.MatMulNBits": 1,
+}
+
+
+def quantized_operands(case: Case) -> dict[str, list[str]]:
+    """For each product that has any, by its key: the key of the node that dequantizes each such operand."""
+    found = {}
+    for key, node in case.index.by_key.items():
+        operator = operator_of(node)
+        if operator in OF_INTEGERS:
+            found[key] = [key] * OF_INTEGERS[operator]
+        elif operator in PRODUCTS and (sources := list(filter(None, (_dequantizer(case, x) for x in node.input[:2])))):
+            found[key] = sources
+    return found
+
+
+def _dequantizer(case: Case, name: str) -> str:
+    maker = case.index.maker.get(name)
+    while maker is not None and operator_of(maker) in MOVES:
+        maker = case.index.maker.get(maker.input[0])
+    return maker.output[0] if maker is not None and operator_of(maker) in DEQUANTIZERS else ""

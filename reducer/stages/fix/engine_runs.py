@@ -1,0 +1,103 @@
+"""Run a saved model as an engine, at min, opt and max, and compare it with the original in the reference."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from oracles.errors import UsageError
+from oracles.logs.usage import engine_seconds
+from oracles.observation import Observation
+from oracles.request import Request
+from oracles.sample import Arrays, Sample
+from oracles.targets.wrong_result import describe
+from reducer.graph.case import Case
+from reducer.graph.feeds import check_within
+from reducer.graph.generating import Point, point_of
+from reducer.graph.reference import NoReference
+from reducer.graph.samples import expecting, sample_of
+from reducer.report.fix import GIVEN, LeftOut
+from reducer.rewrites.analysis import Analysis
+from reducer.runner.runner import Runner
+from reducer.stages.compare.inputs import at_point, why_not_comparable, with_inputs
+from reducer.stages.control import why_no_engine_runs
+from reducer.stages.fix.equivalence.faithful import faithful
+from reducer.stages.watcher import Watcher
+
+MOST_FEEDS = 4  # of the user's
+
+
+@dataclass(frozen=True)
+class EngineRuns:
+    why_none: str = ""  # no engine runs here
+    not_compared: str = ""  # one does, but there is nothing to hold it to
+    points: tuple[str, ...] = ()  # at which it was right
+    left_out: tuple[LeftOut, ...] = ()
+    said: str = ""  # the worst that a comparison showed
+    is_wrong: bool = False
+    seconds: float | None = None  # at opt
+
+
+def run_engines(
+    original: Analysis, saved: Request, feeds: Sequence[Arrays], runner: Runner, watcher: Watcher
+) -> EngineRuns:
+    traits = runner.traits
+    if traits.compares_itself or not (traits.is_onnxruntime or traits.runs_engines):
+        return EngineRuns(why_none="this builder cannot be given values for it")
+    if not traits.is_onnxruntime and (why := why_no_engine_runs(original.case, runner, watcher)):
+        return EngineRuns(why_none=why)
+    if why := why_not_comparable(original.case) or runner.why_not_fed(original.case):
+        return EngineRuns(not_compared=why)
+    runs, largest = EngineRuns(), -1.0
+    for point, case in _cases(replace(faithful(original), profiles=saved.profiles), feeds, runner):
+        if isinstance(case, str):
+            runs = replace(runs, left_out=(*runs.left_out, LeftOut(point, case)))
+            continue
+        watcher.working(f"running the engine: {point}", case)
+        request = replace(saved, profiles=case.profiles, sample=case.sample, timeout=runner.limits.timeout)
+        seen = runner.build(replace(request, measure=True, keep_engine=True))
+        if seen.reused and not seen.is_right:
+            seen = runner.build(request, fresh=True)
+        said = how_it_compares(seen, sample_of(case))
+        if not seen.is_right:
+            where = "on your inputs" if point == GIVEN else f"at {point}"
+            return replace(runs, said=f"{where}, {said}", is_wrong=True)
+        if _largest(seen) > largest:
+            runs, largest = replace(runs, said=said), _largest(seen)
+        runs = replace(runs, points=tuple(dict.fromkeys([*runs.points, point])))
+        if point == "opt" and runs.seconds is None:
+            runs = replace(runs, seconds=engine_seconds(seen.output))
+    return runs if runs.points else replace(runs, not_compared=runs.left_out[0].why)
+
+
+def _cases(case: Case, feeds: Sequence[Arrays], runner: Runner) -> Iterator[tuple[str, Case | str]]:
+    """Each with its expected outputs, or else why there are none. A sample of the case's own gives the tolerance."""
+    rtol, atol = (case.sample.tolerance.rtol, case.sample.tolerance.atol) if case.sample else (None, None)
+    distinct: dict[str, Point] = {}
+    for point in (point_of(profile, name) for profile in case.profiles for name in ("opt", "min", "max")):
+        distinct.setdefault(repr((point.shapes, point.values)), point)
+    sources: list[Arrays | Point] = [*feeds[:MOST_FEEDS], *distinct.values()]
+    for wanted in sources:
+        name = wanted.name if isinstance(wanted, Point) else GIVEN
+        try:
+            if isinstance(wanted, Point):
+                fed = at_point(case, wanted, feeds, runner, rtol, atol)
+            else:
+                fed = next(with_inputs(case, [wanted], runner, rtol, atol))
+                check_within([wanted], [profile.shapes for profile in fed.profiles])
+            yield name, expecting(fed, runner.reference)
+        except (UsageError, NoReference) as error:
+            yield name, str(error)
+
+
+def _largest(seen: Observation) -> float:
+    return max((difference.largest for difference in seen.comparison.differences), default=0) if seen.comparison else 0
+
+
+def how_it_compares(seen: Observation, sample: Sample) -> str:
+    if not seen.is_right and not seen.comparison:
+        return f"it fails when it is run: {seen.exception[:200] or seen.fault or seen.output[-200:]}"
+    if seen.comparison is None or (worst := seen.comparison.worst) is None:
+        return "your own comparison passed on the saved file"
+    start = "the saved file was run, and compared with your model in unoptimized onnxruntime"
+    if worst.kind:
+        return f"{start}: {describe(worst)}"
+    return f"{start}: the largest difference is {_largest(seen):.3g}, within {sample.tolerance}"

@@ -1,0 +1,141 @@
+"""Compare each piece with what it replaces: on the values that reach it, at other shapes, and on the edges."""
+
+import zlib
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from oracles.inputs import Inputs
+from oracles.measure import Gap, gap_between
+from reducer.graph.asking import Ask
+from reducer.graph.reference import Computed, Ending, NoReference
+from reducer.stages.fix.equivalence.edges import Draw, Edges
+from reducer.stages.fix.equivalence.findings import Differs, Findings, in_words, rounding_of
+from reducer.stages.fix.equivalence.layouts import layouts
+from reducer.stages.fix.equivalence.pieces import Piece
+from reducer.stages.fix.equivalence.reaching import reaching
+from reducer.stages.fix.equivalence.side import Side
+
+THOROUGH = 2  # of the pieces that look alike, so many get the edges too
+SECONDS = 30  # for the runs of what was replaced; an edge may make a loop endless
+NUDGES = 6  # runs that show how far rounding can move a result
+NUDGE, LEEWAY = 4, 8  # in the last places of the inputs; and the multiple of what that moves which is allowed
+
+
+def compare_pieces(pieces: Sequence[Piece], choices: Sequence[Sequence[Inputs]], findings: Findings) -> None:
+    """Raises Differs. `choices` are inputs of the whole model, as for `reaching`."""
+    seen: Counter[Hashable] = Counter()
+    for _, group in groupby(pieces, key=lambda piece: piece.before):
+        members = list(group)
+        for piece, reached in zip(members, reaching(members, choices)):
+            seen[_looks(piece)] += 1
+            random = np.random.default_rng(zlib.crc32(piece.outputs[0].encode()))
+            is_thorough = seen[_looks(piece)] <= THOROUGH or not reached or bool(piece.conditions)
+            _Comparison(piece, findings, random).on(list(_draws(piece, reached, random, is_thorough)))
+
+
+def _looks(piece: Piece) -> Hashable:
+    nodes = (node for case in (piece.old, piece.new) for node in case.index.nodes if node.op_type != "Constant")
+    settings = tuple((node.op_type, *(one.SerializeToString() for one in node.attribute)) for node in nodes)
+    return settings, tuple(sorted((port.dtype, port.dims) for port in piece.old.inputs))
+
+
+def _draws(piece: Piece, reached: list[Inputs], random: np.random.Generator, is_thorough: bool) -> Iterator[Draw]:
+    yield from (Draw("on the values that reach it", inputs) for inputs in reached)
+    if not piece.inputs:
+        yield Draw("as a constant", {})
+    elif all(port.dtype not in ("", "object") and not port.container for port in piece.old.inputs):
+        edges, shapes = Edges(piece, reached, random), layouts(piece, random)
+        yield from edges.at_shapes(shapes if is_thorough else shapes[-1:])
+        yield from edges.at_values(shapes) if is_thorough else ()
+
+
+class _Comparison:
+    def __init__(self, piece: Piece, findings: Findings, random: np.random.Generator) -> None:
+        self.piece, self.findings, self.random = piece, findings, random
+        old, new = piece.before.of(piece.old), piece.before.of(piece.new)
+        self.old, self.new = Side(old), Side(new)
+        self.rounding = rounding_of(set(old.element_types.values()), is_one_operator=not piece.promise.by_hand)
+        self.asks = list(map(Ask, piece.outputs))
+
+    def on(self, draws: list[Draw]) -> None:
+        piece, caps = self.piece, self.piece.promise.caps
+        asks = [*self.asks, *map(Ask, piece.conditions), *(Ask(cap.tensor) for cap in caps)]
+        results = zip(draws, self.old.run_each([draw.inputs for draw in draws], asks, seconds=SECONDS))
+        ran = [(draw, result) for draw, result in results if isinstance(result, Computed)]
+        counted = [(draw, result) for draw, result in ran if not any(cap.is_passed(result.tensors) for cap in caps)]
+        found = self.new.run_each([draw.inputs for draw, _ in counted], self.asks, must_load=not self.old.in_python)
+        for (draw, expected), result in zip(counted, found):
+            if isinstance(result, NoReference):
+                if result.ending is Ending.NOT_LOADED and result.is_lack:
+                    return  # whether anything was compared is told later
+                raise Differs(f"at {piece.label}, {draw.where}, the original runs and it does not: {result}")
+            for name in piece.outputs:
+                self._compare(name, draw, expected.tensors[name], result.tensors[name])
+            self.findings.agreed(expected.tensors, piece.conditions)
+            self.findings.local_runs += 1
+            self.findings.runtimes.update(dict.fromkeys((self.old.runtime, self.new.runtime)))
+
+    def _compare(self, name: str, draw: Draw, expected: Any, found: Any) -> None:
+        gap = self._gap(draw, expected, found)
+        if not gap.is_rounding and not self.piece.promise.is_exact:
+            gap = self._gap(draw, expected, found, self._leeway(name, draw, expected))
+        if not gap.is_rounding:
+            raise Differs(f"at {self.piece.label}, {draw.where}, {in_words(name, gap)}")
+
+    def _gap(self, draw: Draw, expected: Any, found: Any, leeway: Any = 0) -> Gap:
+        promise = self.piece.promise
+        if promise.is_exact:
+            return gap_between(expected, found, None)
+        if isinstance(expected, np.ndarray) and expected.shape == np.shape(found) and draw.is_extreme:
+            is_free = ~np.isfinite(expected)
+            if draw.poisoned and promise.spreads_nan:
+                is_free = is_free | self._first_item(draw, expected)
+            found = np.where(is_free, expected, found)
+        return gap_between(expected, found, self.rounding, leeway)
+
+    def _first_item(self, draw: Draw, result: np.ndarray) -> np.ndarray:
+        """The results that the poisoned input may reach. An input that has no item for each of theirs reaches all."""
+        shape = draw.inputs[draw.poisoned].shape
+        is_of_the_batch = draw.poisoned == self._first_operand and len(shape) > 1 and shape[:1] == result.shape[:1]
+        reach = np.full(result.shape, not is_of_the_batch)
+        if is_of_the_batch:
+            reach[:1] = True
+        return reach
+
+    @property
+    def _first_operand(self) -> str:
+        """The input that comes to the first output by way of first operands."""
+        name, makers = self.piece.outputs[0], self.piece.old.index.maker
+        while name in makers and makers[name].input:
+            name = makers[name].input[0]
+        return name
+
+    def _leeway(self, name: str, draw: Draw, expected: Any) -> Any:
+        """For each result, how far the original's own moves when its inputs change in their last places.
+
+        That is large where terms cancel, and a whole step where a result is about to round the other way.
+        """
+        if not isinstance(expected, np.ndarray) or expected.dtype.kind == "O":
+            return 0
+        feeds = [{key: self._nudged(value, at) for key, value in draw.inputs.items()} for at in range(NUDGES)]
+        moved = np.zeros(expected.shape)
+        for result in self.old.run_each(feeds, [Ask(name)], seconds=SECONDS):
+            if isinstance(result, Computed) and result.tensors[name].shape == expected.shape:
+                with np.errstate(all="ignore"):
+                    moved = np.fmax(moved, np.abs(result.tensors[name].astype(float) - expected.astype(float)))
+        return moved * (LEEWAY if "float" in expected.dtype.name else 1)
+
+    def _nudged(self, value: Any, number: int) -> Any:
+        """All up, all down, and then each its own way."""
+        if not isinstance(value, np.ndarray) or "float" not in value.dtype.name:
+            return value
+        places = NUDGE if value.dtype.itemsize > 2 else 1
+        step = places * max(float(ml_dtypes.finfo(value.dtype).eps), float(np.finfo(np.float32).eps))
+        signs = (1, -1)[number] if number < 2 else self.random.choice([-1, 1], value.shape)
+        with np.errstate(all="ignore"):
+            return np.asarray(value.astype(float) * (1 + signs * step)).astype(value.dtype)
