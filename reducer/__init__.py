@@ -6,18 +6,29 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from oracles.errors import MachineError, NotReproduced, ReduceError, UsageError
     from oracles.logs.signature import Signature
-    from reducer.api import reduce
+    from reducer.api import check, reduce
     from reducer.logs import signature
-    from reducer.result import Result
+    from reducer.result import Checked, Result
 
-__all__ = ["MachineError", "NotReproduced", "ReduceError", "Result", "Signature", "UsageError", "reduce", "signature"]
+__all__ = [
+    "Checked",
+    "MachineError",
+    "NotReproduced",
+    "ReduceError",
+    "Result",
+    "Signature",
+    "UsageError",
+    "check",
+    "reduce",
+    "signature",
+]
 
 # Each is imported when it is first used, so that the command starts, and can be interrupted, at once.
 _HOMES = {
     **dict.fromkeys(("MachineError", "NotReproduced", "ReduceError", "UsageError"), "oracles.errors"),
     "Signature": "oracles.logs.signature",
-    "Result": "reducer.result",
-    "reduce": "reducer.api",
+    **dict.fromkeys(("Checked", "Result"), "reducer.result"),
+    **dict.fromkeys(("check", "reduce"), "reducer.api"),
     "signature": "reducer.logs",
 }
 

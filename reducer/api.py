@@ -1,4 +1,4 @@
-"""The library's main function."""
+"""The library's functions."""
 
 import os
 import time
@@ -8,12 +8,12 @@ from typing import Any
 
 from oracles.backends.function import Check
 from reducer.graph.feeds import Given
-from reducer.pipeline import run_pipeline
+from reducer.pipeline import run_check, run_pipeline
 from reducer.report.debug import Debugging
 from reducer.report.display import Display
 from reducer.report.notebook import Notebook, in_notebook
 from reducer.report.terminal import Terminal
-from reducer.result import Result
+from reducer.result import Checked, Result
 from reducer.settings import Settings, one_or_more, split_devices, split_kinds, split_options, split_words
 
 PathLike = str | os.PathLike[str]
@@ -114,6 +114,48 @@ def reduce(
     )
     display = _display(progress)
     return run_pipeline(model, settings, Debugging(display) if debug else display, started)
+
+
+def check(
+    original: Any,
+    other: Any,
+    *,
+    flags: str | Sequence[str] = (),
+    inputs: Given | None = None,
+    command: str | Sequence[PathLike] = (),
+    oracle: Check | None = None,
+    builder: str | None = None,
+    provider: str = "cpu",
+    provider_options: Mapping[str, object] | Sequence[str] = (),
+    python: str | None = None,
+    timeout: float | None = None,
+    max_memory: int | None = None,
+    model_as: str | None = None,
+    with_files: PathLike | Sequence[PathLike] = (),
+    progress: bool | None = None,
+) -> Checked:
+    """Whether `other` builds and computes the same as `original`, and what it costs. Neither is changed.
+
+    Both are what `reduce` takes for a model, and the other arguments mean what they do there.
+
+    Raises UsageError or MachineError.
+    """
+    settings = Settings(
+        check=True,
+        flags=split_words(flags),
+        inputs=inputs,
+        command=split_words(command),
+        oracle=oracle,
+        builder=builder,
+        provider=provider,
+        provider_options=split_options(provider_options),
+        python=python,
+        timeout=timeout,
+        max_memory=max_memory,
+        model_as=model_as,
+        with_files=one_or_more(with_files),
+    )
+    return Checked(run_check(original, other, settings, _display(progress), time.monotonic()))
 
 
 def _display(progress: bool | None) -> Display:

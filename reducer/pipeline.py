@@ -7,9 +7,12 @@ from typing import Any, TypeVar
 
 from oracles.errors import MachineError, NotReproduced, faults_of_the_disk
 from reducer.clock import Clock
+from reducer.graph.load import read_model
 from reducer.passes import passes_for
+from reducer.report.check import CheckReport
 from reducer.report.data import Report
 from reducer.report.display import Display
+from reducer.report.fix import Equivalence, Fix
 from reducer.report.privacy import Scrubber
 from reducer.result import Result, result_of
 from reducer.settings import Settings
@@ -42,6 +45,18 @@ def run_pipeline(model: Any, settings: Settings, display: Display, started: floa
         if settings.all_failures and not report.interrupted:
             report, others = run.surely(lambda: run.reduce_further_failures(run.reproduce(), report))
         return result_of(loaded.output, report, others)
+
+
+def run_check(original: Any, other: Any, settings: Settings, display: Display, started: float) -> CheckReport:
+    from reducer.stages.check import check, interface_change, with_other_in_command  # the rules are slow to import
+
+    clock, (source, proto), (other_source, other_proto) = Clock(started, None), read_model(original), read_model(other)
+    if change := interface_change(proto, other_proto):
+        return CheckReport(other_source.name, found=Fix(check=Equivalence("differs", change)))
+    del other_proto  # which `load` reads again
+    with faults_of_the_disk(), load(other, with_other_in_command(settings, original), display) as loaded:
+        watcher = Watcher(display, lambda: (loaded.runner.builds, clock.seconds))
+        return check(loaded.beside(source, proto), loaded.model, loaded.runner, watcher)
 
 
 class _Run:

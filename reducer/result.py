@@ -1,4 +1,4 @@
-"""What a reduction hands back."""
+"""What a reduction and a check hand back."""
 
 import os
 import shutil
@@ -14,8 +14,10 @@ from oracles.logs.signature import Signature
 from reducer.output.folder import Folder
 from reducer.output.writer import Output
 from reducer.report.as_json import as_json
+from reducer.report.check import CheckReport
 from reducer.report.data import Report
 from reducer.report.notebook import summary_html
+from reducer.report.templating import render_template
 
 if TYPE_CHECKING:
     import onnx_graphsurgeon
@@ -84,6 +86,32 @@ class Result:
 
     def _repr_html_(self) -> str:
         return "".join(summary_html(part._report) for part in (self, *self.others))
+
+
+@dataclass(frozen=True, repr=False)
+class Checked:
+    """The verdict of `check`. It is true if the model passed."""
+
+    _report: CheckReport
+
+    @property
+    def passed(self) -> bool:
+        """Whether the model builds, and computes the same as the original."""
+        return self._report.passed
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """What `reduce check --json` prints."""
+        return self._report.to_json()
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return f"<Checked: {self._report.headline[1]}>"
+
+    def _repr_html_(self) -> str:
+        return render_template("check.html", report=self._report)
 
 
 def result_of(output: Output, report: Report, others: Sequence[Report]) -> Result:

@@ -61,6 +61,7 @@ class Settings:
     compare: bool = False
     rtol: float | None = None
     atol: float | None = None
+    check: bool = False  # it is for `reduce check`
 
     def __post_init__(self) -> None:
         for name, most in LARGEST.items():
@@ -80,7 +81,7 @@ class Settings:
             raise UsageError(f"--allow {unknown[0]}: choose among {', '.join(CONCESSIONS)}")
         if self.allow and not self.fix:
             raise UsageError("--allow is for --fix; add that")
-        if self.inputs is not None and not (self.fix or self.compare):
+        if self.inputs is not None and not (self.fix or self.compare or self.check):
             raise UsageError("--inputs is for --compare or --fix; add one")
         for name, value in (("--rtol", self.rtol), ("--atol", self.atol)):
             if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):

@@ -54,9 +54,9 @@ def _number_in(path: str, pattern: str) -> Optional[int]:
 
 
 def peak_bytes() -> Optional[int]:
-    """The most memory that this process has held."""
-    kilobytes = _number_in("/proc/self/status", r"^VmHWM:\s+(\d+)")
-    return None if kilobytes is None else kilobytes << 10
+    """The most memory that this process has held, less the files that it has mapped, such as code and weights."""
+    peak, files = (_number_in("/proc/self/status", r"^%s:\s+(\d+)" % name) for name in ("VmHWM", "RssFile"))
+    return None if peak is None or files is None else (peak - files) << 10
 
 
 def forget_peak() -> Optional[int]:

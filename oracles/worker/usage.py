@@ -22,9 +22,9 @@ def measure(task: Task) -> None:
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     session = onnxruntime.InferenceSession(task.model, options, providers=["CPUExecutionProvider"])
     task.note(loaded=True)
-    before = processes.forget_peak()
     with open("inputs.pickle", "rb") as given:
         feed = feed_of(pickle.load(given))
+    before = processes.forget_peak()
     times: List[float] = []
     while len(times) < MOST_RUNS and sum(times) < ENOUGH_SECONDS:
         started = time.process_time()
@@ -32,4 +32,4 @@ def measure(task: Task) -> None:
         times.append(time.process_time() - started)
         if len(times) == 1:
             peak = processes.peak_bytes()
-    task.note(seconds=min(times), memory=None if before is None or peak is None else peak - before)
+    task.note(seconds=min(times), memory=None if before is None or peak is None else max(0, peak - before))

@@ -1,7 +1,7 @@
-"""The options of `reduce` and of `reduce signature`."""
+"""The options of `reduce`, `reduce check` and `reduce signature`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ USAGE = """Shrink an ONNX model that breaks TensorRT to the smallest one with th
   reduce [model.onnx] --log FILE                           take the failure and flags from a log
   reduce model.onnx --fix ...                              also find an equivalent model that builds
   reduce model.onnx --compare [--inputs FILE] ...          the model builds, but runs wrongly
+  reduce check original.onnx mine.onnx [build flags]       judge a model that you changed yourself
   reduce signature FILE [--json]                           name the root failure in a log
 
 \b
@@ -38,6 +39,28 @@ Others include --fp16, --int8, --calib=FILE, --memPoolSize=workspace:512 and --p
 Exit status: 0 reduced, 1 the model does not fail as asked, 2 bad usage or input, 3 no working builder or
 machine, 4 reduced but --fix found no workaround, 130 interrupted.
 """
+
+
+# Those that `reduce check` has too.
+BUILDER_OPTIONS = (
+    click.option("--inputs", type=Path, metavar="FILE", help="Real input values: .npz, .npy or Polygraphy's JSON."),
+    click.option("--builder", metavar="NAME", help=f"One of {', '.join(BUILDERS)}. Default: the first installed."),
+    click.option("--provider", default="cpu", metavar="NAME", help="onnxruntime's execution provider. Default: cpu."),
+    click.option("--provider-option", multiple=True, metavar="NAME=VALUE", help="Such as trt_fp16_enable=True."),
+    click.option(
+        "--python", metavar="COMMAND", help='Build under another interpreter: a path, or "ssh jetson python3".'
+    ),
+    click.option("--as", "model_as", metavar="NAME", help="The fixed file name that your program reads."),
+    click.option("--with", "with_files", multiple=True, metavar="PATH", help="A further file or folder that it needs."),
+    click.option("--timeout", type=float, metavar="SECONDS", help="Limit for one build. Needed to reduce a hang."),
+    click.option("--max-memory", type=int, metavar="MIB", help="Memory cap for one build."),
+)
+
+
+def with_builder_options(command: Callable[..., int]) -> Callable[..., int]:
+    for option in reversed(BUILDER_OPTIONS):
+        command = option(command)
+    return command
 
 
 class Call(NamedTuple):
@@ -58,21 +81,13 @@ class Call(NamedTuple):
 @click.option("--compare", is_flag=True, help="Run the model, and reduce a result that differs from onnxruntime's.")
 @click.option("--rtol", type=float, metavar="R", help="Relative tolerance of --compare. Default: by precision.")
 @click.option("--atol", type=float, metavar="A", help="Absolute tolerance of --compare. Default: by precision.")
-@click.option("--inputs", type=Path, metavar="FILE", help="Real input values: .npz, .npy or Polygraphy's JSON.")
-@click.option("--builder", metavar="NAME", help=f"One of {', '.join(BUILDERS)}. Default: the first installed.")
-@click.option("--provider", default="cpu", metavar="NAME", help="onnxruntime's execution provider. Default: cpu.")
-@click.option("--provider-option", multiple=True, metavar="NAME=VALUE", help="Such as trt_fp16_enable=True.")
-@click.option("--python", metavar="COMMAND", help='Build under another interpreter: a path, or "ssh jetson python3".')
-@click.option("--as", "model_as", metavar="NAME", help="The fixed file name that your program reads.")
-@click.option("--with", "with_files", multiple=True, metavar="PATH", help="A further file or folder that it needs.")
+@with_builder_options
 @click.option("--keep-io", is_flag=True, help="Keep the model's inputs and outputs.")
 @click.option("--keep-names", is_flag=True, help="Do not replace names.")
 @click.option("--keep-weights", is_flag=True, help="Do not replace the values of weights.")
 @click.option("--all", "all_failures", is_flag=True, help="List every failure with its nodes, and give each a repro.")
 @click.option("--also-on", multiple=True, metavar="PYTHON...", help="Build the result under these interpreters too.")
-@click.option("--timeout", type=float, metavar="SECONDS", help="Limit for one build. Needed to reduce a hang.")
 @click.option("--budget", type=float, metavar="SECONDS", help="Limit for the whole run.")
-@click.option("--max-memory", type=int, metavar="MIB", help="Memory cap for one build.")
 @click.option("--repeat", type=int, metavar="N", help="Build each model up to N times, for a rare failure.")
 @click.option("-j", "--jobs", type=int, metavar="N", help="Builds at once. Default: 1, or one per device or worker.")
 @click.option("--devices", default="", metavar="0,1,...", help="Give each of these GPUs one worker.")
@@ -86,10 +101,7 @@ def reduce_command(call: Call, /, words: tuple[str, ...], devices: str, debug: b
     from reducer.report.debug import Debugging
     from reducer.report.terminal import Terminal
 
-    models = [word for word in words if not plain(word).startswith("-")]
-    if len(models) > 1:
-        known_flags(plain(word) for word in words if word is not models[0])
-    flags = tuple(word for word in words if word not in models)
+    models, flags = _models_and_flags(words, 1)
     gpus = split_devices(devices)
     options["allow"] = split_kinds(options["allow"])
     options["provider_options"] = split_options(options.pop("provider_option"))
@@ -104,6 +116,44 @@ def reduce_command(call: Call, /, words: tuple[str, ...], devices: str, debug: b
     if result.interrupted:
         return INTERRUPTED
     return NO_FIX if result._report.fix and not result._report.fix.found else 0
+
+
+@click.command("check", context_settings={**HELP, "ignore_unknown_options": True})
+@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="ORIGINAL OTHER [BUILD FLAGS] [-- COMMAND]")
+@with_builder_options
+@click.option("--json", "as_json", is_flag=True, help="Print only the result, as JSON.")
+@click.option("--debug", is_flag=True, help="Show tracebacks.")
+@click.pass_obj
+def check_command(call: Call, /, words: tuple[str, ...], as_json: bool, debug: bool, **options: Any) -> int:
+    """Judge a model that you changed or exported again, as --fix judges its own: build OTHER, compare it with
+    ORIGINAL, and measure what it costs. No file is written.
+
+    Exit status: 0 it builds and computes the same, 1 it does not, 2 bad usage or input, 3 no working builder.
+    """
+    from reducer.pipeline import run_check
+    from reducer.report.display import Display
+    from reducer.report.terminal import Terminal
+
+    models, flags = _models_and_flags(words, 2)
+    if len(models) != 2:
+        raise UsageError("check needs two models: `reduce check original.onnx mine.onnx`")
+    options["provider_options"] = split_options(options.pop("provider_option"))
+    settings, terminal = Settings(flags=flags, command=call.command, check=True, **options), Terminal()
+    report = run_check(models[0], models[1], settings, Display() if as_json else terminal, call.started)
+    if as_json:
+        click.echo(json.dumps(report.to_json(), indent=1))
+    else:
+        terminal.check(report)
+    return 0 if report.passed else 1
+
+
+def _models_and_flags(words: Sequence[str], most: int) -> tuple[list[str], tuple[str, ...]]:
+    """A further word that is no flag is refused as an unknown one."""
+    places = [at for at, word in enumerate(words) if not plain(word).startswith("-")]
+    flags = tuple(word for at, word in enumerate(words) if at not in places[:most])
+    if len(places) > most:
+        known_flags(map(plain, flags))
+    return [words[at] for at in places[:most]], flags
 
 
 @click.command("signature", context_settings=HELP)
@@ -142,6 +192,8 @@ def dispatch(words: list[str], started: float) -> int:
         if words[end:] == ["--"]:
             raise UsageError("there is no command after --")
         call = Call(tuple(words[end + 1 :]), started)
+        if words[:1] == ["check"]:
+            return int(check_command.main(_spread(words[1:end]), "reduce check", standalone_mode=False, obj=call))
         return int(reduce_command.main(_spread(words[:end]), "reduce", standalone_mode=False, obj=call))
     except click.ClickException as error:
         raise UsageError(error.format_message()) from None

@@ -16,6 +16,7 @@ LACKS_OPERATOR = re.compile(r"implementation for (\w+)\(|(\w+)\(-?\d+\) is not a
 LACKS_OPSET = re.compile(r"ValidateOpsetForDomain|officially released|official released")
 LACKS_IR = re.compile(r"max supported IR version: (\d+)")
 NO_VERDICT = re.compile(r"allocate memory|bad_alloc|not (?:yet )?(?:supported|implemented)|unsupported", re.IGNORECASE)
+PREAMBLE = re.compile(r"^.*?\[ONNXRuntimeError\] : \d+ : \w+ : (?:Non-zero status code returned while running )?")
 
 
 class Ending(Enum):
@@ -32,6 +33,10 @@ class NoReference(Exception):
     def __init__(self, words: str, ending: Ending = Ending.ERROR) -> None:
         super().__init__(words)
         self.words, self.ending = words, ending
+
+    @property
+    def in_brief(self) -> str:
+        return PREAMBLE.sub("", self.words)
 
     @property
     def is_costly(self) -> bool:

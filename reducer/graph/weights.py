@@ -5,7 +5,7 @@ import math
 import os
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from onnx import ModelProto, TensorProto, numpy_helper
@@ -16,6 +16,7 @@ from reducer.graph import walk
 
 SMALL_BYTES = 1024  # smaller tensors stay inline, where shape inference can read them
 OWN_FILE = "reduce-weights.bin"
+SECOND_FOLDER = "reduce-second"
 BITS = {
     **dict.fromkeys(("INT2", "UINT2"), 2),
     **dict.fromkeys(("INT4", "UINT4", "FLOAT4E2M1"), 4),
@@ -105,6 +106,12 @@ class Store:
                     point_to(tensor, Extent(OWN_FILE, file.tell(), len(data)))
                     file.write(data)
         os.replace(self.folder / "partial", self.folder / OWN_FILE)
+
+    def adopt_apart(self, model: ModelProto, source: Path) -> None:
+        """A second model, whose files may have the names of the first one's."""
+        Store(self.folder / SECOND_FOLDER).adopt(model, source)
+        for tensor in filter(is_external, walk.all_tensors(model)):
+            point_to(tensor, replace(extent(tensor), location=f"{SECOND_FOLDER}/{extent(tensor).location}"))
 
     def read(self, tensor: TensorProto, most: int | None = None) -> bytes:
         return read_extent(self.folder, extent(tensor), most) if is_external(tensor) else _inline_bytes(tensor)[:most]

@@ -20,8 +20,8 @@ def as_json(report: Report) -> dict[str, Any]:
         "no_zip": report.no_zip,
         "origins": report.confirmed and {"nodes": report.origins, **report.renamed},
         "inventory": report.inventory and _inventory(report.inventory),
-        "comparison": report.compared and _strict(report.compared.to_json()),
-        "fix": report.fix and _strict(report.fix.to_json()),
+        "comparison": report.compared and strict(report.compared.to_json()),
+        "fix": report.fix and strict(report.fix.to_json()),
     }
     return {
         "format": FORMAT,
@@ -48,12 +48,12 @@ def as_json(report: Report) -> dict[str, Any]:
     }
 
 
-def _strict(data: Any) -> Any:
+def strict(data: Any) -> Any:
     """JSON has no tuples, and no numbers that are not finite."""
     if isinstance(data, dict):
-        return {key: _strict(value) for key, value in data.items()}
+        return {key: strict(value) for key, value in data.items()}
     if isinstance(data, list | tuple):
-        return [_strict(item) for item in data]
+        return [strict(item) for item in data]
     return str(data) if isinstance(data, float) and not math.isfinite(data) else data
 
 

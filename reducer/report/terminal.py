@@ -12,6 +12,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from reducer.report import fix_words
+from reducer.report.check import CheckReport
 from reducer.report.comparison import PLOT_FILE, inputs_file
 from reducer.report.data import Report
 from reducer.report.display import Display, Progress
@@ -103,6 +104,12 @@ class Terminal(Display):
                 self.section(heading, lines)
         elif not report.interrupted:
             self.say("\nNext: ", fix_words.OFFER_TO_CURE if report.compared else fix_words.OFFER)
+
+    def check(self, report: CheckReport) -> None:
+        label, rest = report.headline
+        self.say(f"\n{label}: ", rest, "bold green" if report.passed else "bold red")
+        for heading, lines in report.sections.items():
+            self.section(heading, lines)
 
     def section(self, heading: str, lines: Sequence[str]) -> None:
         if lines:

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import math
 import pickle
+import re
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
@@ -30,6 +31,7 @@ LOOP_SECONDS = 0.1
 THOROUGH_SECONDS = 2  # of the processor's time, for a small graph
 MOST_WORK = 2e8  # elements computed at one point of the profile
 COSTLY_RECORD = "it needs too much time or memory"  # journals hold it, so it must not change between releases
+SOURCE_PLACE = re.compile(r"\S+\.(?:h|cc):\d+ [^()]*\(.*?\) (?:const )?(?:\[with .*?\] )?")  # and the function's name
 KILLED = -9  # the status of a process that the system ended for its memory
 # Probes share a process. Runs do not join them, as a process treats denormal numbers the way its first session does.
 PROBING = Start(".reference:stop_timer", tidy=".reference:stop_timer")
@@ -175,4 +177,4 @@ def _why_not(ended: JobResult) -> NoReference:
 
 
 def _refusal(exception: str, ending: Ending = Ending.ERROR) -> NoReference:
-    return NoReference(" ".join(exception.split())[:400], ending)
+    return NoReference(SOURCE_PLACE.sub("", " ".join(exception.split()))[:400], ending)

@@ -10,8 +10,8 @@ from reducer.rewrites.constants import CHEAP
 
 
 def _root(op: Writer, x: Value) -> Value:
-    """Pow takes minus infinity as it does infinity."""
-    return op.Sqrt(op.Where(op.Equal(x, -math.inf), math.inf, x))
+    """Pow takes minus infinity as it does infinity. A float that follows from sizes is finite."""
+    return op.Sqrt(op.Where(op.Equal(x, -math.inf), math.inf, x) if x.known.items is None else x)
 
 
 POWERS: dict[float, Callable[[Writer, Value], Value]] = {

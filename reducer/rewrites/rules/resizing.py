@@ -21,9 +21,10 @@ NEAREST = {
 
 @dataclass(frozen=True)
 class Axis:
-    """The values are float32 scalars."""
+    """The values are scalars, and all but the count are float32."""
 
     number: int
+    count: Value  # of the results; the builder bounds it better if it has never been a float
     old: Value
     new: Value
     scale: Value
@@ -54,7 +55,8 @@ def _axes(op: Writer, site: Site) -> list[Axis]:
             start, end = (op.folded(op.cast(_element(op, site.input(1), i), FLOAT)) for i in (at, len(numbers) + at))
             crop = None if (start.constant, end.constant) == (0, 1) and scale.constant == 1 else (start, end)
         if crop or scale.constant != 1:
-            found.append(Axis(number, olds[at], op.folded(news[at]), scale, crop))
+            count = _element(op, sizes, at) if sizes and policy == "stretch" else op.folded(op.cast(news[at], INT64))
+            found.append(Axis(number, count, olds[at], op.folded(news[at]), scale, crop))
     return found
 
 
@@ -64,7 +66,7 @@ def _element(op: Writer, vector: Value, at: int) -> Value:
 
 def _sources(op: Writer, axis: Axis, mode: str) -> Value:
     """Where in the input each result lies."""
-    places = op.cast(op.Range(0, op.folded(op.cast(axis.new, INT64)), 1), FLOAT)
+    places = op.cast(op.Range(0, axis.count, 1), FLOAT)
     is_single, last = op.Equal(axis.new, 1), axis.old - 1
     centred = (places + 0.5) / axis.scale - 0.5
     if axis.crop:

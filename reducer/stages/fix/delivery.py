@@ -13,16 +13,14 @@ from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.weights import Extent, Store, extent, is_external, point_to
 from reducer.output.folder import Folder
-from reducer.report.cost import ENGINE, Figure
 from reducer.report.fix import Change, Fix
 from reducer.rewrites.contract import Guarantee
 from reducer.runner.runner import WHOLE_FILE
 from reducer.stages.fix import account
 from reducer.stages.fix.building import Building
 from reducer.stages.fix.cure import Cure
-from reducer.stages.fix.engine_runs import EngineRuns, how_it_compares, run_engines
+from reducer.stages.fix.engine_runs import engine_ran_in, how_it_compares, run_engines, with_runs
 from reducer.stages.reuse import Disagreement
-from reducer.stages.shortcuts import ENGINE_RAN
 
 FIXED, UNCHECKED = "fixed/model.onnx", "unchecked/model.onnx"
 DATA = "model.onnx.data"
@@ -41,7 +39,7 @@ def deliver(cure: Cure, case: Case, building: Building, folder: Folder) -> Fix:
             raise Disagreement("the fix")
         outcome = building.outcome_in(seen, case)
         return Fix(stopped=f"a model was cured once, but not in a fresh process: {outcome.failure or outcome.why}")
-    opset, is_own_code = walk.opset(case.model), traits.opaque or traits.in_process
+    opset = walk.opset(case.model)
     fix = Fix(
         "fixed" if cure.is_checked else "unchecked",
         name,
@@ -50,7 +48,7 @@ def deliver(cure: Cure, case: Case, building: Building, folder: Folder) -> Fix:
         profile=shape_flags(case) if case.profiles != whole.profiles else (),
         flags=tuple(map(str, spelled_flags(case))) if case.flags != whole.flags else (),
         opset=opset if opset > walk.opset(whole.model) else None,
-        engine_ran=bool(ENGINE_RAN.search(seen.output)) or (None if is_own_code else False),
+        engine_ran=engine_ran_in(seen, traits),
     )
     fix = replace(fix, cost=building.costing.cost(case, seen.output))
     if case.sample:
@@ -113,18 +111,6 @@ def _with_one_file(case: Case, store: Store, path: Path) -> bytes:
                 file.write(store.read(tensor))
             point_to(tensor, moved[old])
     return model.SerializeToString()
-
-
-def with_runs(fix: Fix, runs: EngineRuns) -> Fix:
-    """A model that builds, but runs wrongly, is not called a fix."""
-    fix = replace(fix, no_engine=runs.why_none, not_compared=runs.not_compared)
-    fix = replace(fix, engine_points=runs.points, engine_left_out=runs.left_out)
-    if runs.said:
-        fix = replace(fix, engine_ran=True, comparison=runs.said)
-    if fix.cost and runs.seconds is not None:
-        seconds = replace(fix.cost.seconds, after=Figure(runs.seconds, ENGINE))
-        fix = replace(fix, cost=replace(fix.cost, seconds=seconds))
-    return replace(fix, status="unchecked") if runs.is_wrong else fix
 
 
 def _set_apart(fix: Fix, folder: Folder) -> Fix:

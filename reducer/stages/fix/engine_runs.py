@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from oracles.backends.backend import Traits
 from oracles.errors import UsageError
 from oracles.logs.usage import engine_seconds
 from oracles.observation import Observation
@@ -14,15 +15,16 @@ from reducer.graph.feeds import check_within
 from reducer.graph.generating import Point, point_of
 from reducer.graph.reference import NoReference
 from reducer.graph.samples import expecting, sample_of
-from reducer.report.fix import GIVEN, LeftOut
+from reducer.report.cost import ENGINE, Figure
+from reducer.report.fix import GIVEN, Fix, LeftOut
 from reducer.rewrites.analysis import Analysis
 from reducer.runner.runner import Runner
 from reducer.stages.compare.inputs import at_point, why_not_comparable, with_inputs
 from reducer.stages.control import why_no_engine_runs
 from reducer.stages.fix.equivalence.faithful import faithful
+from reducer.stages.fix.equivalence.question import MOST_FEEDS
+from reducer.stages.shortcuts import ENGINE_RAN
 from reducer.stages.watcher import Watcher
-
-MOST_FEEDS = 4  # of the user's
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,23 @@ def run_engines(
         if point == "opt" and runs.seconds is None:
             runs = replace(runs, seconds=engine_seconds(seen.output))
     return runs if runs.points else replace(runs, not_compared=runs.left_out[0].why)
+
+
+def with_runs(fix: Fix, runs: EngineRuns) -> Fix:
+    """A model that builds, but runs wrongly, is not called a fix."""
+    fix = replace(fix, no_engine=runs.why_none, not_compared=runs.not_compared)
+    fix = replace(fix, engine_points=runs.points, engine_left_out=runs.left_out)
+    if runs.said:
+        fix = replace(fix, engine_ran=True, comparison=runs.said)
+    if fix.cost and runs.seconds is not None:
+        seconds = replace(fix.cost.seconds, after=Figure(runs.seconds, ENGINE))
+        fix = replace(fix, cost=replace(fix.cost, seconds=seconds))
+    return replace(fix, status="unchecked") if runs.is_wrong else fix
+
+
+def engine_ran_in(build: Observation, traits: Traits) -> bool | None:
+    """None where the builder is the user's own code, which may or may not run it."""
+    return bool(ENGINE_RAN.search(build.output)) or (None if traits.opaque or traits.in_process else False)
 
 
 def _cases(case: Case, feeds: Sequence[Arrays], runner: Runner) -> Iterator[tuple[str, Case | str]]:

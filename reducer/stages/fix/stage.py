@@ -6,8 +6,6 @@ from dataclasses import replace
 
 from reducer.clock import Clock
 from reducer.graph.case import Case
-from reducer.graph.draft import Unrepairable
-from reducer.graph.inline import inlined
 from reducer.graph.samples import expecting
 from reducer.graph.start import UserModel
 from reducer.graph.tidy import tidied
@@ -26,6 +24,7 @@ from reducer.stages.fix import account, other_ways
 from reducer.stages.fix.building import Building
 from reducer.stages.fix.cure import Cure, Finder, if_same
 from reducer.stages.fix.delivery import changes_of, deliver, shape_flags
+from reducer.stages.fix.functions import without_functions
 from reducer.stages.fix.moves import LAST_RESORT
 from reducer.stages.fix.narrowing import narrowest_needed
 from reducer.stages.fix.rule_log import RuleLog
@@ -62,7 +61,7 @@ class Fixer:
         whole_failing = replace(failing, case=self.whole, policy=_policy(failing.policy, reduced))
         self.judge = Building(whole_failing, feeds, runner, watcher)
         surroundings = Surroundings(runner.store, runner.reference, runner.traits, model.ranged, watcher.note)
-        self.start = Variant(_without_functions(self.whole, watcher), surroundings, RuleLog(watcher))
+        self.start = Variant(without_functions(self.whole, watcher), surroundings, RuleLog(watcher))
         self.suspects = _suspects(self.start.case, reduced.case) if failing.target.is_root else frozenset()
         self.search = self._search(allowed)
         self.ways: list[WayOut] = []
@@ -172,15 +171,6 @@ def _policy(policy: BuildPolicy, reduced: Report) -> BuildPolicy:
         left = max(0, policy.deadline - time.monotonic())
         policy = replace(policy, deadline=policy.deadline - KEPT_FOR_CHECKING * left)
     return policy.for_rate(*reduced.rate) if reduced.rate else policy
-
-
-def _without_functions(case: Case, watcher: Watcher) -> Case:
-    functions = [(function.domain, function.name) for function in case.model.functions]
-    try:
-        return tidied(inlined(case, functions)) if functions else case
-    except Unrepairable as why:
-        watcher.note(f"ONNX cannot inline the model's functions, so no rule is tried inside them: {why}")
-        return case
 
 
 def _suspects(whole: Case, repro: Case) -> frozenset[str]:

@@ -7,9 +7,11 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from onnx import ModelProto
 
 from oracles.backends.command import path_in
 from oracles.flags import Flag
@@ -17,6 +19,7 @@ from oracles.hosting.head_start import close_unused
 from oracles.hosting.installs import overwritten_gpu_runtime
 from oracles.profile import Profile
 from oracles.sample import Arrays
+from oracles.shapes import Typed
 from oracles.targets.wanted import Wanted
 from reducer.graph import walk
 from reducer.graph.case import Case
@@ -43,6 +46,13 @@ class Loaded:
     runner: Runner
     output: Output
     private_paths: tuple[Path, ...]  # to be kept out of what is shared
+    typed: tuple[Typed, ...]  # the profiles as they were given
+
+    def beside(self, source: Source, proto: ModelProto) -> UserModel:
+        """Another model with the same inputs, under the same profiles and flags."""
+        profiles = tuple(fit_profile(proto, typed, lambda _: None) for typed in self.typed)
+        self.runner.store.adopt_apart(proto, source.folder)
+        return replace(self.model, source=source, case=first_case(proto, profiles, self.model.case.flags))
 
 
 @contextmanager
@@ -102,7 +112,7 @@ def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) ->
     named = [Path(path) for path in map(path_in, words) if os.path.exists(path)]
     private = (output.path, source.folder, *(path.absolute() for path in (*inputs, *named)))
     users = UserModel(source, original, feeds, ranged_inputs(original, builder.profiles))
-    return Loaded(users, call.wanted, runner, output, private)
+    return Loaded(users, call.wanted, runner, output, private, builder.profiles)
 
 
 def _feeds(settings: Settings, case: Case) -> tuple[Arrays, ...]:

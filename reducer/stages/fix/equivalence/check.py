@@ -1,22 +1,18 @@
 """Whether a rewritten model computes what the original does: piece by piece, and then as a whole."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from onnx import GraphProto
 
-from oracles.inputs import Inputs
 from reducer.graph import walk
 from reducer.graph.case import Case
-from reducer.graph.generating import TAME_STYLES, Style, inputs_at
 from reducer.report.fix import ONLY, Equivalence
 from reducer.rewrites.node_attributes import attribute_of
 from reducer.stages.fix.equivalence.findings import Differs, Findings
 from reducer.stages.fix.equivalence.local import compare_pieces
-from reducer.stages.fix.equivalence.question import Question
+from reducer.stages.fix.equivalence.question import Question, choices_for
 from reducer.stages.fix.equivalence.whole import Whole
-
-MOST_FEEDS = 4  # of the user's, for the values that reach a piece
 
 
 def compare(question: Question) -> Equivalence:
@@ -24,7 +20,7 @@ def compare(question: Question) -> Equivalence:
     whole = Whole(question, findings)
     try:
         _compare_seeds(question.original.case, question.fixed)
-        compare_pieces(question.pieces, list(_choices(question)), findings)
+        compare_pieces(question.pieces, choices_for(question.original, question.feeds), findings)
         whole.compare()
     except Differs as why:
         return Equivalence("differs", str(why))
@@ -48,15 +44,6 @@ def compare(question: Question) -> Equivalence:
         drifted_runs=len(whole.drifted),
         left_out=tuple(findings.left_out),
     )
-
-
-def _choices(question: Question) -> Iterator[Sequence[Inputs]]:
-    """The user's own values, and those at min and at opt in the first style that the model takes."""
-    yield from ([feed] for feed in question.feeds[:MOST_FEEDS])
-    for name, first in (("min", Style.NOISE), ("opt", Style.OFFSET_AND_PADDED)):
-        point = next((point for point in question.points if point.name == name), question.points[0])
-        styles = dict.fromkeys((first, Style.NOISE, *TAME_STYLES))
-        yield [inputs_at(question.original.case, point, style) for style in styles]
 
 
 def _unseen(question: Question, findings: Findings) -> Iterator[str]:

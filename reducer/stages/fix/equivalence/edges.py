@@ -12,6 +12,7 @@ from onnx import AttributeProto, NodeProto, TensorProto
 from oracles.inputs import Inputs, InputSpec
 from oracles.sample import Array
 from reducer.graph import walk
+from reducer.graph.reference import SMALL_GRAPH
 from reducer.rewrites.node_attributes import attribute_of
 from reducer.stages.fix.equivalence.layouts import ELEMENTS, Layout
 from reducer.stages.fix.equivalence.pieces import Piece
@@ -129,8 +130,8 @@ class Edges:
         return any(value.name == name for value in self.piece.before.model.graph.input)
 
     def _may_be_anything(self, name: str) -> bool:
-        """A float that decides a size must stay small."""
-        if self.piece.promise.by_hand and not self._is_of_the_model(name):
+        """A float that decides a size must stay small, and a deep model makes chaos of extreme values."""
+        if self.piece.promise.by_hand and (not self._is_of_the_model(name) or self.piece.old.nodes > SMALL_GRAPH):
             return False
         is_box = "RoiAlign" in self.operators and len(self.piece.before.sizes.of(name).dims or ()) == 2
         return not is_box and name not in self.piece.old.index.sizing

@@ -73,7 +73,7 @@ class _Comparison:
             if isinstance(result, NoReference):
                 if result.ending is Ending.NOT_LOADED and result.is_lack:
                     return  # whether anything was compared is told later
-                raise Differs(f"at {piece.label}, {draw.where}, the original runs and it does not: {result}")
+                raise Differs(f"at {piece.label}, {draw.where}, the original runs and it does not: {result.in_brief}")
             for name in piece.outputs:
                 self._compare(name, draw, expected.tensors[name], result.tensors[name])
             self.findings.agreed(expected.tensors, piece.conditions)

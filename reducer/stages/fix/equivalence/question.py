@@ -1,15 +1,16 @@
 """What two models are to be compared on, given what the rewrites between them promise."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from onnx import NodeProto
 
+from oracles.inputs import Inputs
 from oracles.profile import Profile, Range
 from oracles.sample import Arrays
 from reducer.graph import walk
 from reducer.graph.case import Case
-from reducer.graph.generating import Point, points, random_points
+from reducer.graph.generating import TAME_STYLES, Point, Style, inputs_at, point_of, points, random_points
 from reducer.rewrites.analysis import Analysis
 from reducer.rewrites.contract import CaseRewrite, Guarantee, Rule
 from reducer.rewrites.rules.barriers import CAPPED, CAPS
@@ -17,6 +18,7 @@ from reducer.stages.fix.equivalence.pieces import Cap, Piece, Promise, piece_of
 from reducer.stages.fix.variant import Variant
 
 STRETCHED = 16  # a size to compare at, where the user gave no profile
+MOST_FEEDS = 4  # of the user's, for what is not a run of the two whole models
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,19 @@ class Question:
 
     @property
     def points(self) -> list[Point]:
-        return points_of(self.original)
+        case, ranged = self.original.case, self.original.surroundings.ranged
+        profiles = [_stretched(case, profile, ranged) for profile in case.profiles]
+        return [point for profile in profiles for point in (*points(case, profile), *random_points(profile))]
 
 
-def points_of(analysis: Analysis) -> list[Point]:
-    case = analysis.case
-    profiles = [_stretched(case, profile, analysis.surroundings.ranged) for profile in case.profiles]
-    return [point for profile in profiles for point in (*points(case, profile), *random_points(profile))]
+def choices_for(analysis: Analysis, feeds: Sequence[Arrays]) -> list[Sequence[Inputs]]:
+    """Inputs from which to take inner values: the user's own, and for min and for opt some styles to try in turn."""
+    found: list[Sequence[Inputs]] = [[feed] for feed in feeds[:MOST_FEEDS]]
+    profile = _stretched(analysis.case, analysis.case.profiles[0], analysis.surroundings.ranged)
+    for name, first in (("min", Style.NOISE), ("opt", Style.OFFSET_AND_PADDED)):
+        styles = dict.fromkeys((first, Style.NOISE, *TAME_STYLES))
+        found.append([inputs_at(analysis.case, point_of(profile, name), style) for style in styles])
+    return found
 
 
 def question_for(variant: Variant, feeds: tuple[Arrays, ...]) -> Question:
@@ -86,11 +94,11 @@ def _shared_tensors(original: Case, fixed: Case) -> tuple[tuple[str, ...], tuple
 
 def _stretched(case: Case, profile: Profile, ranged: Collection[str]) -> Profile:
     """If the user gave no range at all, the default of 1 would show little."""
-    if not ranged:
-        shapes = {}
-        for port in (port for port in case.inputs if port.name in profile.shapes):
-            smallest = profile.shapes[port.name].min
-            larger = tuple(max(size, STRETCHED) if dim < 0 else dim for dim, size in zip(port.dims, smallest))
-            shapes[port.name] = Range(smallest, larger, larger)
-        return Profile(shapes, profile.values)
-    return profile
+    if ranged:
+        return profile
+    shapes = {}
+    for port in (port for port in case.inputs if port.name in profile.shapes):
+        smallest = profile.shapes[port.name].min
+        larger = tuple(max(size, STRETCHED) if dim < 0 else dim for dim, size in zip(port.dims, smallest))
+        shapes[port.name] = Range(smallest, larger, larger)
+    return Profile(shapes, profile.values)

@@ -85,7 +85,7 @@ class Whole:
                 if not run.forced and (why.is_costly or run.point not in self._skipped):
                     self._skipped[run.point] = why
             except NoReference as why:  # no values would help
-                self.findings.left_out.append(LeftOut("every point", f"your model cannot be loaded: {why}"))
+                self.findings.left_out.append(LeftOut("every point", f"your model cannot be loaded: {why.in_brief}"))
                 return
         done = {run.point for run, _ in self.agreed if not run.forced}
         skipped = ((point, why) for point, why in self._skipped.items() if point not in done)
@@ -173,10 +173,10 @@ class Whole:
             if why.ending is Ending.NOT_LOADED:
                 raise
             if why.is_costly:
-                raise Skipped(f"your model is too large to run here: {why}", is_costly=True) from None
+                raise Skipped(f"your model is too large to run here: {why.in_brief}", is_costly=True) from None
             analysis = self.question.original
             is_users = analysis.surroundings.ranged.issuperset(analysis.case.shapes)  # else the sizes are made up
-            raise Skipped(f"your model fails: {why}", is_failure=is_users) from None
+            raise Skipped(f"your model fails: {why.in_brief}", is_failure=is_users) from None
         if any(cap.is_passed(expected.tensors) for cap in self.caps):
             raise Skipped("a size is above its cap")
         if any(_is_all_nan(expected.tensors[name]) for name in self.outputs):
@@ -189,7 +189,7 @@ class Whole:
         except NoReference as why:
             if why.ending is Ending.OUT_OF_TIME and side.in_python:
                 raise Skipped("onnx.reference is too slow for it", is_costly=True) from None
-            raise Differs(f"{run.where} the original runs and it does not: {why}") from None
+            raise Differs(f"{run.where} the original runs and it does not: {why.in_brief}") from None
 
     def _agrees_from_equal_values(self, run: Run, inputs: Inputs, expected: Computed, tensors: Sequence[str]) -> bool:
         """A quantizer or a comparison makes a whole step of a right rounding.
