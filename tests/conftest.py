@@ -44,3 +44,8 @@ def runner_of(tmp_path, reference):
     yield make
     for runner in made:
         runner.close()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--instances", type=int, default=4, help="random instances of each rule in the differential test")
+    parser.addoption("--checked", type=int, default=1, help="those of them that are checked, and then broken")
