@@ -28,6 +28,8 @@ PEERS = {
 PEER_SECONDS = 300
 JUDGE_SECONDS = 900
 HANG_SECONDS = 120  # a build of a model that is known to hang
+# What a case with this key may not give up. No case may give up its profile.
+HELD_BY_THE_JUDGE = {"most_memory": "cost", "int8_products": "precision"}
 
 
 class Trial:
@@ -74,7 +76,8 @@ class Trial:
         """With no option first. If that names a concession, once more with it."""
         fix, row = self.fix([])
         named = [way["allow"] for way in fix["other_ways"] if way["allow"]]
-        if fix["status"] == "none" and named and "narrower-profile" not in named[0]:  # the judge keeps the profile
+        barred = {"narrower-profile", *(kind for key, kind in HELD_BY_THE_JUDGE.items() if key in self.facts)}
+        if fix["status"] == "none" and named and barred.isdisjoint(named[0]):
             _, row = self.fix(["--allow", ",".join(named[0])])
         return {**row, "named": named[0] if named and fix["status"] == "none" else []}
 
@@ -95,6 +98,7 @@ class Trial:
             "rules": [f"{change['rule']} ×{len(change['nodes'])}" for change in fix["changes"]],
             "reduction": report["builds"] - fix["builds"],
             "builds": report["builds"],
+            "cost": fix["cost"],
         }
 
 

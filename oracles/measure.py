@@ -93,10 +93,15 @@ def gap_between(expected: Any, found: Any, rounding: Tolerance | None, leeway: A
 
 
 def _magnitude(array: Array) -> float:
-    """The largest size among the values that are no mask's. Those are large, and far above all the others."""
-    sizes = np.abs(array.astype(np.float64)).ravel()
-    sizes = sizes[np.isfinite(sizes)]
+    """The largest size among the values that are no mask's. Those are large, of one sign, and far above the others."""
+    values = array.astype(np.float64).ravel()
+    values = values[np.isfinite(values)]
+    sizes = np.abs(values)
     octaves = np.unique(np.frexp(sizes[sizes > 0])[1]).tolist()
-    below = [-math.inf if not sizes.all() else math.inf, *octaves]  # zeros are far below anything
-    masks = [octave for lower, octave in zip(below, octaves) if octave > LEAST_MASK and octave - lower > MASK_GAP]
-    return float(sizes[sizes < 2.0 ** (masks[0] - 1)].max(initial=0) if masks else sizes.max(initial=0))
+    is_flat = len(octaves) <= 2 and not sizes.all() and len(np.unique(sizes)) <= 3  # it may be a mask on zeros
+    for lower, octave in zip([-math.inf if is_flat else math.inf, *octaves], octaves):
+        if octave > LEAST_MASK and octave - lower > MASK_GAP:
+            is_above = sizes >= 2.0 ** (octave - 1)
+            if np.ptp(np.sign(values[is_above])) == 0:
+                return float(sizes[~is_above].max(initial=0))
+    return float(sizes.max(initial=0))

@@ -19,6 +19,7 @@ from reducer.graph.case import Case
 SETTING_SIZE = 8  # a float input this small that decides a size is a setting, such as a speed
 SMALL_INTEGERS = 29
 RANDOM_POINTS = 4
+MOST_NAMED = 2  # inputs, in the name of such a point
 # Operators through which an input still holds the same numbers.
 CARRIERS = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Slice", "Transpose")
 
@@ -73,7 +74,9 @@ def random_points(profile: Profile) -> Iterator[Point]:
         )
         if shapes not in seen or any(span.min != span.max for span in profile.values.values()):
             seen.append(shapes)
-            yield Point(f"random ({shapes_text({**shapes, **values})})", shapes, values, is_random=True)
+            named = [*shapes.items(), *values.items()]
+            text = shapes_text(dict(named[:MOST_NAMED])) + (",..." if len(named) > MOST_NAMED else "")
+            yield Point(f"random ({text})", shapes, values, is_random=True)
 
 
 def _along_the_profile(profile: Profile) -> Iterator[Point]:

@@ -11,7 +11,7 @@ from reducer.graph.case import Case
 
 SMALL_GRAPH = 40  # nodes
 # onnxruntime tells only in words that it lacks something.
-LACKS_TYPE = re.compile(r"NOT_IMPLEMENTED|[Nn]umpy.type|data type '\w+' not understood")
+LACKS_TYPE = re.compile(r"NOT_IMPLEMENTED|[Nn]umpy.type|data type '\w+' not understood|only subscript labels")
 LACKS_OPERATOR = re.compile(r"implementation for (\w+)\(|(\w+)\(-?\d+\) is not a registered|No Op registered for (\w+)")
 LACKS_OPSET = re.compile(r"ValidateOpsetForDomain|officially released|official released")
 LACKS_IR = re.compile(r"max supported IR version: (\d+)")

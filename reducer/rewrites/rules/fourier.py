@@ -62,6 +62,7 @@ def dft(op: Writer, site: Site) -> Value:
     advice="Compute the spectrogram outside the engine, or as a `conv1d` with fixed weights.",
     cost=SQUARE,
     in_float32=True,
+    spreads_nan=True,
 )
 def stft(op: Writer, site: Site) -> Value:
     signal, step, window = site.input(0), site.input(1).array.item(), site.optional(2)

@@ -1,6 +1,7 @@
 """Resize in any mode, one axis at a time: gather the neighbours of each result, and weigh them."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 from onnx import TensorProto
 
@@ -9,6 +10,7 @@ from reducer.rewrites.sizes.algebra import equal
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 REACH = {"linear": 1, "cubic": 2}
+TRACE = 1e-20
 OF_SOME_MODES = ("antialias", "cubic_coeff_a", "exclude_outside", "extrapolation_value", "nearest_mode")
 # Each is a shift, and then an operator that rounds.
 NEAREST = {
@@ -44,6 +46,8 @@ def _axes(op: Writer, site: Site) -> list[Axis]:
     if sizes and policy != "stretch":
         scales = [op.call("Min" if policy == "not_larger" else "Max", *scales)] * len(numbers)
         news = [op.Floor(scale * old + 0.5) for scale, old in zip(scales, olds)]
+    if not sizes or policy != "stretch":
+        scales = _where_sizes_change(op, scales, olds, news, site.attribute("antialias"))
     crops = site.attribute("coordinate_transformation_mode") == "tf_crop_and_resize"
     require(sizes or not crops, "runtimes disagree on the size of a crop that is given by scales")
     wanted = sizes.known.items if sizes and policy == "stretch" else None
@@ -58,6 +62,18 @@ def _axes(op: Writer, site: Site) -> list[Axis]:
             count = _element(op, sizes, at) if sizes and policy == "stretch" else op.folded(op.cast(news[at], INT64))
             found.append(Axis(number, count, olds[at], op.folded(news[at]), scale, crop))
     return found
+
+
+def _where_sizes_change(
+    op: Writer, scales: list[Value], olds: list[Value], news: list[Value], by_axis: bool
+) -> list[Value]:
+    """A scale near 1 may leave a size as it is. onnxruntime then copies: each such axis, or else only if all are."""
+    kept = [op.folded(op.Equal(old, new)) for old, new in zip(olds, news)]
+    flags = kept if by_axis else [op.folded(reduce(op.And, kept))] * len(kept)
+    return [
+        scale if op.holds(1 - flag.number) or op.folded(scale).constant == 1 else op.Where(flag, 1, scale)
+        for flag, scale in zip(flags, scales)
+    ]
 
 
 def _element(op: Writer, vector: Value, at: int) -> Value:
@@ -109,9 +125,9 @@ def _interpolate(op: Writer, site: Site, x: Value, axis: Axis, sources: Value) -
     if site.attribute("exclude_outside"):
         weights = op.Where(op.Equal(taps, moved), weights, 0)
     weights = op.folded(weights)
-    # A neighbour of no weight is not read, since zero times what is not finite would be NaN.
-    closest = op.Min(op.Max(op.Floor(sources + 0.5), 0), axis.old - 1)
-    moved = op.Where(op.Equal(weights, 0), closest, moved)
+    # Zero times what is not finite would be NaN. So a tap of no weight takes a trace of the closest neighbour.
+    is_idle, closest = op.Equal(weights, 0), op.Min(op.Max(op.Floor(sources + 0.5), 0), axis.old - 1)
+    moved, weights = op.Where(is_idle, closest, moved), op.folded(op.Where(is_idle, TRACE, weights))
     weights = op.Reshape(weights / op.ReduceSum(weights, [1]), [0, 0] + [1] * (x.rank - axis.number - 1))
     neighbours = op.Gather(x, op.folded(op.cast(moved, INT64)), axis=axis.number)
     return op.ReduceSum(neighbours * op.cast(weights, x.type), [axis.number + 1], keepdims=0)

@@ -1,6 +1,7 @@
 """The shapes of operators that compute, and what each needs in order to run."""
 
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 
@@ -115,7 +116,7 @@ def _transposed_convolution(node: Operands) -> list[Shape]:
     node.need_some(shape)
     node.need_equal([shape[1]], [kernel[0]])
     sizes = []
-    for at, extra in enumerate(node.attribute("output_padding") or [0] * (len(shape) - 2)):
+    for at, extra in zip(range(len(shape) - 2), node.attribute("output_padding") or repeat(0)):
         span, stride, before, after = _window(node, kernel[2:], at)
         sizes.append((shape[2 + at] - 1) * stride + span + (extra - before - after))
     node.need_some(sizes)

@@ -144,7 +144,10 @@ class Operands:
         return [int(number or 0) for number in found]
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        return attribute_of(self.node, self.schema, name, default)
+        found = attribute_of(self.node, self.schema, name, default)
+        if found is None and self.schema and name in self.schema.attributes and self.schema.attributes[name].required:
+            raise NotKnown
+        return found
 
     def axis(self, default: int = 0) -> int:
         """Of the first input, counted from the front."""

@@ -240,7 +240,10 @@ def _along_an_axis(node: Operands) -> tuple[Shape, int]:
 
 def _compress(node: Operands) -> list[Shape]:
     shape, axis = _along_an_axis(node)
-    return [replaced(shape, axis, up_to(shape[axis]))]
+    chosen = node.input(1).constant
+    if chosen is not None and algebra.is_at_least(shape[axis], chosen.size):
+        return [replaced(shape, axis, term(int(chosen.sum())))]
+    return [replaced(shape, axis, up_to(shape[axis] if chosen is None else minimum(shape[axis], int(chosen.sum()))))]
 
 
 def _unique(node: Operands) -> list[Shape]:

@@ -23,7 +23,9 @@ def instances(rule, count):
     for number in range(count):
         for draw in itertools.count():
             assert draw < MOST_DRAWS, f"{rule.name} declines every instance"
-            instance = MAKERS[rule.name](np.random.default_rng([zlib.crc32(rule.name.encode()), number, draw]), rule.name)
+            instance = MAKERS[rule.name](
+                np.random.default_rng([zlib.crc32(rule.name.encode()), number, draw]), rule.name
+            )
             if sites(rule, analysis_of(instance.model, instance.profile)) and (runs := _runs(instance)):
                 break
         yield instance._replace(feeds=[feed for feed, _ in runs]), [outputs for _, outputs in runs]
@@ -47,6 +49,10 @@ def difference(rule, got, want, times=1):
         is_exact = rule.guarantee in (Guarantee.EXACT, Guarantee.BOUNDED_SIZE) or expected.dtype.kind != "f"
         slack = 0 if is_exact else times * SLACK[expected.dtype.name]
         largest = float(np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0))
-        if not (np.allclose(found, expected, slack, slack * largest, True) if slack else np.array_equal(found, expected, expected.dtype.kind == "f")):
+        if not (
+            np.allclose(found, expected, slack, slack * largest, True)
+            if slack
+            else np.array_equal(found, expected, expected.dtype.kind == "f")
+        ):
             return f"{found}, not {expected}"
     return ""

@@ -24,7 +24,9 @@ def test_no_instance_differs(name, pytestconfig):
             assert not found, f"{onnx.printer.to_text(instance.model.graph)[:1500]}\n{feed}"
 
 
-@pytest.mark.parametrize("name", [name for name, rule in NODE_RULES.items() if "*" not in rule.passes_on or name == "definition"])
+@pytest.mark.parametrize(
+    "name", [name for name, rule in NODE_RULES.items() if "*" not in rule.passes_on or name == "definition"]
+)
 def test_an_attribute_that_the_rule_does_not_know_is_declined(name):
     rule = NODE_RULES[name]
     ((instance, _),) = instances(rule, 1)

@@ -14,7 +14,7 @@ from oracles.sample import Array
 from reducer.graph import walk
 from reducer.graph.reference import SMALL_GRAPH
 from reducer.rewrites.node_attributes import attribute_of
-from reducer.stages.fix.equivalence.layouts import ELEMENTS, Layout
+from reducer.stages.fix.equivalence.layouts import ELEMENTS, REACH, Layout
 from reducer.stages.fix.equivalence.pieces import Piece
 
 # ONNX leaves open where NaN comes in an order.
@@ -45,7 +45,7 @@ Fill = Callable[[str, tuple[int, ...]], Any]  # given an input's name and shape
 class Draw(NamedTuple):
     where: str  # completes "It differs ..."
     inputs: Inputs
-    is_extreme: bool = False  # what the original leaves not finite may then be anything
+    is_extreme: bool = False  # it may make the original overflow, or holds what is not finite
     poisoned: str = ""  # the input whose first item is not finite
 
 
@@ -84,6 +84,7 @@ class Edges:
             free = Layout(layout.shapes, {name: x for name, x in layout.settings.items() if not self._is_raw(name)})
             yield Draw("on duplicate indices", self._inputs(free, self._noise, self._few))
             yield Draw("on negative indices", self._inputs(free, self._noise, self._negative))
+            yield Draw("on negative indices", self._inputs(free, self._noise, lambda *port: -self._few(*port)))
             yield Draw("on ones", self._inputs(free, self._noise, lambda _, shape: np.ones(shape)))
             if self.operators <= OF_ANY_INTEGERS:
                 yield Draw("on large integers", self._inputs(free, self._noise, self._any_integers))
@@ -108,8 +109,8 @@ class Edges:
             elif name in layout.settings:
                 values = layout.settings[name]
             elif name in self.floats:
-                is_tame = self._may_be_anything(name) or floats not in (self._large, self._very_large, self._offset)
-                values = (floats if is_tame else self._positive)(name, shape)
+                is_held_back = floats in (self._large, self._very_large) and not self._may_be_anything(name)
+                values = 3 * self._positive(name, shape) if is_held_back else floats(name, shape)
             else:
                 values = integers(name, shape)
             with np.errstate(all="ignore"):
@@ -151,7 +152,7 @@ class Edges:
         stored = (self.piece.before.array(one) for one in walk.all_tensors(case.model) if math.prod(one.dims) == 1)
         numbers = [float(array.item()) for array in stored if array is not None and "float" in array.dtype.name]
         numbers += [one.f for one in walk.all_attributes(case.model) if one.type == AttributeProto.FLOAT]
-        return [0.0, *(number for number in dict.fromkeys(numbers) if abs(number) < 1e4)][:MOST_THRESHOLDS]
+        return [number for number in dict.fromkeys(numbers) if 0 < abs(number) < 1e4][:MOST_THRESHOLDS]
 
     def _pool(self, name: str) -> Array:
         """Some of the values that reach this input, in no order."""
@@ -165,7 +166,7 @@ class Edges:
         return self.random.standard_normal(shape)
 
     def _positive(self, name: str, shape: tuple[int, ...]) -> Array:
-        return self.random.uniform(0, 4, shape)
+        return self.random.uniform(0, REACH, shape)
 
     def _offset(self, name: str, shape: tuple[int, ...]) -> Array:
         return self._noise(name, shape) + self.random.choice([-8, 8])
@@ -187,8 +188,9 @@ class Edges:
     def _near_thresholds(self, name: str, shape: tuple[int, ...]) -> Array:
         """On each, a step to either side, and at the halves at which a quantizer with that scale rounds."""
         step = float(ml_dtypes.finfo(self.dtypes[name]).eps)
-        factors = self.random.choice([1, 1, 1 - step, 1 + step, 0.5, 1.5, 2.5, -0.5, -1], shape)
-        return self.random.choice(self._thresholds, shape) * factors
+        factors = [1, 1 - step, 1 + step, 0.5, 1.5, 2.5, -0.5, -1]
+        values = [0, *(threshold * factor for factor in factors for threshold in self._thresholds)]
+        return self.random.permutation(np.resize(values, math.prod(shape))).reshape(shape)
 
     def _usual(self, name: str, shape: tuple[int, ...]) -> Array:
         return self._reached_at(name, shape, otherwise=self._few(name, shape))
@@ -198,7 +200,7 @@ class Edges:
 
     def _indices(self, name: str, shape: tuple[int, ...]) -> Array:
         pool = self._pool(name)
-        return self.random.choice(pool, shape) if len(pool) else self._few(name, shape)
+        return self.random.choice(pool, shape) if len(pool) and pool.dtype != bool else self._few(name, shape)
 
     def _negative(self, name: str, shape: tuple[int, ...]) -> Array:
         usual = self._usual(name, shape).astype(np.int64)

@@ -34,8 +34,12 @@ def compare_pieces(pieces: Sequence[Piece], choices: Sequence[Sequence[Inputs]],
         for piece, reached in zip(members, reaching(members, choices)):
             seen[_looks(piece)] += 1
             random = np.random.default_rng(zlib.crc32(piece.outputs[0].encode()))
-            is_thorough = seen[_looks(piece)] <= THOROUGH or not reached or bool(piece.conditions)
-            _Comparison(piece, findings, random).on(list(_draws(piece, reached, random, is_thorough)))
+            comparison = _Comparison(piece, findings, random)
+            if seen[_looks(piece)] > THOROUGH and not piece.conditions:
+                comparison.on(list(_draws(piece, reached, random, is_thorough=False)))
+                if findings.filled.issuperset(piece.outputs):
+                    continue
+            comparison.on(list(_draws(piece, reached, random, is_thorough=True)))
 
 
 def _looks(piece: Piece) -> Hashable:
@@ -92,7 +96,7 @@ class _Comparison:
         if promise.is_exact:
             return gap_between(expected, found, None)
         if isinstance(expected, np.ndarray) and expected.shape == np.shape(found) and draw.is_extreme:
-            is_free = ~np.isfinite(expected)
+            is_free = ~np.isfinite(expected) & (promise.spreads_nan or not draw.poisoned)
             if draw.poisoned and promise.spreads_nan:
                 is_free = is_free | self._first_item(draw, expected)
             found = np.where(is_free, expected, found)

@@ -26,7 +26,7 @@ POINT_SECONDS = 5  # further values are tried at a point until this much process
 LONGEST = 120  # seconds; a point that would take longer is left out
 LONGEST_AT_RANDOM = 5  # a random one is not worth more
 DRIFT = 10  # times the tolerance, beyond which a value has drifted away
-FEW = 0.01  # of an output's values
+FEW = 0.01  # of a tensor's values
 QUANTIZERS = ("QuantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeMatMul")
 
 
@@ -204,7 +204,11 @@ class Whole:
 
     def _has_drifted_widely(self, expected: Computed, found: Computed) -> bool:
         loose = replace(self.rounding, rtol=DRIFT * self.rounding.rtol, atol=DRIFT * self.rounding.atol)
-        return any(gap_between(expected.tensors[x], found.tensors[x], loose).wrong > FEW for x in self.outputs)
+        return any(
+            gap_between(expected.tensors[x], found.tensors[x], loose).wrong > FEW
+            for x in expected.tensors
+            if x in found.tensors
+        )
 
 
 def _is_all_nan(value: Any) -> bool:

@@ -57,7 +57,11 @@ def looping(rng, rule):
 @makes("loop-windows")
 def windows(rng, _):
     hop, low = ints(rng, 2, 5), ints(rng, 1, 9)
-    stored = {"hop": np.int64(hop), "extra": np.int64(ints(rng, 0, hop - 1)), "width": np.int64([hop + ints(rng, -1, 2)])}
+    stored = {
+        "hop": np.int64(hop),
+        "extra": np.int64(ints(rng, 0, hop - 1)),
+        "width": np.int64([hop + ints(rng, -1, 2)]),
+    }
     text = f"""g (float[n, 2] x) => (float[1, 2] y) <{NUMBERS}, float[1, 2] start = {{1, 2}}> {{ {START}  up = Add(n, extra)  m = Div(up, hop)
         y = Loop(m, yes, start) <body = b (int64 i, bool c, float[1, 2] v) => (bool d, float[1, 2] w) {{
             d = Identity(c)  at = Mul(i, hop)  from = Unsqueeze(at, first)  to = Add(from, width)

@@ -83,7 +83,7 @@ def one_node(rng, operator, feed, constants=None, *, low=1, high=6, reference=Fa
     for value in model.graph.input:
         for dim, least, most in zip(value.type.tensor_type.shape.dim, *profile.get(value.name, ((), (), ()))[::2]):
             if least != most:
-                dim.dim_param = "n"
+                dim.Clear()
     return Instance(model, profile, feeds, reference, needs_inputs)
 
 
@@ -91,5 +91,7 @@ def graph(rng, text, feed, *, low=1, high=6, opset=17, stored=None, **details):
     """The text declares a dynamic size wherever `feed` uses its argument."""
     feeds = [{name: np.asarray(array) for name, array in feed(n).items()} for n in (low, ints(rng, low, high), high)]
     model = parse(text, opset)
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(x), name) for name, x in (stored or {}).items())
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(np.asarray(x), name) for name, x in (stored or {}).items()
+    )
     return Instance(model, profile_of(feeds), feeds, **details)

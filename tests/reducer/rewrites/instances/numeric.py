@@ -9,7 +9,14 @@ from tests.reducer.rewrites.support import draw, noise
 
 def unary(rng, operator, constants=None, finite=False, low=0, dtype=None, **details):
     shape, dtype = some_shape(rng), dtype or some_float(rng)
-    return one_node(rng, operator, lambda n: {"x": floats(rng, *sized(shape, n), dtype=dtype, finite=finite)}, constants, low=low, **details)
+    return one_node(
+        rng,
+        operator,
+        lambda n: {"x": floats(rng, *sized(shape, n), dtype=dtype, finite=finite)},
+        constants,
+        low=low,
+        **details,
+    )
 
 
 @makes("log1p-expm1")
@@ -24,7 +31,13 @@ def softplus(rng, _):
 
 @makes("floored-remainder")
 def remainder(rng, _):
-    return one_node(rng, "Mod", lambda n: {"x": floats(rng, n, 3, finite=False), "y": draw(rng, 3, specials=(0.75,))}, low=0, opset=28)
+    return one_node(
+        rng,
+        "Mod",
+        lambda n: {"x": floats(rng, n, 3, finite=False), "y": draw(rng, 3, specials=(0.75,))},
+        low=0,
+        opset=28,
+    )
 
 
 @makes("exponent-type")
@@ -35,13 +48,17 @@ def exponent(rng, _):
 @makes("power")
 def power(rng, _):
     dtype = some_float(rng)
-    return unary(rng, "Pow", {"e": np.full(pick(rng, (), (1,)), pick(rng, *POWERS), dtype)}, dtype=dtype, opset=pick(rng, 11, 17))
+    return unary(
+        rng, "Pow", {"e": np.full(pick(rng, (), (1,)), pick(rng, *POWERS), dtype)}, dtype=dtype, opset=pick(rng, 11, 17)
+    )
 
 
 @makes("matmul-vector")
 def vector(rng, _):
     a, b = pick(rng, ([-1], [2, -1, 3]), ([2, 3, -1], [-1]), ([-1], [-1]), ([-1, 3], [3]), ([4], [4, -1]))
-    return one_node(rng, "MatMul", lambda n: {"a": noise(rng, *sized(a, n)), "b": noise(rng, *sized(b, n))}, opset=pick(rng, 11, 17))
+    return one_node(
+        rng, "MatMul", lambda n: {"a": noise(rng, *sized(a, n)), "b": noise(rng, *sized(b, n))}, opset=pick(rng, 11, 17)
+    )
 
 
 @makes("reduce-booleans")
@@ -49,16 +66,25 @@ def booleans(rng, _):
     shape = some_shape(rng)
     axes = pick(rng, {}, {"axes": [ints(rng, -len(shape), len(shape) - 1)]})
     settings = maybe(rng, keepdims=(0, 1), noop_with_empty_axes=(0, 1))
-    return one_node(rng, pick(rng, "ReduceMax", "ReduceMin"), lambda n: {"x": rng.random(sized(shape, n)) < pick(rng, 0.1, 0.9)}, axes, opset=20, **settings)
+    return one_node(
+        rng,
+        pick(rng, "ReduceMax", "ReduceMin"),
+        lambda n: {"x": rng.random(sized(shape, n)) < pick(rng, 0.1, 0.9)},
+        axes,
+        opset=20,
+        **settings,
+    )
 
 
 @makes("running-total")
 def running(rng, _):
     length, axis, settings = ints(rng, 1, 9), pick(rng, 1, -2), maybe(rng, exclusive=(0, 1), reverse=(0, 1))
     if rng.random() < 0.5:
-        return one_node(rng, "LogCumSumExp", lambda n: {"x": floats(rng, n, length, 2)}, opset=29, axis=axis, **settings)
+        return one_node(rng, "LogCumSumExp", lambda n: {"x": floats(rng, n, length, 2)}, opset=29, axis=axis)
     dtype = pick(rng, "float32", "int32")
-    return one_node(rng, "CumProd", lambda n: {"x": draw(rng, n, length, 2, dtype=dtype)}, {"axis": axis}, opset=26, **settings)
+    return one_node(
+        rng, "CumProd", lambda n: {"x": draw(rng, n, length, 2, dtype=dtype)}, {"axis": axis}, opset=26, **settings
+    )
 
 
 @makes("determinant")
@@ -69,7 +95,9 @@ def determinant(rng, _):
 
 def any_integers(rng, dtype, *shape):
     limits = np.iinfo(dtype)
-    return rng.choice(np.array([limits.min, limits.max, -1, 0, 1, *rng.integers(limits.min, limits.max, 9)], dtype), shape)
+    return rng.choice(
+        np.array([limits.min, limits.max, -1, 0, 1, *rng.integers(limits.min, limits.max, 9)], dtype), shape
+    )
 
 
 @makes("bit-shift")
@@ -89,13 +117,21 @@ def bitwise(rng, _):
 @makes("einsum-letters")
 def einsum(rng, _):
     equation = pick(rng, "aB,Bb->ba", "aj,jZ", "Zj,ja", "...A,Aa->...a", "aB,BC->a")
-    return one_node(rng, "Einsum", lambda n: {"x": noise(rng, n, 3), "w": noise(rng, 3, 4)}, equation=equation, reference=True)
+    return one_node(
+        rng, "Einsum", lambda n: {"x": noise(rng, n, 3), "w": noise(rng, 3, 4)}, equation=equation, reference=True
+    )
 
 
 @makes("eye-like")
 def eye(rng, _):
     shape = some_shape(rng, 2, 2)
-    return one_node(rng, "EyeLike", lambda n: {"x": noise(rng, *sized(shape, n))}, low=0, **maybe(rng, k=(-2, -1, 1, 7), dtype=(1, 6, 7)))
+    return one_node(
+        rng,
+        "EyeLike",
+        lambda n: {"x": noise(rng, *sized(shape, n))},
+        low=0,
+        **maybe(rng, k=(-2, -1, 1, 7), dtype=(1, 6, 7)),
+    )
 
 
 @makes("batch-statistics")
@@ -113,18 +149,30 @@ def definition(rng, _):
         operator, settings = pick(rng, ("Elu", {"alpha": 0.5}), ("Selu", {}), ("Celu", {"alpha": 2.0}), ("HardSigmoid", {"beta": 0.1}), ("HardSwish", {}),
             ("Mish", {}), ("Gelu", {"approximate": "tanh"}), ("Gelu", {}), ("LeakyRelu", {"alpha": 0.3}), ("Softsign", {}), ("Shrink", {"bias": 0.5}),
             ("Softmax", {"axis": 0}), ("LogSoftmax", {}), ("ReduceL2", {"keepdims": 0}), ("ThresholdedRelu", {"alpha": 0.5}))  # fmt: skip
-        return unary(rng, operator, finite=True, low=1, dtype="float32" if operator == "Celu" else None, opset=pick(rng, 20, 21), **settings)
+        return unary(
+            rng,
+            operator,
+            finite=True,
+            low=1,
+            dtype="float32" if operator == "Celu" else None,
+            opset=pick(rng, 20, 21),
+            **settings,
+        )
     dtype, shared = some_float(rng), pick(rng, 1, 2, 4)
     if rng.random() < 0.3:
         feed = lambda n: {"x": noise(rng, 2, n, 8, dtype=dtype) * pick(rng, 1, 300)}
-        return one_node(rng, "RMSNormalization", feed, {"g": noise(rng, 8, dtype=dtype)}, opset=23, **maybe(rng, epsilon=(0.1,)))
+        return one_node(
+            rng, "RMSNormalization", feed, {"g": noise(rng, 8, dtype=dtype)}, opset=23, **maybe(rng, epsilon=(0.1,))
+        )
     feed = lambda n: {name: noise(rng, 2, heads, n, 8, dtype=dtype) for name, heads in zip("qkv", (4, shared, shared))}
     return one_node(rng, "Attention", feed, opset=23, **maybe(rng, is_causal=(0, 1), scale=(0.5,), softcap=(3.0,)))
 
 
 @makes("widen-integers")
 def narrow(rng, _):
-    kind, dtype, span = pick(rng, ("int64", "int64", 2**40), ("int32", "int32", 2**20), ("float", "float32", 1000), ("bool", "bool", 1))
+    kind, dtype, span = pick(
+        rng, ("int64", "int64", 2**40), ("int32", "int32", 2**20), ("float", "float32", 1000), ("bool", "bool", 1)
+    )
     move = pick(rng, "Transpose(a)", "Identity(a)", "Gather(a, at)", "Flatten<axis=0>(a)")
     text = f"g ({kind}[n, 3] x) => (y) <int64[2] at = {{0, -1}}> {{ a = Cast<to={pick(rng, 2, 3, 4, 5)}>(x)  b = {move}  y = Cast<to={pick(rng, 1, 7, 9)}>(b) }}"
     return graph(rng, text, lambda n: {"x": rng.uniform(-span, span, (n, 3)).round().astype(dtype)})
@@ -142,10 +190,27 @@ def columns(rng, _):
 @makes("n-grams")
 def n_grams(rng, _):
     shape, mode, shortest = pick(rng, [-1], [2, -1]), pick(rng, "TF", "IDF", "TFIDF"), ints(rng, 1, 3)
-    pool = {"pool_int64s": [0, 2, 0, 1, 2, 2, 1, 0, 2], "ngram_counts": [0, 2, 6], "ngram_indexes": [3, 0, 1, 6, 2] if mode == "TF" else range(5)}
-    lengths = {"min_gram_length": shortest, "max_gram_length": ints(rng, shortest, 3), "max_skip_count": ints(rng, 0, 3)}
+    pool = {
+        "pool_int64s": [0, 2, 0, 1, 2, 2, 1, 0, 2],
+        "ngram_counts": [0, 2, 6],
+        "ngram_indexes": [3, 0, 1, 6, 2] if mode == "TF" else range(5),
+    }
+    lengths = {
+        "min_gram_length": shortest,
+        "max_gram_length": ints(rng, shortest, 3),
+        "max_skip_count": ints(rng, 0, 3),
+    }
     weights = maybe(rng, weights=([0.5, 1.0, 2.0, 3.0, 4.0],))
-    return one_node(rng, "TfIdfVectorizer", lambda n: {"x": rng.integers(0, 3, sized(shape, n))}, high=30, mode=mode, **pool, **lengths, **weights)
+    return one_node(
+        rng,
+        "TfIdfVectorizer",
+        lambda n: {"x": rng.integers(0, 3, sized(shape, n))},
+        high=30,
+        mode=mode,
+        **pool,
+        **lengths,
+        **weights,
+    )
 
 
 @makes("dft")
@@ -153,7 +218,16 @@ def dft(rng, _):
     parts, inverse, onesided = pick(rng, (1, 0, 0), (2, 0, 0), (2, 1, 0), (1, 0, 1), (2, 1, 1))
     sides, length = ints(rng, 2, 9, 2), pick(rng, {}, {"n": ints(rng, 2, 12)})
     axis = pick(rng, {"opset": 20}, {"opset": 17}, {"opset": 17, "axis": 2})
-    return one_node(rng, "DFT", lambda n: {"x": noise(rng, n, *sides, parts)}, length, inverse=inverse, onesided=onesided, reference=True, **axis)
+    return one_node(
+        rng,
+        "DFT",
+        lambda n: {"x": noise(rng, n, *sides, parts)},
+        length,
+        inverse=inverse,
+        onesided=onesided,
+        reference=True,
+        **axis,
+    )
 
 
 @makes("stft")
@@ -161,12 +235,28 @@ def stft(rng, _):
     length = pick(rng, 4, 6, 8, 16)
     stored = {"step": ints(rng, 1, 5), "w": noise(rng, length), "n": length}
     inputs = ["x", "step", *pick(rng, ["w"], ["", "n"], ["w", "n"])]
-    return one_node(rng, "STFT", lambda n: {"x": noise(rng, 2, n, 1)}, stored, low=length, high=40, inputs=inputs, **maybe(rng, onesided=(0, 1)))
+    return one_node(
+        rng,
+        "STFT",
+        lambda n: {"x": noise(rng, 2, n, 1)},
+        stored,
+        low=length,
+        high=40,
+        inputs=inputs,
+        **maybe(rng, onesided=(0, 1)),
+    )
 
 
 @makes("neutral-operand")
 def neutral(rng, _):
-    number, step = pick(rng, (0, "Add(filled, x)"), (0, "Sub(x, filled)"), (1, "Div(x, filled)"), (1, "Mul(row, filled)"), (0, "Add(row, filled)"))
+    number, step = pick(
+        rng,
+        (0, "Add(filled, x)"),
+        (0, "Sub(x, filled)"),
+        (1, "Div(x, filled)"),
+        (1, "Mul(row, filled)"),
+        (0, "Add(row, filled)"),
+    )
     filled = pick(rng, f"ConstantOfShape<value = float[1] {{{number}}}>(s)", "Expand(number, s)")
     text = f"g (float[n, 3] x, float[3] row) => (y) <float number = {{{number}}}> {{ s = Shape(x)  filled = {filled}  y = {step} }}"
     return graph(rng, text, lambda n: {"x": floats(rng, n, 3, finite=False), "row": noise(rng, 3)}, low=0)
@@ -183,7 +273,12 @@ def ones(rng, _):
 def fold(rng, _):
     step = pick(rng, "Sqrt(w)", "Mul(w, w)", "Div(v, w)", "Sub(v, w)", "Neg(v)", "Max(v, w)", "Ceil(v)", "Transpose(v)")
     stored = {"w": abs(noise(rng, 3)) + 0.1, "v": noise(rng, 3, 3) * 3}
-    return graph(rng, f"g (float[n, 3, 3] x) => (y) {{ r = {step}  y = Add(x, r) }}", lambda n: {"x": noise(rng, n, 3, 3)}, stored=stored)
+    return graph(
+        rng,
+        f"g (float[n, 3, 3] x) => (y) {{ r = {step}  y = Add(x, r) }}",
+        lambda n: {"x": noise(rng, n, 3, 3)},
+        stored=stored,
+    )
 
 
 @makes("integer-sizes", "open-integer-sizes")
@@ -193,7 +288,9 @@ def integer_sizes(rng, rule):
         f"a = Mul(f, part)  y = {pick(rng, 'Equal', 'Less', 'GreaterOrEqual')}(a, whole)", "y = Range(whole, f, whole)")  # fmt: skip
     stored = {"part": np.float32(pick(rng, 0.5, 0.25, 0.75)), "whole": np.float32(ints(rng, 1, 5))}
     text = f"g (float[n] x) => (y) <int64 zero = {{0}}> {{ s = Shape(x)  n = Gather(s, zero)  f = Cast<to=1>(n)  {steps} }}"
-    instance = graph(rng, text, lambda n: {"x": noise(rng, n)}, low=ints(rng, 1, 4), high=ints(rng, 5, 40), stored=stored)
+    instance = graph(
+        rng, text, lambda n: {"x": noise(rng, n)}, low=ints(rng, 1, 4), high=ints(rng, 5, 40), stored=stored
+    )
     return instance if rule == "integer-sizes" else instance._replace(profile={})
 
 
@@ -202,7 +299,9 @@ def barrier(rng, _):
     shape, dtype = some_shape(rng), pick(rng, "float32", "float16", "int32", "int64", "bool")
     specials = (np.nan, np.inf) if "float" in dtype else ()
     feed = lambda n: {name: draw(rng, *sized(shape, n), dtype=dtype, specials=specials) for name in "ab"}
-    return one_node(rng, "Xor" if dtype == "bool" else pick(rng, "Sub", "Mul"), feed, low=0, opset=pick(rng, 14, 17, 21))
+    return one_node(
+        rng, "Xor" if dtype == "bool" else pick(rng, "Sub", "Mul"), feed, low=0, opset=pick(rng, 14, 17, 21)
+    )
 
 
 RANGE = "g (float x, int64 first) => (y) {{ a = Abs(x)  count = Cast<to=7>(a)  {} }}"
@@ -211,7 +310,13 @@ RANGE = "g (float x, int64 first) => (y) {{ a = Abs(x)  count = Cast<to=7>(a)  {
 @makes("input-barrier")
 def setting(rng, _):
     stored = {"start": np.float32(ints(rng, -3, 1)), "step": np.float32(pick(rng, 1, 0.5))}
-    return graph(rng, "g (float x) => (y) { y = Range(start, x, step) }", lambda n: {"x": np.float32(n * 0.7)}, low=0, stored=stored)
+    return graph(
+        rng,
+        "g (float x) => (y) { y = Range(start, x, step) }",
+        lambda n: {"x": np.float32(n * 0.7)},
+        low=0,
+        stored=stored,
+    )
 
 
 @makes("cap-100000", "cap-20000", "cap-4000", "cap-1000")

@@ -21,15 +21,36 @@ def hardmax(rng, _):
 def last(rng, _):
     shape = some_shape(rng)
     feed = lambda n: {"x": draw(rng, *sized(shape, n), specials=INFINITIES)}
-    return one_node(rng, pick(rng, "ArgMax", "ArgMin"), feed, axis=some_axis(rng, shape), select_last_index=1, **maybe(rng, keepdims=(0, 1)))
+    return one_node(
+        rng,
+        pick(rng, "ArgMax", "ArgMin"),
+        feed,
+        axis=some_axis(rng, shape),
+        select_last_index=1,
+        **maybe(rng, keepdims=(0, 1)),
+    )
 
 
 @makes("one-hot")
 def one_hot(rng, _):
-    shape, kinds = some_shape(rng, 1, 3), pick(rng, ("int64", "int64", "float32"), ("float32", "int64", "int64"), ("int64", "float32", "float32"))
+    shape, kinds = (
+        some_shape(rng, 1, 3),
+        pick(rng, ("int64", "int64", "float32"), ("float32", "int64", "int64"), ("int64", "float32", "float32")),
+    )
     held = pick(rng, (), (1,))
-    feed = lambda n: {"i": rng.integers(-7, 7, sized(shape, n)).astype(kinds[0]), "depth": np.full(held, ints(rng, 1, 5), kinds[1])}
-    return one_node(rng, "OneHot", feed, {"v": np.array([2, 5], kinds[2])}, low=0, opset=pick(rng, 11, 17), axis=some_axis(rng, [0, *shape]))
+    feed = lambda n: {
+        "i": rng.integers(-7, 7, sized(shape, n)).astype(kinds[0]),
+        "depth": np.full(held, ints(rng, 1, 5), kinds[1]),
+    }
+    return one_node(
+        rng,
+        "OneHot",
+        feed,
+        {"v": np.array([2, 5], kinds[2])},
+        low=0,
+        opset=pick(rng, 11, 17),
+        axis=some_axis(rng, [0, *shape]),
+    )
 
 
 @makes("top-k-in-rounds")
@@ -38,14 +59,26 @@ def top_k(rng, _):
     size, specials = pick(rng, 7, 4100, 8000), INFINITIES if dtype == "float32" else (-(2**31), 2**31 - 1)
     values = lambda n: rng.choice([*range(-size // 2, size // 2), *specials * (size // 7)], (n, size)).astype(dtype)
     if size == 7 or rng.random() < 0.5:
-        return one_node(rng, "TopK", lambda n: {"x": values(n), "k": [ints(rng, 0, size)]}, high=2, outputs=2, needs_inputs=True, **settings)
-    return one_node(rng, "TopK", lambda n: {"x": values(n)}, {"k": [ints(rng, 3841, size)]}, high=2, outputs=2, **settings)
+        return one_node(
+            rng,
+            "TopK",
+            lambda n: {"x": values(n), "k": [ints(rng, 0, size)]},
+            high=2,
+            outputs=2,
+            needs_inputs=True,
+            **settings,
+        )
+    return one_node(
+        rng, "TopK", lambda n: {"x": values(n)}, {"k": [ints(rng, 3841, size)]}, high=2, outputs=2, **settings
+    )
 
 
 @makes("non-zero")
 def non_zero(rng, _):
     shape, dtype = some_shape(rng), pick(rng, "bool", "float32", "int64")
-    feed = lambda n: {"x": draw(rng, *sized(shape, n), dtype=dtype, specials=(np.nan, -0.0, 0) if dtype == "float32" else (0, 0))}
+    feed = lambda n: {
+        "x": draw(rng, *sized(shape, n), dtype=dtype, specials=(np.nan, -0.0, 0) if dtype == "float32" else (0, 0))
+    }
     return one_node(rng, "NonZero", feed, low=0, opset=pick(rng, 11, 17))
 
 
@@ -63,16 +96,31 @@ def unique(rng, _):
     shape, dtype = some_shape(rng, 1, 3), pick(rng, "float32", "int64")
     values, axis = [0, 1, *INFINITIES] if dtype == "float32" else [-1, 2, 7], pick(rng, None, some_axis(rng, shape))
     feed = lambda n: {"x": rng.choice(values, sized(shape, n)).astype(dtype)}
-    return one_node(rng, "Unique", feed, low=int(axis is not None), high=9, outputs=4, axis=axis, **maybe(rng, sorted=(0, 1)))
+    return one_node(
+        rng, "Unique", feed, low=int(axis is not None), high=9, outputs=4, axis=axis, **maybe(rng, sorted=(0, 1))
+    )
 
 
 @makes("non-max-suppression")
 def suppression(rng, _):
     batch, classes, make = ints(rng, 1, 2), ints(rng, 1, 3), pick(rng, draw, noise)
-    settings = [[pick(rng, 1, 3, 2**63 - 1)], np.float32([pick(rng, 0, 0.25, 0.5, 1)]), np.float32([pick(rng, -1, 0, 1)])]
+    settings = [
+        [pick(rng, 1, 3, 2**63 - 1)],
+        np.float32([pick(rng, 0, 0.25, 0.5, 1)]),
+        np.float32([pick(rng, -1, 0, 1)]),
+    ]
     feed = lambda n: {"boxes": make(rng, batch, n, 4), "scores": floats(rng, batch, classes, n, finite=False)}
     constants = dict(zip("abc", settings[: ints(rng, 1, 3)]))
-    return one_node(rng, "NonMaxSuppression", feed, constants, low=0, high=20, opset=pick(rng, 11, 17), **maybe(rng, center_point_box=(0, 1)))
+    return one_node(
+        rng,
+        "NonMaxSuppression",
+        feed,
+        constants,
+        low=0,
+        high=20,
+        opset=pick(rng, 11, 17),
+        **maybe(rng, center_point_box=(0, 1)),
+    )
 
 
 @makes("scatter-reduction")
@@ -87,22 +135,37 @@ def scatter(rng, _):
         return one_node(rng, "ScatterND", feed, **details)
     axis = some_axis(rng, shape)
     picked = [-1 if at == axis % len(shape) else ints(rng, 1, size) for at, size in enumerate(shape)]
-    feed = lambda n: {"x": values(*shape), "i": rng.integers(-shape[axis], shape[axis], sized(picked, n)), "u": values(*sized(picked, n))}
+    feed = lambda n: {
+        "x": values(*shape),
+        "i": rng.integers(-shape[axis], shape[axis], sized(picked, n)),
+        "u": values(*sized(picked, n)),
+    }
     return one_node(rng, "ScatterElements", feed, axis=axis, **details)
 
 
 @makes("scatter-add-rows")
 def add_rows(rng, _):
-    nodes = pick(rng, 'wide = Expand(i, s)  y = ScatterElements<reduction="add">(x, wide, u)', 'y = ScatterND<reduction="add">(x, i, u)')
+    nodes = pick(
+        rng,
+        'wide = Expand(i, s)  y = ScatterElements<reduction="add">(x, wide, u)',
+        'y = ScatterND<reduction="add">(x, i, u)',
+    )
     rows = ints(rng, 1, 5)
     text = f"g (float[{rows}, 3] x, int64[n, 1] i, float[n, 3] u) => (y) <int64[2] s = {{1, 3}}> {{ {nodes} }}"
-    feed = lambda n: {"x": noise(rng, rows, 3), "i": rng.integers(-rows, rows, (n, 1)), "u": draw(rng, n, 3, specials=(np.nan, *INFINITIES, *[0.5] * 20))}
+    feed = lambda n: {
+        "x": noise(rng, rows, 3),
+        "i": rng.integers(-rows, rows, (n, 1)),
+        "u": draw(rng, n, 3, specials=(np.nan, *INFINITIES, *[0.5] * 20)),
+    }
     return graph(rng, text, feed, low=0, high=9)
 
 
 @makes("tensor-scatter")
 def tensor_scatter(rng, _):
-    mode, (axis, front, back) = pick(rng, "linear", "circular"), pick(rng, (-2, [2], [3]), (1, [], [2, 3]), (2, [2], []))
+    mode, (axis, front, back) = (
+        pick(rng, "linear", "circular"),
+        pick(rng, (-2, [2], [3]), (1, [], [2, 3]), (2, [2], [])),
+    )
     starts = lambda n: {"at": rng.integers(0, 20 if mode == "circular" else 8 - n, 2)}
     feed = lambda n: {"cache": noise(rng, 2, *front, 7, *back), "new": noise(rng, 2, *front, n, *back), **starts(n)}
     return one_node(rng, "TensorScatter", feed, opset=24, axis=axis, mode=mode, needs_inputs=True)

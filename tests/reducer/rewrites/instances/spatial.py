@@ -12,36 +12,68 @@ def undilate(rng, _):
     settings = maybe(rng, strides=(ints(rng, 1, 3, count),), pads=(ints(rng, 0, 1, 2 * count),))
     weights, stored = {"w": noise(rng, 4, 4 // group, *ints(rng, 1, 3, count)), "b": noise(rng, 4)}, rng.random() < 0.5
     feed = lambda n: {"x": noise(rng, 2, 4, *[n] * count), **({} if stored else weights)}
-    return one_node(rng, operator, feed, weights if stored else {}, low=7, high=11, group=group, dilations=ints(rng, 2, 3, count), **settings)
+    return one_node(
+        rng,
+        operator,
+        feed,
+        weights if stored else {},
+        low=7,
+        high=11,
+        group=group,
+        dilations=ints(rng, 2, 3, count),
+        **settings,
+    )
 
 
 @makes("col2im")
 def col2im(rng, _):
     image, block = ints(rng, 5, 7, 2), ints(rng, 1, 3, 2)
     strides, dilations, pads = ints(rng, 1, 3, 2), ints(rng, 1, 2, 2), ints(rng, 0, 2, 4)
-    columns = np.prod([(image[at] + pads[at] + pads[2 + at] - dilations[at] * (block[at] - 1) - 1) // strides[at] + 1 for at in (0, 1)])
+    columns = np.prod(
+        [
+            (image[at] + pads[at] + pads[2 + at] - dilations[at] * (block[at] - 1) - 1) // strides[at] + 1
+            for at in (0, 1)
+        ]
+    )
     feed = lambda n: {"x": noise(rng, n, 2 * np.prod(block), columns)}
-    return one_node(rng, "Col2Im", feed, {"image": image, "block": block}, opset=18, strides=strides, dilations=dilations, pads=pads)
+    return one_node(
+        rng, "Col2Im", feed, {"image": image, "block": block}, opset=18, strides=strides, dilations=dilations, pads=pads
+    )
 
 
 @makes("max-pool", "sum-pool")
 def pool(rng, rule):
     count = ints(rng, 1, 3)
     kernel = ints(rng, 2, 3, count)
-    padding = pick(rng, {"pads": ints(rng, 0, 1, 2 * count)}, {"auto_pad": pick(rng, "SAME_UPPER", "SAME_LOWER", "VALID")}, {})
+    padding = pick(
+        rng, {"pads": ints(rng, 0, 1, 2 * count)}, {"auto_pad": pick(rng, "SAME_UPPER", "SAME_LOWER", "VALID")}, {}
+    )
     settings = {"kernel_shape": kernel, "opset": 22, **padding}
     settings |= maybe(rng, strides=(ints(rng, 1, 3, count),), dilations=(ints(rng, 1, 2, count),), ceil_mode=(0, 1))
     feed = lambda n: {"x": floats(rng, 2, 2, *range(n, n + count))}
     if rule == "max-pool":
-        return one_node(rng, "MaxPool", feed, low=5, high=9, outputs=ints(rng, 1, 2), **settings, **maybe(rng, storage_order=(0, 1)))
-    operator, own = pick(rng, ("AveragePool", maybe(rng, count_include_pad=(0, 1))), ("LpPool", maybe(rng, p=(1, 2, 3))))
+        return one_node(
+            rng, "MaxPool", feed, low=5, high=9, outputs=ints(rng, 1, 2), **settings, **maybe(rng, storage_order=(0, 1))
+        )
+    operator, own = pick(
+        rng, ("AveragePool", maybe(rng, count_include_pad=(0, 1))), ("LpPool", maybe(rng, p=(1, 2, 3)))
+    )
     return one_node(rng, operator, feed, low=5, high=9, **settings, **own)
 
 
 @makes("resize")
 def resize(rng, _):
     mode = pick(rng, "nearest", "linear", "cubic")
-    settings = maybe(rng, coordinate_transformation_mode=("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"))
+    settings = maybe(
+        rng,
+        coordinate_transformation_mode=(
+            "half_pixel",
+            "half_pixel_symmetric",
+            "pytorch_half_pixel",
+            "align_corners",
+            "asymmetric",
+        ),
+    )
     if mode == "nearest":
         settings |= maybe(rng, nearest_mode=("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"))
     else:
@@ -51,7 +83,9 @@ def resize(rng, _):
         inputs, target = ["x", "", "t"], np.float32([1, 1, *rng.choice([0.4, 0.5, 0.75, 1, 1.3, 2, 3], 2)])
     else:
         inputs, target = ["x", "", "", "t"], ints(rng, 1, 12, 2)
-        settings |= {"axes": pick(rng, [2, 3], [3, 2])} | maybe(rng, keep_aspect_ratio_policy=("stretch", "not_larger", "not_smaller"))
+        settings |= {"axes": pick(rng, [2, 3], [3, 2])} | maybe(
+            rng, keep_aspect_ratio_policy=("stretch", "not_larger", "not_smaller")
+        )
     feed = lambda n: {"x": noise(rng, 2, 2, n, n + 2)}
     return one_node(rng, "Resize", feed, {"t": target}, low=3, high=11, inputs=inputs, opset=19, mode=mode, **settings)
 
@@ -63,8 +97,17 @@ def roi_align(rng, _):
         boxes = np.hstack([corners, corners + rng.uniform(0, 14, (n, 2))]).astype(np.float32)
         return {"x": noise(rng, 2, 3, 6, 7), "boxes": boxes, "at": rng.integers(0, 2, n)}
 
-    settings = maybe(rng, mode=("avg", "max"), sampling_ratio=(0, 1, 2), output_height=(2, 3), output_width=(2,), spatial_scale=(0.5,))
-    opset = pick(rng, {"opset": 11}, {"opset": 16}, {"opset": 16, "coordinate_transformation_mode": "output_half_pixel"})
+    settings = maybe(
+        rng,
+        mode=("avg", "max"),
+        sampling_ratio=(0, 1, 2),
+        output_height=(2, 3),
+        output_width=(2,),
+        spatial_scale=(0.5,),
+    )
+    opset = pick(
+        rng, {"opset": 11}, {"opset": 16}, {"opset": 16, "coordinate_transformation_mode": "output_half_pixel"}
+    )
     return one_node(rng, "RoiAlign", feed, low=0, **settings, **opset)
 
 
@@ -74,18 +117,54 @@ def deform(rng, _):
     strides, dilations, pads = ints(rng, 1, 2, 2), ints(rng, 1, 2, 2), ints(rng, 0, 1, 4)
     sides = [(4 + pads[at] + pads[2 + at] - dilations[at] * (kernel[at] - 1) - 1) // strides[at] + 1 for at in (0, 1)]
     taps, is_masked = offset_group * np.prod(kernel), rng.random() < 0.5
-    feed = lambda n: {"x": noise(rng, n, 2, 4, 4), "o": noise(rng, n, 2 * taps, *sides) * 2, **({"m": noise(rng, n, taps, *sides)} if is_masked else {})}
-    stored, inputs = {"w": noise(rng, 2, 2 // group, *kernel), "b": noise(rng, 2)}, ["x", "w", "o", "b", "m" if is_masked else ""]
-    return one_node(rng, "DeformConv", feed, stored, high=2, inputs=inputs, opset=19, group=group, offset_group=offset_group, strides=strides, dilations=dilations, pads=pads)
+    feed = lambda n: {
+        "x": noise(rng, n, 2, 4, 4),
+        "o": noise(rng, n, 2 * taps, *sides) * 2,
+        **({"m": noise(rng, n, taps, *sides)} if is_masked else {}),
+    }
+    stored, inputs = (
+        {"w": noise(rng, 2, 2 // group, *kernel), "b": noise(rng, 2)},
+        ["x", "w", "o", "b", "m" if is_masked else ""],
+    )
+    return one_node(
+        rng,
+        "DeformConv",
+        feed,
+        stored,
+        high=2,
+        inputs=inputs,
+        opset=19,
+        group=group,
+        offset_group=offset_group,
+        strides=strides,
+        dilations=dilations,
+        pads=pads,
+    )
 
 
 @makes("pad-hidden-size", "split-directions")
 def recurrent(rng, rule):
-    operator, gates, settings = pick(rng, ("RNN", 1, {}), ("GRU", 3, maybe(rng, linear_before_reset=(0, 1))), ("LSTM", 4, maybe(rng, input_forget=(0, 1))))
+    operator, gates, settings = pick(
+        rng,
+        ("RNN", 1, {}),
+        ("GRU", 3, maybe(rng, linear_before_reset=(0, 1))),
+        ("LSTM", 4, maybe(rng, input_forget=(0, 1))),
+    )
     direction = "bidirectional" if rule == "split-directions" else pick(rng, "forward", "reverse", "bidirectional")
     ways, hidden = 1 + (direction == "bidirectional"), ints(rng, 1, 6)
     stored = {"w": noise(rng, ways, gates * hidden, 3), "r": noise(rng, ways, gates * hidden, hidden) / 3, "b": noise(rng, ways, 2 * gates * hidden),
         "lengths": np.int32([2, 1]), "h": noise(rng, ways, 2, hidden), "c": noise(rng, ways, 2, hidden), "p": noise(rng, ways, 3 * hidden)}  # fmt: skip
     stored = dict(list(stored.items())[: ints(rng, 2, 7 if operator == "LSTM" else 5)])
     feed = lambda n: {"x": pick(rng, draw, noise)(rng, n, 2, 3)}
-    return one_node(rng, operator, feed, stored, low=2, outputs=2 + (operator == "LSTM"), hidden_size=hidden, direction=direction, **settings, **maybe(rng, clip=(1.5,)))
+    return one_node(
+        rng,
+        operator,
+        feed,
+        stored,
+        low=2,
+        outputs=2 + (operator == "LSTM"),
+        hidden_size=hidden,
+        direction=direction,
+        **settings,
+        **maybe(rng, clip=(1.5,)),
+    )

@@ -91,3 +91,43 @@ def test_nodes_move_out_of_branches_and_into_them():
     assert inside(assert_same(branches.hoist, model, *feeds())) == []
     assert inside(assert_same(branches.sink, model, *feeds())) == ["Abs", "Concat", "Neg", "Neg"]
     assert declines(branches.sink, branching("a = RandomNormalLike(x)", "b = Abs(x)"))
+
+
+ON_LENGTH = """g (float[n] x) => (float[?] y) <int64[1] chunk = {{16}}, int64[1] end = {{9999}}, int64 limit = {{{}}}> {{
+    n = Shape(x)  chunks = Div(n, chunk)  cut = Mul(chunks, chunk)  tail = Slice(x, cut, end)  left = Size(tail)  c = Greater(left, limit)
+    y = If(c) <then_branch = t () => (float[?] a) {{ a = Neg(x) }}, else_branch = e () => (float[?] b) {{ b = Abs(x) }}> }}"""
+
+
+@pytest.mark.parametrize(("limit", "is_decided"), [(8, False), (14, False), (15, True)])
+def test_a_remainder_is_bounded_between_the_points_too(limit, is_decided):
+    assert declines(branches.only_branch, parse(ON_LENGTH.format(limit)), {"x": ((16,), (64,), (256,))}) != is_decided
+
+
+@pytest.mark.parametrize("rule", [branches.select, branches.hoist])
+@pytest.mark.parametrize(
+    "then",
+    [
+        "a = ReduceMax<axes=[0]>(x)",
+        "i = ArgMax(x)  a = Cast<to=1>(i)",
+        "one = Constant<value = int64[1] {1}>()  a, i = TopK<axis=0>(x, one)",
+        "s = Constant<value = int64[2] {2, -1}>()  a = Reshape(x, s)",
+        "t = Transpose(x)  a = Add(x, t)",
+        "a = MatMul(x, x)",
+        "s = Shape(x)  one = Constant<value = int64[1] {1}>()  less = Sub(s, one)  a = ConstantOfShape(less)",
+        "a = com.microsoft.Secret(x)",
+    ],
+)
+def test_a_branch_that_fails_at_some_size_is_not_run_there(rule, then):
+    assert declines(rule, branching(then, "b = Identity(x)"), rows_between(0, 5))
+
+
+def test_an_index_into_what_may_be_empty_is_made_safe():
+    model = branching("first = Constant<value = int64[1] {0}>()  a = Gather(x, first)", "b = Identity(x)")
+    assert_same(branches.select, model, *feeds([False]), *feeds([True], rows=(1, 4)), profile=rows_between(0, 5))
+
+
+def test_sizes_that_only_share_a_name_are_not_taken_to_be_equal():
+    model = parse("""g (float[n] x, float[n] z, bool c) => (float[n] y) {
+        y = If(c) <then_branch = t () => (float[n] a) { a = Neg(x) }, else_branch = e () => (float[n] b) { b = Abs(z) }> }""")
+    values = {"x": np.ones(1, np.float32), "z": np.ones(3, np.float32)}
+    assert_same(branches.select, model, *({**values, "c": np.array(c)} for c in (True, False)))

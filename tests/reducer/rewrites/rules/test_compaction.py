@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from reducer.rewrites.rules import compaction
-from tests.reducer.rewrites.support import INFINITIES, assert_same, declines, draw, single
+from tests.reducer.rewrites.support import INFINITIES, assert_same, declines, draw, parse, single
 
 
 @pytest.mark.parametrize("opset", [11, 17])
@@ -36,3 +36,14 @@ def test_unique(rng, ordered, axis, dtype):
     assert_same(
         compaction.unique, single("Unique", feeds[0], outputs=4, dynamic=True, axis=axis, sorted=ordered), *feeds
     )
+
+
+@pytest.mark.parametrize(("ir_version", "is_an_input"), [(3, False), (8, True)])
+def test_a_default_value_is_no_constant(ir_version, is_an_input):
+    model = parse(
+        "g (float[4] x, bool[4] keep) => (float[?] y) <bool[4] keep = {1, 1, 0, 0}> { y = Compress(x, keep) }", 11
+    )
+    model.ir_version, x = ir_version, np.arange(4, dtype=np.float32)
+    feeds = [{"x": x}, {"x": x, "keep": x > 1}] if is_an_input else [{"x": x}]
+    result = assert_same(compaction.compress, model, *feeds)
+    assert ("keep" in {value.name for value in result.graph.input}) == is_an_input

@@ -88,17 +88,22 @@ def sized(steps, result="int64", to=1):
         ("y = Range(one, f, three)", "float[?]"),
     ],
 )
-def test_sizes_in_integers(steps, result):
+@pytest.mark.parametrize("is_bounded", [True, False])
+def test_sizes_in_integers(steps, result, is_bounded):
+    rule, other = (shape_arithmetic.in_integers, shape_arithmetic.open_in_integers)[:: 1 if is_bounded else -1]
+    profile = {"x": ((0,), (4,), (11,))} if is_bounded else None
+    assert declines(other, sized(steps, result), profile)
     model = assert_same(
-        shape_arithmetic.in_integers, sized(steps, result), *({"x": np.zeros(n, np.float32)} for n in range(12))
+        rule, sized(steps, result), *({"x": np.zeros(n, np.float32)} for n in range(12)), profile=profile
     )
     assert not {"f", "a"} & {name for node in model.graph.node for name in node.output}
 
 
 def test_what_the_float_would_round_stays():
-    assert declines(shape_arithmetic.in_integers, sized("a = Mul(f, tenth)  y = Cast<to=7>(a)"))
-    assert declines(shape_arithmetic.in_integers, sized("a = Div(f, three)  b = Mul(a, three)  y = Cast<to=7>(b)"))
+    for steps in ("b = Mul(f, tenth)", "a = Div(f, three)  b = Mul(a, three)"):
+        assert declines(shape_arithmetic.in_integers, sized(f"{steps}  y = Cast<to=7>(b)"), {"x": ((1,), (1,), (99,))})
     in_half = sized("y = Cast<to=7>(f)", to=10)
+    assert declines(shape_arithmetic.open_in_integers, in_half)
     assert declines(shape_arithmetic.in_integers, in_half, {"x": ((1,), (1,), (2049,))})
     assert not declines(shape_arithmetic.in_integers, in_half, {"x": ((1,), (1,), (2048,))})
 
@@ -121,3 +126,18 @@ def test_a_cap_matters_only_above_its_limit(rule, limit):
     assert len(run(capped, {"x": np.array(limit + 5, np.float32)})[0]) == limit
     assert declines(rule, capped)
     assert declines(rule, sized("y = Range(one, f, three)", "float[?]"))
+
+
+@pytest.mark.parametrize("rule", CAPS)
+def test_a_range_is_capped_by_its_length_wherever_it_starts(rule):
+    model = parse("g (int64 a, int64 b) => (int64[?] y) <int64 two = {2}> { y = Range(a, b, two) }")
+    assert_same(rule, model, *({"a": np.array(start), "b": np.array(start + 9)} for start in (-200_000, 0, 160_000)))
+    assert len(run(rewritten(rule, model), {"a": np.array(-7), "b": np.array(10**6)})[0]) == CAPS[rule]
+    assert declines(rule, rewritten(rule, model))
+
+
+def test_a_cap_does_not_cut_a_fixed_size():
+    model = parse(
+        "g (float x, int64[1] n) => (y) <int64[1] wide = {2000}> { s = Concat<axis=0>(n, wide)  y = Expand(x, s) }"
+    )
+    assert [limit for rule, limit in CAPS.items() if declines(rule, model)] == [1000]

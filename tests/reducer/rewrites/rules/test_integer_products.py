@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from reducer.graph import walk
-from reducer.rewrites.rules.integer_products import dynamic_quantization
+from reducer.graph.case import Case
+from reducer.graph.quantized import quantized_operands
+from reducer.rewrites.rules.integer_products import dynamic_quantization, on_floats
 from tests.reducer.rewrites.support import assert_same, noise, parse, single
 
 
@@ -50,3 +52,10 @@ def test_no_bytes_are_left_between_layers(rng):
         q, s, z = DynamicQuantizeLinear(x)  p = MatMulInteger(q, w, z)  f = Cast<to=1>(p)  y = Mul(f, s) }""")
     result = assert_same(dynamic_quantization, model, {"x": noise(rng, 5, 2)})
     assert {"q", "z"}.isdisjoint(walk.defined(result.graph))
+
+
+@pytest.mark.parametrize(("rule", "quantized"), [(dynamic_quantization, [2]), (on_floats, [])])
+def test_the_product_stays_in_int8_unless_that_is_given_up(rng, rule, quantized):
+    feed = {"a": bytes_(rng, 4, 9)}
+    result = assert_same(rule, single("MatMulInteger", feed, {"b": bytes_(rng, 9, 3), "za": np.uint8(7)}), feed)
+    assert list(map(len, quantized_operands(Case(result)).values())) == quantized

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from reducer.rewrites.rules import loops, peeling
-from tests.reducer.rewrites.support import assert_same, declines, parse
+from tests.reducer.rewrites.support import assert_same, declines, parse, rewritten, run
 from tests.support import operators
 
 RNG = np.random.default_rng(0)
@@ -117,3 +117,19 @@ def test_whole_chunks_become_gathers(extra, slices):
 
 def test_two_short_chunks_are_one_too_many():
     assert declines(peeling.fixed_windows, chunked(4 + 1), rows_between(1, 13))
+
+
+def test_a_window_must_fit_at_every_length():
+    """It does near both ends of this profile."""
+    model = chunked(0)
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    stored["four"].int64_data[:], stored["extra"].int64_data[:] = [1600], [1900]
+    assert declines(peeling.fixed_windows, model, rows_between(2000, 20000))
+
+
+@pytest.mark.parametrize("rule", [loops.unroll_loop, peeling.peel])
+def test_each_turn_draws_its_own_numbers(rule):
+    model = parse(f"""g (float[2] x) => (float[?, 2] y) <{NUMBERS}> {{
+        y = Loop(four, yes) <body = b (int64 i, bool c) => (bool d, float[2] drawn) {{ d = Identity(c)  drawn = RandomNormalLike<seed=7.0>(x) }}> }}""")
+    (drawn,) = run(rewritten(rule, model), {"x": np.zeros(2, np.float32)})
+    assert len(np.unique(drawn, axis=0)) == 4

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from reducer.rewrites.rules import microsoft_attention
-from tests.reducer.rewrites.support import assert_same, declines, noise, single
+from tests.reducer.rewrites.support import analysis_of, assert_same, declines, noise, single, verdicts
 
 
 def masks(rng, kind, total):
@@ -86,3 +86,11 @@ def test_rotary_embedding(rng, shape, places, settings):
 def test_a_mode_that_is_not_written_is_declined(rng):
     feed = {"x": noise(rng, 2, 3, 6), "w": noise(rng, 6, 24), "b": noise(rng, 24)}
     assert declines(microsoft_attention.attention, single("com.microsoft.Attention", feed, num_heads=2, do_rotary=1))
+
+
+def test_an_input_that_is_not_written_is_declined(rng):
+    feed = {name: noise(rng, 1, 3, 8) for name in "qkv"} | {"length": np.int32([3])}
+    model = single("com.microsoft.MultiHeadAttention", feed, inputs=[*"qkv", *[""] * 5, "length"], num_heads=2)
+    assert verdicts(microsoft_attention.multi_head_attention, analysis_of(model)) == {
+        "y0": "input 8 of MultiHeadAttention is not supported"
+    }

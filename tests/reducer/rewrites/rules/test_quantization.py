@@ -36,16 +36,12 @@ def test_a_pair_rounds_halves_to_even_and_saturates(rng, grain, settings, dtype)
     assert_same(quantization.pair_as_arithmetic, model, *feeds)
 
 
-@pytest.mark.parametrize(("kind", "zero", "concedes"), [("int8", 0, True), ("int8", 3, False), ("uint8", 0, False)])
-def test_only_giving_up_an_int8_kernel_is_a_concession(rng, kind, zero, concedes):
+@pytest.mark.parametrize(("kind", "zero"), [("int8", 0), ("int8", 3), ("uint8", 0)])
+def test_taking_a_quantized_operand_from_a_product_is_a_concession(rng, kind, zero):
     model = parse(PRODUCT.format(kind=kind, zero=zero))
-    free, conceding = (
-        (quantization.fold_constant, quantization.pair_as_arithmetic),
-        (quantization.fold_weights, quantization.operand_as_arithmetic),
-    )
-    for rule, other in zip(*((conceding, free) if concedes else (free, conceding))):
+    for rule in (quantization.fold_weights, quantization.operand_as_arithmetic):
         assert_same(rule, model, {"x": noise(rng, 2, 2)})
-        assert declines(other, model)
+    assert declines(quantization.fold_constant, model) and declines(quantization.pair_as_arithmetic, model)
 
 
 def test_large_new_weights_are_handed_to_the_store(rng):

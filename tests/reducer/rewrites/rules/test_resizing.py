@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from reducer.rewrites.rules import resizing
-from tests.reducer.rewrites.support import assert_same, declines, noise, single
+from tests.reducer.rewrites.support import assert_same, declines, noise, parse, rewritten, run, single
 
 METHODS = [
     *({"nearest_mode": mode} for mode in ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")),
@@ -48,3 +48,26 @@ def test_a_crop_that_reaches_outside(rng, opset):
 def test_interpolating_integers_is_declined():
     feed = {"x": np.ones((1, 2, 4, 4), np.uint8)}
     assert declines(resizing.resize, single("Resize", feed, TARGETS, inputs=["x", "", "scales"], mode="linear"))
+
+
+@pytest.mark.parametrize("is_proved", [True, False])
+def test_nan_stays_in_its_image(is_proved):
+    front = "front = Shape<end=2>(x)" if is_proved else "front = Identity(given)"
+    model = parse(
+        f"""g (float[n, 1, 8, 8] x, int64[2] given) => (y) <int64[2] side = {{4, 4}}> {{
+        {front}  sizes = Concat<axis=0>(front, side)  y = Resize<mode="cubic", antialias=1>(x, "", "", sizes) }}""",
+        19,
+    )
+    x = np.ones((4, 1, 8, 8), np.float32)
+    x[1, 0, 4, 4] = np.nan
+    (y,) = run(rewritten(resizing.resize, model), {"x": x, "given": np.array([4, 1])})
+    assert np.isnan(y).any(axis=(1, 2, 3)).tolist() == [False, True, False, False]
+
+
+def test_a_size_left_from_a_static_export_is_not_believed(rng):
+    model = parse(
+        """g (float[1, 1, h, w] x) => (y) <int64[4] sizes = {1, 1, 4, 4}, float[1, 1, 8, 8] pooled> {
+        pooled = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(x)  y = Resize<mode="linear">(pooled, "", "", sizes) }""",
+        19,
+    )
+    assert_same(resizing.resize, model, *({"x": noise(rng, 1, 1, side, side)} for side in (16, 24)))

@@ -30,11 +30,10 @@ class TestDuplicateAndNegativeIndices:
             assert_same(scatter.scatter_reduced, model, feed, reference=reduction == "mean")
 
 
-def test_a_scatter_with_too_many_pairs_is_declined():
-    x = np.zeros(20_000, np.float32)
-    assert declines(
-        scatter.scatter_reduced, single("ScatterElements", {"x": x, "i": x.astype(int), "u": x}, reduction="add")
-    )
+@pytest.mark.parametrize(("most", "is_declined"), [(20_000, False), (100_000, True)])
+def test_the_pairs_are_counted_at_the_profiles_max(most, is_declined):
+    model = parse("""g (float[9] x, int64[n] i, float[n] u) => (y) { y = ScatterElements<reduction="add">(x, i, u) }""")
+    assert declines(scatter.scatter_reduced, model, dict.fromkeys("iu", ((1,), (1,), (most,)))) == is_declined
 
 
 @pytest.mark.parametrize(("mode", "starts"), [("linear", [0, 2]), ("circular", [4, 8])])
@@ -59,3 +58,12 @@ def test_adding_rows(rng, nodes):
 def test_rows_with_several_indices_are_no_product(rng):
     feed = {"x": draw(rng, 4, 3), "i": rng.integers(0, 4, (2, 3)), "u": draw(rng, 2, 3)}
     assert declines(scatter.add_rows, single("ScatterElements", feed, reduction="add"))
+
+
+def test_what_is_not_finite_stays_in_its_own_row(rng):
+    feed = {
+        "x": draw(rng, 4, 2),
+        "i": np.array([[0], [1], [1], [2]]),
+        "u": np.float32([[np.nan, 1], [np.inf, 1], [-np.inf, 1], [1, -np.inf]]),
+    }
+    assert_same(scatter.add_rows, single("ScatterND", feed, reduction="add"), feed)

@@ -85,16 +85,18 @@ BY_ONE_RULE = {
     "fused-matmul": node("com.microsoft.FusedMatMul", ROWS, {"w": floats(3, 8)}, transB=1, alpha=0.5, like=[floats(1, 1)]),
     "fused-activation": node("com.microsoft.FusedConv", IMAGE, {"w": floats(2, 2, 3, 3)}, activation="Relu", like=[LIKE_HEADS]),
     "n-bits-as-dequantize": node("com.microsoft.MatMulNBits", {"x": floats(1, 3, 64)}, {"w": integers(64, 2, 16, dtype=np.uint8, below=256), "s": abs(floats(64, 2))}, K=64, N=64, block_size=32, like=[LIKE_TOKENS]),
-    "matmul-n-bits": node("com.microsoft.MatMulNBits", TOKENS, {"w": integers(4, 1, 16, dtype=np.uint8, below=256), "s": floats(4, 1), "z": integers(4, 1, dtype=np.uint8, below=16)}, K=32, N=4, block_size=32, like=[LIKE_TOKENS]),
+    "matmul-n-bits": node("com.microsoft.MatMulNBits", TOKENS, {"w": integers(4, 1, 16, dtype=np.uint8, below=256), "s": floats(4, 1), "z": integers(4, 1, dtype=np.uint8, below=16)}, K=32, N=4, block_size=32, like=[LIKE_TOKENS])._replace(options={"allow": "precision"}),
     "fused-attention": node("com.microsoft.Attention", TOKENS, {"w": floats(32, 96), "b": floats(96)}, num_heads=2, like=[LIKE_TOKENS]),
     "multi-head-attention": node("com.microsoft.MultiHeadAttention", QKV, {"b": floats(96)}, num_heads=2, like=[LIKE_TOKENS]),
     "group-query-attention": node("com.microsoft.GroupQueryAttention", QKV, {"ends": np.int32([2]), "total": np.int32(3)}, inputs=["q", "k", "v", "", "", "ends", "total"], outputs=3, num_heads=2, kv_num_heads=2, like=[LIKE_TOKENS, LIKE_HEADS, LIKE_HEADS]),
     "fused-rotary-embedding": node("com.microsoft.RotaryEmbedding", TOKENS, {"at": np.int64([[0, 1, 2]]), "cos": floats(4, 8), "sin": floats(4, 8)}, like=[LIKE_TOKENS]),
+    "integer-products-on-floats": text("g (float[2] x) => (int32[1] y) <uint8[2, 1] w = {3, 200}> { q, s, z = DynamicQuantizeLinear(x)  y = MatMulInteger(q, w, z) }", allow="precision"),
     "dynamic-quantization": text("g (float[2, 2] x) => (int32[2, 1] y) <uint8[2, 1] w = {3, 200}> { q, s, z = DynamicQuantizeLinear(x)  y = MatMulInteger(q, w, z) }"),
     "nonzero-of-ones": text("g (float[n] x) => (int64[1, ?] y) { s = Shape(x)  o = ConstantOfShape<value = int64[1] {1}>(s)  y = NonZero(o) }", VECTOR),
     "neutral-operand": text("g (float[1, 1, n] x) => (float[1, 1, n] y) <float[1, 1, 3] w = {1, 2, 3}> { s = Shape(x)  o = ConstantOfShape(s)  c = Conv<pads=[1, 1]>(x, w)  y = Add(o, c) }", ("x:1x1x1", "x:1x1x4", "x:1x1x8")),
     "power": node("Pow", ROWS, {"e": np.uint32(2)}),
     "integer-sizes": stored("shape-float-equal"),
+    "open-integer-sizes": text(f"g (float[n] x) => (float[n, ?] table) <{OF_TABLE}> {{ {TABLE} }}", VECTOR),
     "if-decided": text("g (float[n] x) => (float[?] y) <int64[1] nine = {9}> { s = Shape(x)  c = Less(s, nine)\n"
         "shape = If(c) <then_branch = t () => (int64[1] a) { a = Shape(x) }, else_branch = e () => (int64[1] b) { b = Constant<value = int64[1] {-1}>() }>  y = Reshape(x, shape) }", VECTOR),
     "if-select": text(f"g (float[n, 1, 1] a, float[n, 2, 1] b) => (float[n, ?, 1] y) <float nought = {{0}}> {{ {ONE_OF_TWO}  y = Identity(u) }}", OF_A_AND_B),
@@ -193,7 +195,7 @@ BY_A_CHAIN = {
             OF_LENGTHS),
     ),
     "speech of a predicted length": (
-        [("integer-sizes", 1), ("neutral-operand", 1)],
+        [("open-integer-sizes", 1), ("neutral-operand", 1)],
         text(f"""g (float[n] x) => (float[1, 1, ?] y) <{OF_TABLE}, float[1, 1, 3] w = {{1, 2, 3}}, int64[1] down = {{0}}, int64[2] front = {{0, 1}}> {{ {TABLE}
             row = ReduceSum<keepdims=0>(table, down)  h = Unsqueeze(row, front)  s = Shape(h)  zeros = ConstantOfShape(s)  c = Conv<pads=[1, 1]>(h, w)  y = Add(zeros, c) }}""",
             VECTOR),

@@ -4,10 +4,11 @@ import pytest
 
 from oracles.logs.signature import Signature
 from reducer.graph.case import Case
+from reducer.report.cost import Cost, Figure, Figures
 from reducer.report.fix import Equivalence
 from reducer.rewrites.contract import Guarantee, Rule
 from reducer.stages.fix import account
-from reducer.stages.fix.cure import find_cure
+from reducer.stages.fix.cure import Finder
 from reducer.stages.fix.judge import Outcome
 from reducer.stages.fix.rule_log import RuleLog
 from reducer.stages.fix.search import Search, State
@@ -25,8 +26,8 @@ def swap(old, new):
 class Picky:
     """`faults` gives the keys of the nodes at fault. The first decides the message."""
 
-    def __init__(self, faults, names_nodes=False, wrong=()):
-        self.faults, self.names_nodes, self.wrong = faults, names_nodes, wrong
+    def __init__(self, faults, names_nodes=False, wrong=(), costs=None):
+        self.faults, self.names_nodes, self.wrong, self.costs = faults, names_nodes, wrong, costs or {}
         self.builds = self.searches = 0
 
     def outcome(self, variant, ahead=()):
@@ -48,6 +49,16 @@ class Picky:
         differs = any(kind in operators(variant.case.model) for kind in self.wrong)
         return Equivalence("differs", "y differs") if differs else Equivalence("same")
 
+    def cost(self, variant):
+        """`costs` gives the seconds and the bytes that an operator takes."""
+        seconds, memory = (
+            1 + sum(self.costs.get(kind, (0, 0))[at] for kind in operators(variant.case.model)) for at in (0, 1)
+        )
+        figures = [
+            Figures(Figure(1, "onnxruntime"), Figure(after, "onnxruntime")) for after in (memory, seconds, seconds, 1)
+        ]
+        return Cost(*figures)
+
 
 def refusing(*kinds):
     return lambda index: [key for key, node in index.by_key.items() if node.op_type in kinds]
@@ -58,7 +69,7 @@ def cured(model, judge, *rules):
     failure = judge.outcome(start).failure
     search = Search(judge, dict.fromkeys(rules, 0), State(start, failure, suspects=judge.locate(start)))
     judge.builds = judge.searches = 0
-    cure = find_cure(search, judge, lambda _: None)
+    cure = Finder(search, judge, ()).find()
     return search, cure and [(change.rule, *change.nodes) for change in account.changes(cure.variant)]
 
 
@@ -134,3 +145,18 @@ def test_named_sites_are_not_taken_one_at_a_time():
     _, changes = cured(chain(64, planted), judge, swap("Sin", "Neg"), swap("Exp", "Abs"))
     assert [(rule, len(nodes)) for rule, *nodes in changes] == [("Sin-Neg", 30), ("Exp-Abs", 1)]
     assert judge.builds == 7
+
+
+@pytest.mark.parametrize(
+    ("costs", "chosen"),
+    [
+        ({"Neg": (1, 0)}, "Sin-Neg"),
+        ({"Neg": (3, 0)}, "Sin-Abs"),
+        ({"Neg": (0, 3e9)}, "Sin-Abs"),
+        ({"Neg": (5, 0), "Abs": (9, 0)}, "Sin-Neg"),
+        ({"Neg": (0, 3e9), "Abs": (9, 0)}, "Sin-Abs"),
+    ],
+)
+def test_a_costly_cure_is_taken_only_if_none_is_cheaper(costs, chosen):
+    judge = Picky(refusing("Sin"), costs=costs)
+    assert cured(chain(5, {2: "Sin"}), judge, swap("Sin", "Neg"), swap("Sin", "Abs"))[1] == [(chosen, "link2")]

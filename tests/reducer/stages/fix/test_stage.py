@@ -8,8 +8,9 @@ import pytest
 
 import reducer
 from oracles.errors import UsageError
+from reducer.report import cost as cost_words
 from tests.reducer.rewrites.support import run
-from tests.support import PROFILE, cli, failing_model, holds, operators, parse, report, saved, script
+from tests.support import PROFILE, cli, failing_model, flags_for, holds, operators, parse, report, saved, script
 
 
 @pytest.mark.slow
@@ -122,7 +123,7 @@ def test_external_data_stays_external_and_is_the_fixed_models_own(tmp_path):
     result = reducer.reduce(tmp_path / "net.onnx", oracle=holds("Hardmax"), fix=True, inputs=feed)
     assert sorted(path.name for path in (result.folder / "fixed").iterdir()) == ["model.onnx", "model.onnx.data"]
     assert run(result.fixed, feed)[0].argmax(1).tolist() == [599, 599]
-    assert result.report["fix"]["check"]["points"] == ["given"]
+    assert result.report["fix"]["check"]["points"] == ["given", "min"]
 
 
 def test_an_interrupt_keeps_the_repro():
@@ -194,3 +195,53 @@ def test_the_budget_ends_the_search(tmp_path):
     command = [script(tmp_path / "build", COUNTING_PROGRAM.format(seconds=600)), "{}"]
     result = reducer.reduce(saved(parse(PICK), tmp_path), command=command, fix=True, budget=6)
     assert (result.fixed, result.report["fix"]["stopped"]) == (None, "the budget of 6 s ran out")
+
+
+@pytest.mark.slow
+def test_the_cost_is_measured_and_told(tmp_path):
+    done = cli(saved(failing_model(), tmp_path), *PROFILE, "--fix", "-o", "out", cwd=tmp_path)
+    cost = report(tmp_path / "out")["fix"]["cost"]
+    hows = {what: (cost[what]["before"]["how"], cost[what]["after"]["how"]) for what in ("bytes", "seconds")}
+    assert hows == {"bytes": ("onnxruntime", "engine"), "seconds": ("onnxruntime", "onnxruntime")}
+    assert cost["bytes"]["after"]["value"] > 0 and cost["seconds"]["after"]["value"] > 0
+    assert all(
+        words in done.stdout for words in ("memory at max: before", "as an engine", "time at opt", "products in INT8")
+    )
+
+
+@pytest.mark.slow
+def test_much_memory_needs_a_concession(monkeypatch):
+    """On a smaller scale than 2 GB, so that any machine can run it."""
+    monkeypatch.setattr(cost_words, "MOST_BYTES", 50e6)
+    model = parse(
+        """g (float[9] x, int64[n] i, float[n] u) => (float[9] y) { y = ScatterElements<reduction="max">(x, i, u) }"""
+    )
+    options = {"flags": flags_for([f"i:{n},u:{n}" for n in (1, 9, 6000)]), "fix": True, "oracle": has_a_reduction}
+    withheld = reducer.reduce(model, **options)
+    (way,) = withheld.report["fix"]["other_ways"]
+    assert (withheld.fixed, way["allow"]) == (None, ["cost"]) and " MB at max" in way["how"]
+    assert reducer.reduce(model, allow="cost", **options).fixed is not None
+
+
+def has_a_reduction(model):
+    return any(attribute.name == "reduction" for node in model.graph.node for attribute in node.attribute)
+
+
+@pytest.mark.slow
+def test_a_barrier_that_costs_a_product_its_int8_needs_a_concession():
+    model = parse("""g (float[2, 2] x) => (float[2, 2] y) <int8[2, 2] w = {3, -20, 7, 9}, float s = {0.5}, int8 z = {0}> {
+        q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)  b = DequantizeLinear(w, s, z)  [product] y = MatMul(a, b) }""")
+    options = {"fix": True, "oracle": lambda model: "MatMul" in operators(model) and "TopK" not in operators(model)}
+    assert [way["allow"] for way in reducer.reduce(model, **options).report["fix"]["other_ways"]] == [["precision"]]
+    cost = reducer.reduce(model, allow="precision", **options).report["fix"]["cost"]
+    assert ([one["value"] for one in cost["quantized_products"].values()], cost["unquantized"]) == ([1, 0], ["product"])
+
+
+@pytest.mark.slow
+def test_a_size_that_was_made_up_decides_no_branch():
+    """Only x has a range. The other input gets trtexec's default of 1, and may have any size."""
+    model = parse("""g (float[n] x, float[m] z) => (float[?] y) <int64[1] one = {1}> { s = Shape(z)  c = Equal(s, one)
+        y = If(c) <then_branch = t () => (float[?] a) { a = Neg(x) }, else_branch = e () => (float[?] b) { b = Abs(x) }> }""")
+    with pytest.warns(UserWarning, match="input z is dynamic"):
+        fix = reducer.reduce(model, flags=flags_for(["x:1", "x:2", "x:4"]), oracle=holds("If"), fix=True).report["fix"]
+    assert [change["rule"] for change in fix["changes"]] == ["if-select"]

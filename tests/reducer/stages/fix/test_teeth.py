@@ -17,7 +17,15 @@ from tests.reducer.rewrites.differential import NODE_RULES, difference, instance
 from tests.reducer.stages.fix.support import fixed_by
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
-OPPOSITES = dict([("Add", "Sub"), ("Less", "Greater"), ("Min", "Max"), ("And", "Or"), ("ReduceMin", "ReduceMax"), ("Mul", "Div"), ("Identity", "Neg")])  # fmt: skip
+OPPOSITES = {
+    "Add": "Sub",
+    "Less": "Greater",
+    "Min": "Max",
+    "And": "Or",
+    "ReduceMin": "ReduceMax",
+    "Mul": "Div",
+    "Identity": "Neg",
+}
 OPPOSITES |= {b: a for a, b in OPPOSITES.items()}
 TRIES = 6  # breaks of one kind, until one changes a result
 CLEARLY = 20  # times the rounding
@@ -88,6 +96,11 @@ def changes_a_result(rule, variant, instance, expected):
     return False
 
 
+def change_in(right, wrong):
+    pairs = zip(right.case.index.nodes, wrong.case.index.nodes)
+    return [onnx.printer.to_text(node) for pair in pairs if pair[0] != pair[1] for node in pair]
+
+
 def verdict_on(variant, instance):
     return compare(question_for(variant, tuple(instance.feeds) if instance.needs_inputs else ()))
 
@@ -102,4 +115,4 @@ def test_the_rule_passes_and_its_breaks_do_not(name, pytestconfig):
         for breaking in (another_axis, another_sign, off_by_one, a_dropped_attribute):
             tried = islice(broken(variant, breaking, rng), TRIES)
             if wrong := next((one for one in tried if changes_a_result(rule, one, instance, expected)), None):
-                assert verdict_on(wrong, instance).verdict == "differs", onnx.printer.to_text(wrong.case.model.graph)[:3000]
+                assert verdict_on(wrong, instance).verdict == "differs", change_in(variant, wrong)
