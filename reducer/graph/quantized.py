@@ -1,10 +1,11 @@
 """Which products read quantized operands. That is what tells a builder to run them in INT8, or in fewer bits."""
 
 from reducer.graph.case import Case
-from reducer.graph.walk import operator_of
+from reducer.graph.walk import all_nodes, operator_of
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum")
 MOVES = ("Transpose", "Reshape", "Identity", "Cast", "Flatten", "Squeeze", "Unsqueeze")
+QUANTIZERS = ("QuantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeMatMul")
 DEQUANTIZERS = ("DequantizeLinear", "com.microsoft.DequantizeLinear")
 # Products that are quantized in themselves, with the number of such operands.
 OF_INTEGERS = {
@@ -12,6 +13,11 @@ OF_INTEGERS = {
     **dict.fromkeys(("com.microsoft.DynamicQuantizeMatMul", "com.microsoft.MatMulIntegerToFloat"), 2),
     "com.microsoft.MatMulNBits": 1,
 }
+
+
+def quantizes_activations(case: Case) -> bool:
+    """In such a model, a right rounding may move a value by a whole step."""
+    return any(node.op_type in QUANTIZERS for node in all_nodes(case.model))
 
 
 def quantized_operands(case: Case) -> dict[str, list[str]]:

@@ -19,7 +19,8 @@ from reducer.rewrites.writer import Writer
 Replace = Callable[[str, list[Value]], Value | None]
 
 INDEXED = ("Gather", "GatherElements", "ScatterElements")
-GUARDED = (*INDEXED, "Div", "Mod")
+BY_COORDINATES = ("GatherND", "ScatterND")
+GUARDED = (*INDEXED, *BY_COORDINATES, "Div", "Mod")
 
 
 @contextmanager
@@ -77,6 +78,10 @@ class Body:
             axis = site.attribute("axis")
             first = _never_empty(op, first, axis) if site.operator == "Gather" else first
             size = op.cast(op.Squeeze(op.size(first, axis), [0]), second.type)
+            harmless = op.Max(op.Min(second, size - 1), -size)
+        elif site.operator in BY_COORDINATES:
+            start = site.attribute("batch_dims", 0)
+            size = op.folded(op.Slice(op.Shape(first), [start], [start + second.size(-1)]))
             harmless = op.Max(op.Min(second, size - 1), -size)
         else:
             harmless = op.Where(op.Equal(second, 0), 1, second)

@@ -27,6 +27,8 @@ SCATTER = """g (float[4,2] x, float[2,2] u) => (float[4,2] y) <int64[2,1] at = {
 # It fails after calibrating.
 LARGE_K = """g (float[1,2,64,64] x) => (float[1,4000] y, int64[1,4000] at) <int64[1] k = {4000}> {
     a = Relu (x) f = Flatten (a) y, at = TopK (f, k) }"""
+DYNAMIC = """g (float[8,2] x) => (float[8,2] y) <int8[2,2] w = {3, -120, 77, 9}> {
+    q, s, z = DynamicQuantizeLinear (x) p = MatMulInteger (q, w, z) f = Cast <to = 1> (p) y = Mul (f, s) }"""
 HEALTHY = """g (float[2,4] x, double[2] d) => (uint8[2,4] u, int64[2,M] where, double[2] e) <float hundred = {100}> {
     a = Abs (x) f = Floor (a) m = Mul (f, hundred) u = Cast <to = 2> (m) where = NonZero (f) e = Neg (d) }"""
 
@@ -59,6 +61,26 @@ def test_a_refusal_is_reduced_by_one_builder_and_fixed(python, tmp_path):
     assert (kinds, said["blame"]["on"], said["fix"]["engine_ran"]) == (["MaxPool"], "unsupported", True)
     assert builds_with_a_start(tmp_path) == 1
     assert "indices output in MaxPool" in script_says(python, tmp_path)
+
+
+@pytest.mark.parametrize("through", ["the API", "trtexec"])
+def test_a_fix_is_run_at_every_point_and_its_engine_measured(python, through, request, tmp_path):
+    flags = flags_for([f"x:{batch}x2x4x4" for batch in (1, 2, 9)])
+    command = ["--", request.getfixturevalue("trtexec"), "--onnx=net.onnx"] if through == "trtexec" else ["net.onnx"]
+    fix = reduced(tmp_path, INDICES.replace("[1,2,", "[N,2,"), "--fix", *command, *flags)[1]["fix"]
+    assert fix["engine_points"] == ["opt", "min", "max"]
+    assert [fix["cost"][what]["after"]["how"] for what in ("bytes", "seconds")] == ["engine", "engine"]
+
+
+def test_dynamic_quantization_stays_in_int8(python, tmp_path):
+    fix = reduced(tmp_path, DYNAMIC, "net.onnx", "--int8", "--fix")[1]["fix"]
+    assert (fix["engine_points"], fix["cost"]["quantized_products"]["after"]["value"]) == (["opt"], 1)
+
+
+def test_check_runs_the_engine(python, tmp_path):
+    model = saved(parse(SCATTER, opset=17), tmp_path)
+    done = cli("check", model, model, cwd=tmp_path)
+    assert done.returncode == 1 and "its engine runs wrongly" in done.stdout, done.stdout + done.stderr
 
 
 def test_two_builders_at_once(python, tmp_path):

@@ -30,8 +30,14 @@ def _position(at: int, items: list[Value]) -> int:
     return at
 
 
+def _sizes(split: Site) -> Value | None:
+    """PyTorch writes `unbind` with a size of 1, for which onnxruntime heeds `keepdims` as if there were no size."""
+    sizes = split.optional(1)
+    return None if sizes and sizes.dims == () and sizes.constant == 1 else sizes
+
+
 def _pieces(op: Writer, split: Site) -> list[Value]:
-    x, axis, sizes = split.input(0), split.attribute("axis"), split.optional(1)
+    x, axis, sizes = split.input(0), split.attribute("axis"), _sizes(split)
     if sizes and sizes.rank == 1:
         return op.Split(x, op.cast(sizes, TensorProto.INT64), axis=axis, outputs=sizes.size(0))
     step = sizes.array.item() if sizes else 1
@@ -51,7 +57,7 @@ def _pieces(op: Writer, split: Site) -> list[Value]:
 )
 def read_sequence(op: Writer, site: Site) -> Value:
     maker = site.input(0).maker
-    if site.operator == "SequenceAt" and maker and maker.operator == "SplitToSequence" and not maker.optional(1):
+    if site.operator == "SequenceAt" and maker and maker.operator == "SplitToSequence" and not _sizes(maker):
         at = op.Reshape(site.input(1), [1] if maker.attribute("keepdims") else np.zeros(0, np.int64))
         return op.Gather(maker.input(0), op.folded(at), axis=maker.attribute("axis"))
     items = _items(op, site.input(0))

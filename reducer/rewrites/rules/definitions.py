@@ -20,7 +20,7 @@ NESTED = ("NegativeLogLikelihoodLoss",)  # other definitions call these, and no 
     "replaces the operator with its definition in simpler ONNX operators",
     ROUNDING,
     ANY_OPERATOR,
-    advice="Export at an earlier opset, or decompose this operator when exporting.",
+    advice="Export at an opset from before this operator, so that the exporter writes it out.",
     passes_on=EVERYTHING,
     in_float32=True,
     spreads_nan=True,

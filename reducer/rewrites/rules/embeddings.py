@@ -10,7 +10,7 @@ from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
     "dequantizes an embedding table in advance, and not after the lookup",
     EXACT,
     "DequantizeLinear",
-    advice="Leave Gather out of the operators that are quantized.",
+    advice="Leave Gather out of `op_types_to_quantize`. The results then lose the table's rounding.",
     cost="the table takes more room",
     hints=("quantiz", "zero point", "uint8"),
     passes_on=("axis",),

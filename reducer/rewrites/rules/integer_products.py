@@ -25,7 +25,7 @@ OPERATORS = (
     "com.microsoft.DynamicQuantizeMatMul",
     "com.microsoft.MatMulIntegerToFloat",
 )
-ADVICE = "Dynamic quantization is for CPUs. Give TensorRT the model from before it."
+ADVICE = "Dynamic quantization is for CPUs. Give TensorRT the model from before it, whose results lack its rounding."
 HINTS = ("integer", "quantiz", "uint8")
 
 Product = Callable[[Value, Value], Value]

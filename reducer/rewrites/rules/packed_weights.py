@@ -7,6 +7,8 @@ from oracles.sample import Array
 from reducer.rewrites import ROUNDING, Guarantee, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.microsoft import HINTS, microsoft
 
+ADVICE = "Quantize the weights with `quant_format=QuantFormat.QDQ` and `is_symmetric=True`."
+
 
 def _unpack(packed: Array, rows: int, bits: int) -> Array:
     """Each byte holds several numbers, the first in its lowest bits."""
@@ -19,7 +21,7 @@ def _unpack(packed: Array, rows: int, bits: int) -> Array:
     "unpacks the weights of MatMulNBits for a plain MatMul",
     Guarantee.PRECISION,
     microsoft("MatMulNBits"),
-    advice="Export in float16, or quantize the weights to the QDQ format.",
+    advice=ADVICE,
     cost="the weights take 16 or 32 bits each",
     hints=(*HINTS, "nbits"),
     passes_on=("accuracy_level",),
@@ -45,7 +47,7 @@ def matmul_n_bits(op: Writer, site: Site) -> Value:
     "writes MatMulNBits as DequantizeLinear of int4 weights and a MatMul",
     ROUNDING,
     microsoft("MatMulNBits"),
-    advice="Export in float16, or quantize the weights to the QDQ format.",
+    advice=ADVICE,
     hints=(*HINTS, "nbits"),
     passes_on=("accuracy_level",),
 )

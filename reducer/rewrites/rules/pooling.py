@@ -56,7 +56,7 @@ def _windows(op: Writer, site: Site) -> list[Windows]:
     "writes MaxPool as Gather and ReduceMax",
     EXACT,
     "MaxPool",
-    advice="Pool without dilation and without `return_indices`.",
+    advice="Pool without `return_indices` and without dilation. The second changes the results, so train it so.",
     cost=COPIES,
     hints=("pool",),
     passes_on=("storage_order",),

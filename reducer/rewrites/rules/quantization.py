@@ -18,6 +18,10 @@ LIMITS: dict[int, tuple[int, int]] = {
 }
 WOULD_LOSE_KERNEL, HAS_NO_KERNEL = "a product would lose its quantized operand", "no product reads it"
 FLOAT_KERNELS = "the products that read it run in floating point"
+SYMMETRIC = (
+    'Give the quantizer `activation_type=QuantType.QInt8`, `op_types_to_quantize=["Conv", "MatMul", "Gemm"]` '
+    'and `extra_options={"ActivationSymmetric": True, "QuantizeBias": False}`, and then measure the accuracy again.'
+)
 GRAIN = ("axis", "block_size")  # of no bearing where there is one scale
 
 
@@ -82,7 +86,7 @@ def _as_arithmetic(op: Writer, site: Site) -> Value:
     "replaces DequantizeLinear of a constant with its value",
     EXACT,
     "DequantizeLinear",
-    advice="Quantize only the inputs and weights of convolutions and matrix products, symmetrically.",
+    advice=SYMMETRIC,
     hints=("dq", "quantiz"),
     passes_on=GRAIN,
 )
@@ -96,7 +100,7 @@ def fold_constant(op: Writer, site: Site) -> Value:
     "replaces quantized weights with their values in floating point",
     Guarantee.PRECISION,
     "DequantizeLinear",
-    advice="Leave these layers out when quantizing.",
+    advice=f"{SYMMETRIC} If you did, leave these layers out with `nodes_to_exclude`.",
     cost=f"the weights take more room, and {FLOAT_KERNELS}",
     hints=("dq", "quantiz", "int8", "dtype"),
     passes_on=GRAIN,
@@ -111,7 +115,7 @@ def fold_weights(op: Writer, site: Site) -> Value:
     "writes a QuantizeLinear and DequantizeLinear pair as rounding and clipping",
     EXACT,
     "DequantizeLinear",
-    advice="Quantize only the inputs and weights of convolutions and matrix products, symmetrically.",
+    advice=SYMMETRIC,
     hints=("dq", "quantiz", "zero point", "uint8"),
     passes_on=GRAIN,
 )
@@ -125,7 +129,7 @@ def pair_as_arithmetic(op: Writer, site: Site) -> Value:
     "writes the QuantizeLinear and DequantizeLinear before a product as rounding and clipping",
     Guarantee.PRECISION,
     "DequantizeLinear",
-    advice="Leave these layers out when quantizing.",
+    advice=f"{SYMMETRIC} If you did, leave these layers out with `nodes_to_exclude`.",
     cost=FLOAT_KERNELS,
     hints=("dq", "quantiz", "int8"),
     passes_on=GRAIN,

@@ -17,7 +17,7 @@ OF_ACTIVATIONS = ("activations", "activation_alpha", "activation_beta")
     f"pads a recurrent layer with idle units to a multiple of {FRIENDLY}",
     ROUNDING,
     ("RNN", "GRU", "LSTM"),
-    advice=f"Choose a hidden size that is a multiple of {FRIENDLY}.",
+    advice=f"Choose a hidden size that is a multiple of {FRIENDLY}, and train it so.",
     passes_on=(*SETTINGS, *OF_ACTIVATIONS, "direction", "layout"),
 )
 def pad_hidden(op: Writer, site: Site) -> list[Value]:

@@ -138,8 +138,7 @@ def _interpolate(op: Writer, site: Site, x: Value, axis: Axis, sources: Value) -
     "writes Resize as Gather and a weighted sum",
     ROUNDING,
     "Resize",
-    advice="Interpolate to a `size` rather than by a `scale_factor`. `antialias=False` builds too, "
-    "but changes the results of a model that was trained with it.",
+    advice="If it antialiases, `antialias=False` builds. That changes the results, so measure the accuracy again.",
     cost="each result gathers its neighbours",
     hints=("resize",),
     passes_on=OF_SOME_MODES,

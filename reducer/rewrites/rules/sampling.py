@@ -66,8 +66,7 @@ def _most_samples(op: Writer, count: Value) -> Value:
     "writes RoiAlign as gathers of the pixels around each sample",
     ROUNDING,
     "RoiAlign",
-    advice="A positive `sampling_ratio` keeps the number of samples independent of the boxes.",
-    cost="every sample of every box is held in memory",
+    cost="every sample of every box is held in memory, and with no `sampling_ratio` the largest box sets their number",
     hints=("roialign", "plugin"),
     in_float32=True,
 )

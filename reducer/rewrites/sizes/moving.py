@@ -214,6 +214,7 @@ def _by_coordinates(node: Operands) -> list[Shape]:
         raise NotKnown
     end = batch + int(depth.constant)
     _need_indices_within(node, shape[batch:end])
+    node.need_some(shape)
     node.need_equal(shape[:batch], outer[:batch])
     picked = (*outer, *shape[end:])
     node.need_equal(picked, node.shape(2) if node.has(2) else picked)

@@ -104,6 +104,9 @@ def _by_onnx(node: Operands, imports: Sequence[onnx.OperatorSetIdProto]) -> list
         if known.constant is not None:
             data[name] = numpy_helper.from_array(known.constant)
     found = onnx.shape_inference.infer_node_outputs(node.schema, node.node, types, data, opset_imports=list(imports))
+    if node.node.op_type == "SplitToSequence" and node.has(1) and not node.attribute("keepdims"):
+        for kind in found.values():  # on whose rank ONNX and onnxruntime disagree
+            walk.tensor_type(kind).ClearField("shape")
     terms = {name: size for size, name in names.items()}
     return [of_type(found.get(name), terms) if name else Known() for name in node.node.output]
 

@@ -20,6 +20,7 @@ from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.feeds import read_feeds
 from reducer.graph.generating import Point, candidates_at, point_of
+from reducer.graph.quantized import quantizes_activations
 from reducer.graph.reference import Ending, NoReference, Reference
 from reducer.graph.samples import holding
 from reducer.runner.runner import Runner
@@ -47,7 +48,7 @@ def _default_tolerance(case: Case, builder: Traits) -> float:
     flags = set(map(precision_of, case.flags))
     types = {tensor.data_type for tensor in walk.all_tensors(case.model)}
     types |= {value.type.tensor_type.elem_type for value in (*case.model.graph.input, *case.model.graph.output)}
-    if any(node.op_type == "QuantizeLinear" for node in walk.all_nodes(case.model)):
+    if quantizes_activations(case):
         return QUANTIZED
     for some_flags, some_types, tolerance in TOLERANCES:
         if not flags.isdisjoint(some_flags) or not types.isdisjoint(some_types):

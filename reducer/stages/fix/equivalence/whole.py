@@ -13,6 +13,7 @@ from oracles.measure import Gap, gap_between
 from oracles.sample import Arrays
 from reducer.graph.asking import Ask
 from reducer.graph.generating import TAME_STYLES, WILD_STYLES, Point, Style, inputs_at
+from reducer.graph.quantized import quantizes_activations
 from reducer.graph.reference import Computed, Ending, NoReference
 from reducer.report.fix import GIVEN, LeftOut
 from reducer.stages.fix.equivalence import instrument
@@ -27,7 +28,6 @@ LONGEST = 120  # seconds; a point that would take longer is left out
 LONGEST_AT_RANDOM = 5  # a random one is not worth more
 DRIFT = 10  # times the tolerance, beyond which a value has drifted away
 FEW = 0.01  # of a tensor's values
-QUANTIZERS = ("QuantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeMatMul")
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,7 @@ class Whole:
         skipped = ((point, why) for point, why in self._skipped.items() if point not in done)
         self.findings.left_out += [LeftOut(point, str(why), why.is_failure) for point, why in skipped]
         wide = [why for why, is_wide in self.drifted if is_wide]
-        is_quantized = any(node.op_type in QUANTIZERS for node in self.question.original.index.nodes)
-        if 2 * len(wide) > len(self.agreed) and not is_quantized:
+        if 2 * len(wide) > len(self.agreed) and not quantizes_activations(self.question.original.case):
             raise Differs(f"each rewrite is right, but the model magnifies their rounding: {wide[0]}")
 
     def _runs(self) -> Iterator[Run]:

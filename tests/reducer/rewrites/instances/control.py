@@ -13,6 +13,7 @@ BRANCHES = (
     "{y} = Concat<axis=0>(x, x)",
     "{y} = Slice(x, second, end)",
     "{y} = Gather(x, far)",
+    "{y}i = Unsqueeze(far, first)  {y} = GatherND(x, {y}i)",
     "{y} = ReduceMax<axes=[0]>(x)",
     "{y}q = Squeeze(x, first)  {y} = Unsqueeze({y}q, first)",
     "{y}t = Slice(x, second, end)  {y} = Add({y}t, x)",

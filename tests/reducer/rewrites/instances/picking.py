@@ -181,6 +181,7 @@ def unpool(rng, _):
 @makes("sequence")
 def sequence(rng, _):
     maker = pick(rng, "s = SplitToSequence<axis=1>(x)", "s = SplitToSequence<axis=-1, keepdims=0>(x)", "s = SplitToSequence<axis=1>(x, two)",
+        "one = Div(two, two)  s = SplitToSequence<axis=1, keepdims=0>(x, one)",
         "s = SplitToSequence<axis=1>(x, sizes)", "m = Neg(x)  a = SequenceConstruct(x, x)  b = SequenceInsert(a, m, at)  s = SequenceErase(b)",
         "m = Neg(x)  a = SequenceEmpty()  b = SequenceInsert(a, x)  s = SequenceInsert(b, m)")  # fmt: skip
     reader = pick(rng, "SequenceAt(s, at)", "ConcatFromSequence<axis=-1>(s)", "SequenceLength(s)")

@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from tests.support import STANDINS, chain, cli, operators, parse, report, saved, script
+from tests.support import STANDINS, chain, cli, flags_for, operators, parse, report, saved, script
 
 pytestmark = pytest.mark.slow
 
@@ -76,6 +76,24 @@ def test_a_fix_of_a_failure_to_build_is_run_where_an_engine_can_be(tmp_path):
     assert done.returncode == 0 and "the model does not build" in done.stdout
     fix = report(tmp_path / "net-reduced")["fix"]
     assert fix["engine_ran"] and "the largest difference is 0," in fix["comparison"]
+
+
+@pytest.mark.parametrize(("most", "status"), [(8, 0), (70_000, 4)])
+def test_the_engine_is_run_at_every_point_of_the_profile(tmp_path, most, status):
+    """A long sum overflows in float16."""
+    text = "g (float[n] x) => (float[n] y, float[1] z) { y = Hardmax (x) e = Equal (x, x) f = Cast <to=1> (e) z = ReduceSum (f) }"
+    done = cli(
+        saved(parse(text), tmp_path),
+        "--fp16",
+        "--fix",
+        *flags_for(["x:1", "x:2", f"x:{most}"]),
+        cwd=tmp_path,
+        env=ENGINE,
+    )
+    fix = report(tmp_path / "net-reduced")["fix"]
+    assert (done.returncode, fix["engine_points"]) == (status, ["opt", "min", *([] if status else ["max"])])
+    assert fix["cost"]["seconds"]["after"]["how"] == "engine"
+    assert fix["comparison"].startswith("at max") == bool(status)
 
 
 def test_a_fix_says_why_its_engine_was_not_compared(tmp_path):
