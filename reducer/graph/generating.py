@@ -9,7 +9,7 @@ import numpy as np
 from onnx import ValueInfoProto
 
 from oracles.inputs import Distribution, Inputs, InputSpec
-from oracles.profile import Profile
+from oracles.profile import POINTS, Profile
 from oracles.request import Port
 from oracles.sample import Array, Arrays
 from oracles.shapes import shapes_text
@@ -79,20 +79,20 @@ def random_points(profile: Profile) -> Iterator[Point]:
             yield Point(f"random ({text})", shapes, values, is_random=True)
 
 
-def _along_the_profile(profile: Profile) -> Iterator[Point]:
+def _along_the_profile(profile: Profile) -> list[Point]:
     """The profile's points and their neighbours, since the three are often all multiples of some block size."""
-    seen = []
-    for name, base, step in (("min", 0, 0), ("min+1", 0, 1), ("opt", 1, 0), ("opt+1", 1, 1), ("max", 2, 0)):
-        moved = [
+    found: list[Point] = []
+    for name, base, step in (("min", 0, 0), ("opt", 1, 0), ("max", 2, 0), ("min+1", 0, 1), ("opt+1", 1, 1)):
+        shapes, values = (
             {
                 key: tuple(min(size + step, most) for size, most in zip(span[base], span.max))
                 for key, span in spans.items()
             }
             for spans in (profile.shapes, profile.values)
-        ]
-        if moved not in seen:
-            seen.append(moved)
-            yield Point(name, moved[0], moved[1])
+        )
+        if all((point.shapes, point.values) != (shapes, values) for point in found):
+            found.append(Point(name, shapes, values))
+    return sorted(found, key=lambda point: (POINTS.index(point.name[:3]), point.name))
 
 
 def _uneven(case: Case, profile: Profile) -> Iterator[Point]:

@@ -66,8 +66,9 @@ class Cost:
 
 
 def in_bytes(count: float) -> str:
-    unit, size = next(((unit, size) for unit, size in (("GB", 1e9), ("MB", 1e6)) if count >= size), ("kB", 1e3))
-    return f"{_rounded(count / size)} {unit}"
+    if count < 1e5:  # a process's memory shows no less
+        return "under 0.1 MB"
+    return f"{_rounded(count / 1e9)} GB" if count >= 1e9 else f"{_rounded(count / 1e6)} MB"
 
 
 def in_seconds(seconds: float) -> str:

@@ -16,7 +16,7 @@ COMMANDS = {
     "fix": ["--fix", *PROFILE],
     "compare": ["--builder", "onnxruntime", "--compare", "--inputs", "real.npz", "--fix"],
 }
-NOT_BUILDS = ("probe:", "equivalence:")
+NOT_BUILDS = ("probe:", "equivalence:", "check:", "usage:")
 same_builder = pytest.mark.skipif(onnxruntime.__version__ != "1.32.0", reason="the journal is of onnxruntime 1.32.0")
 
 

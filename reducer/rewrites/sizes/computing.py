@@ -201,16 +201,27 @@ def _short_time_transform(node: Operands) -> list[Shape]:
     return [(batch, frames, floor_divided(length, 2) + 1 if node.attribute("onesided") else length, term(2))]
 
 
+def with_heads(shape: Shape, heads: int) -> Shape:
+    """As [batch, heads, tokens, width], which it may be already."""
+    return shape if len(shape) == 4 else (shape[0], term(heads), shape[1], floor_divided(shape[2], heads))
+
+
 def _attention(node: Operands) -> list[Shape]:
     """ONNX's own inference adds no dynamic sizes, and so loses the cache's length."""
-    query, key, value = (node.shape(at, 3) for at in range(3))
-    node.need(ZERO, "the sizes of its operands may not fit")
-    if len(query) == 3:
-        shared = node.attribute("kv_num_heads", 1)
-        key, value = ((x[0], term(shared), x[1], floor_divided(x[2], shared)) for x in (key, value))
+    counts = (node.attribute(name, 1) for name in ("q_num_heads", "kv_num_heads", "kv_num_heads"))
+    query, key, value = (with_heads(node.shape(at, 3), heads) for at, heads in enumerate(counts))
     total = key[2] + (node.shape(4, 4)[2] if node.has(4) else 0)
-    width = value[3] * (node.attribute("q_num_heads", 1) if len(query) == 3 else 1)
-    return [(*query[:-1], width), replaced(key, 2, total), replaced(value, 2, total)]
+    node.need_some([*query, *key, *value])
+    node.need_equal([query[0], query[3], *key[:3]], [key[0], key[3], *value[:3]])
+    if node.has(6) or any(size.constant is None for size in (query[1], query[3], key[1], value[3])):
+        node.need(ZERO, "its heads or its lengths may not fit")
+    if node.has(3):
+        scores = (*query[:3], total)
+        node.need_equal([*scores, *scores[2:]], [*broadcast(node, scores, node.shape(3)), *node.shape(3, 2)[-2:]])
+    for at, new in ((4, key), (5, value)) if node.has(4) else ():
+        node.need_equal(node.shape(at), replaced(new, 2, total - key[2]))
+    result = (*query[:3], value[3]) if len(node.shape()) == 4 else (query[0], query[2], query[1] * value[3])
+    return [result, replaced(key, 2, total), replaced(value, 2, total)]
 
 
 COMPUTING: dict[str, Derivation] = {

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from onnx import TensorProto
 
 from reducer.rewrites.sizes.algebra import floor_divided, maximum
-from reducer.rewrites.sizes.computing import convolution, gemm, layer_normalization, product_shape
+from reducer.rewrites.sizes.computing import convolution, gemm, layer_normalization, product_shape, with_heads
 from reducer.rewrites.sizes.known import Known, NotKnown, Operands, Shape
 from reducer.rewrites.sizes.terms import term
 
@@ -62,10 +62,7 @@ def _attention(node: Operands) -> list[Shape]:
 
 def _multi_head_attention(node: Operands) -> list[Shape]:
     query, heads = node.shape(0, 3), node.attribute("num_heads", 1)
-    key, value = (
-        x if len(x) == 4 else (x[0], term(heads), x[1], floor_divided(x[2], heads))
-        for x in (node.shape(1, 3), node.shape(2, 3))
-    )
+    key, value = (with_heads(node.shape(at, 3), heads) for at in (1, 2))
     total = key[2] + (node.shape(6, 4)[2] if node.has(6) else 0)
     caches = [] if node.has(8) else [(*x[:2], total, x[3]) for x in (key, value)]
     return [(*query[:2], value[3] * heads), *caches]

@@ -3,12 +3,12 @@ import pytest
 from oracles.logs.usage import engine_bytes, engine_seconds
 from tests.support import ROOT
 
-HEALTHY = (ROOT / "tests" / "logs" / "trtexec-healthy.log").read_text()
+LOG = (ROOT / "tests" / "logs" / "trtexec-usage.log").read_text()
 
 
 def test_a_real_log_of_trtexec():
-    assert engine_bytes(HEALTHY) == BYTES
-    assert engine_seconds(HEALTHY) == pytest.approx(SECONDS)
+    assert engine_bytes(LOG) == 2048
+    assert engine_seconds(LOG) == pytest.approx(0.0237761e-3)
 
 
 def test_the_largest_profile_counts_and_silence_is_no_zero():
