@@ -143,6 +143,7 @@ def _interpolate(op: Writer, site: Site, x: Value, axis: Axis, sources: Value) -
     hints=("resize",),
     passes_on=OF_SOME_MODES,
     in_float32=True,
+    spreads_nan=True,
 )
 def resize(op: Writer, site: Site) -> Value:
     x, is_nearest = site.input(0), site.choice("mode", "nearest", *REACH) == "nearest"

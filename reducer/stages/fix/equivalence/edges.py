@@ -36,6 +36,7 @@ OF_ANY_INTEGERS = frozenset({
     "ArgMax", "ArgMin", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Cast", "Compress", "Constant",
     "NonZero", "Transpose", "Unique",
 })  # fmt: skip
+WITH_BOXES = ("Resize", "RoiAlign")  # as their second input
 MOST_POISONED = 3  # inputs, each in runs of its own
 MOST_THRESHOLDS = 16
 
@@ -131,11 +132,11 @@ class Edges:
         return any(value.name == name for value in self.piece.before.model.graph.input)
 
     def _may_be_anything(self, name: str) -> bool:
-        """A float that decides a size must stay small, and a deep model makes chaos of extreme values."""
+        """A box or a float that decides a size must stay small, and a deep model makes chaos of extreme values."""
         if self.piece.promise.by_hand and (not self._is_of_the_model(name) or self.piece.old.nodes > SMALL_GRAPH):
             return False
-        is_box = "RoiAlign" in self.operators and len(self.piece.before.sizes.of(name).dims or ()) == 2
-        return not is_box and name not in self.piece.old.index.sizing
+        places = (node.input[1] for node in self.piece.old.index.nodes if node.op_type in WITH_BOXES and node.input[1:])
+        return name not in places and name not in self.piece.old.index.sizing
 
     @cached_property
     def _specials(self) -> list[float]:

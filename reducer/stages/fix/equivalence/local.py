@@ -8,10 +8,12 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from onnx import TensorProto
 
 from oracles.inputs import Inputs
 from oracles.measure import Gap, gap_between
 from reducer.graph.asking import Ask
+from reducer.graph.casts import with_casts
 from reducer.graph.reference import Computed, Ending, NoReference
 from reducer.stages.fix.equivalence.edges import Draw, Edges
 from reducer.stages.fix.equivalence.findings import Differs, Findings, in_words, rounding_of
@@ -88,8 +90,19 @@ class _Comparison:
         gap = self._gap(draw, expected, found)
         if not gap.is_rounding and not self.piece.promise.is_exact:
             gap = self._gap(draw, expected, found, self._leeway(name, draw, expected))
-        if not gap.is_rounding:
+        if not gap.is_rounding and not self._agrees_with_float32(name, draw, found):
             raise Differs(f"at {self.piece.label}, {draw.where}, {in_words(name, gap)}")
+
+    def _agrees_with_float32(self, name: str, draw: Draw, found: Any) -> bool:
+        """Where onnxruntime's own kernel for float16 overflows or rounds inside, a more accurate rewrite is right."""
+        old = self.piece.before.of(self.piece.old)
+        if self.piece.promise.is_exact or not old.has_halves:
+            return False
+        wide = with_casts(
+            old.case, old.element_types, set(old.index.operations), TensorProto.FLOAT16, TensorProto.FLOAT
+        )
+        (result,) = Side(old.of(wide)).run_each([draw.inputs], [Ask(name)], seconds=SECONDS)
+        return isinstance(result, Computed) and self._gap(draw, result.tensors[name], found).is_rounding
 
     def _gap(self, draw: Draw, expected: Any, found: Any, leeway: Any = 0) -> Gap:
         promise = self.piece.promise

@@ -6,7 +6,7 @@ import pytest
 from reducer.report import fix_words
 from reducer.report.fix import Fix
 from reducer.rewrites import EVERYTHING, EXACT, ROUNDING, Rule
-from reducer.rewrites.rules import integer_products, resizing
+from reducer.rewrites.rules import definitions, integer_products, resizing
 from reducer.rewrites.speculation import Body
 from reducer.stages.fix.equivalence import side
 from reducer.stages.fix.equivalence.check import compare
@@ -96,6 +96,15 @@ def test_an_inner_tensor_is_tried_empty():
 def test_float16_is_computed_as_float16(in_float32, verdict):
     found = checked(model("y = Abs(x)", "float16"), "Abs", lambda op, x: op.Sqrt(x * x), in_float32=in_float32)
     assert found.verdict == verdict
+
+
+def test_a_rewrite_may_be_more_accurate_than_the_reference():
+    """onnxruntime's kernel holds the scores in float16."""
+    original = parse(
+        "g (float16[2, 3, 4, 8] q, float16[2, 3, 6, 8] k, float16[2, 3, 6, 8] v) => (y) { y = Attention<is_causal=1>(q, k, v) }",
+        23,
+    )
+    assert compare(question_for(fixed_by(definitions.definition, original), ())).verdict == "same"
 
 
 RARELY = """m = ReduceMax<keepdims=0>(x)  c = Greater(m, huge)
