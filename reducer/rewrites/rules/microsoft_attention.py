@@ -53,8 +53,9 @@ def _attend(
         penalty = op.constant(max(filter_value, lowest), scores.type)
         scores = scores + op.Where(_allowed_keys(op, mask, scores), 0, penalty)
     if site.attribute("unidirectional"):
-        last = op.positions(query, 2) + (op.size(past, -2) if past else 0)
-        last = op.Where(op.Equal(op.size(query, 2), 1), END, last)  # a single query sees every key
+        queries = op.positions(query, 2)
+        last = queries + (op.size(past, -2) if past else 0)
+        last = op.Where(op.Equal(queries + 1, op.size(query, 2)), END, last)  # the last query sees every key
         scores = op.Where(op.Greater(op.positions(scores, 3), last), lowest, scores)
     return weighted(op, scores, value)
 

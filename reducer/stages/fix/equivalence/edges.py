@@ -33,8 +33,8 @@ STRUCTURED = frozenset({
 })  # fmt: skip
 # Their integers may be of any size. Those of other operators may be counts, for which there would be no memory.
 OF_ANY_INTEGERS = frozenset({
-    "ArgMax", "ArgMin", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Cast", "Compress", "Constant",
-    "NonZero", "Transpose", "Unique",
+    "ArgMax", "ArgMin", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "BitShift", "Cast", "Compress",
+    "Constant", "NonZero", "Transpose", "Unique",
 })  # fmt: skip
 WITH_BOXES = ("Resize", "RoiAlign")  # as their second input
 MOST_POISONED = 3  # inputs, each in runs of its own
@@ -51,8 +51,11 @@ class Draw(NamedTuple):
 
 
 class Edges:
-    def __init__(self, piece: Piece, reached: Sequence[Inputs], random: np.random.Generator) -> None:
-        self.piece, self.reached, self.random = piece, reached, random
+    def __init__(
+        self, piece: Piece, reached: Sequence[Inputs], accepted: Sequence[Inputs], random: np.random.Generator
+    ) -> None:
+        """Of the inputs that have `reached` the piece, the original runs on the `accepted`."""
+        self.piece, self.reached, self.accepted, self.random = piece, reached, accepted, random
         self.dtypes = {port.name: np.dtype(port.dtype) for port in piece.old.inputs}
         self.operators = set(map(walk.operator_of, piece.old.index.nodes))
         self.floats = [name for name, dtype in self.dtypes.items() if "float" in dtype.name]
@@ -71,7 +74,7 @@ class Edges:
         usual = [self._layout_of(inputs) for inputs in self.reached]
         usual = [layout for layout in usual if _elements(layout) <= ELEMENTS][-1:] or usual[: 0 if full else 1]
         for layout in (*usual, *sorted(full, key=_elements)[-1:]):
-            yield from self._edges_at(layout)
+            yield from self._edges_at(self._free(layout))
 
     def _edges_at(self, layout: Layout) -> Iterator[Draw]:
         if self.floats:
@@ -82,13 +85,13 @@ class Edges:
             for large in (self._large, self._very_large):
                 yield Draw("on large values", self._inputs(layout, large, self._usual), is_extreme=True)
         if any(dtype.kind in "biu" for dtype in self.dtypes.values()):
-            free = Layout(layout.shapes, {name: x for name, x in layout.settings.items() if not self._is_raw(name)})
-            yield Draw("on duplicate indices", self._inputs(free, self._noise, self._few))
-            yield Draw("on negative indices", self._inputs(free, self._noise, self._negative))
-            yield Draw("on negative indices", self._inputs(free, self._noise, lambda *port: -self._few(*port)))
-            yield Draw("on ones", self._inputs(free, self._noise, lambda _, shape: np.ones(shape)))
+            yield Draw("on duplicate indices", self._inputs(layout, self._noise, self._few))
+            yield Draw("on negative indices", self._inputs(layout, self._noise, self._negative))
+            yield Draw("on negative indices", self._inputs(layout, self._noise, lambda *port: -self._few(*port)))
+            yield Draw("on ones", self._inputs(layout, self._noise, lambda _, shape: np.ones(shape)))
             if self.operators <= OF_ANY_INTEGERS:
-                yield Draw("on large integers", self._inputs(free, self._noise, self._any_integers))
+                yield Draw("on large integers", self._inputs(layout, self._noise, self._any_integers))
+                yield Draw("on large integers", self._inputs(layout, self._noise, self._large_and_small))
         for name in [name for name in self.floats if self._may_be_anything(name)][:MOST_POISONED]:
             for special in self._specials:
                 inputs = dict(self._inputs(layout, self._noise, self._usual))
@@ -105,13 +108,14 @@ class Edges:
                 continue
             if name not in self.floats and not self.operators.isdisjoint(STRUCTURED):
                 values = self._reached_at(name, shape, otherwise=np.ones(shape))
-            elif self.piece.promise.by_hand and not self._is_of_the_model(name) and len(self._pool(name)):
-                values = self.random.choice(self._pool(name)[: 3 if floats == self._ties else None], shape)
+            elif self.piece.promise.by_hand and not self._is_of_the_model(name) and len(pool := self._pool(name)):
+                values = self.random.choice(pool[: 3 if floats == self._ties else None], shape)
             elif name in layout.settings:
                 values = layout.settings[name]
             elif name in self.floats:
                 is_held_back = floats in (self._large, self._very_large) and not self._may_be_anything(name)
                 values = 3 * self._positive(name, shape) if is_held_back else floats(name, shape)
+                values = np.sort(values) if is_held_back and name in self._boxes else values  # starts before ends
             else:
                 values = integers(name, shape)
             with np.errstate(all="ignore"):
@@ -122,6 +126,10 @@ class Edges:
         settings = {name: value for name, value in inputs.items() if self.piece.before.sizes.of(name).items is not None}
         arrays = {name: value for name, value in settings.items() if isinstance(value, np.ndarray)}
         return Layout({name: tuple(value.shape) for name, value in inputs.items()}, arrays)
+
+    def _free(self, layout: Layout) -> Layout:
+        """Without the integers that may be indices: one that is out of range would waste every run."""
+        return Layout(layout.shapes, {name: x for name, x in layout.settings.items() if not self._is_raw(name)})
 
     def _is_raw(self, name: str) -> bool:
         """Whether nothing ties its integers to the shapes."""
@@ -135,8 +143,11 @@ class Edges:
         """A box or a float that decides a size must stay small, and a deep model makes chaos of extreme values."""
         if self.piece.promise.by_hand and (not self._is_of_the_model(name) or self.piece.old.nodes > SMALL_GRAPH):
             return False
-        places = (node.input[1] for node in self.piece.old.index.nodes if node.op_type in WITH_BOXES and node.input[1:])
-        return name not in places and name not in self.piece.old.index.sizing
+        return name not in self._boxes and name not in self.piece.old.index.sizing
+
+    @cached_property
+    def _boxes(self) -> set[str]:
+        return {node.input[1] for node in self.piece.old.index.nodes if node.op_type in WITH_BOXES and node.input[1:]}
 
     @cached_property
     def _specials(self) -> list[float]:
@@ -157,11 +168,12 @@ class Edges:
 
     def _pool(self, name: str) -> Array:
         """Some of the values that reach this input, in no order."""
-        arrays = [np.ravel(inputs[name]) for inputs in self.reached if np.size(inputs[name])]  # type: ignore[arg-type]
+        sources = self.accepted or self.reached if self.piece.promise.by_hand else self.accepted
+        arrays = [np.ravel(inputs[name]) for inputs in sources if np.size(inputs[name])]  # type: ignore[arg-type]
         return np.concatenate([self.random.choice(array, 256) for array in arrays]) if arrays else np.zeros(0)
 
     def _reached_at(self, name: str, shape: tuple[int, ...], otherwise: Array) -> Any:
-        return next((inputs[name] for inputs in self.reached[::-1] if inputs[name].shape == shape), otherwise)
+        return next((inputs[name] for inputs in self.accepted[::-1] if inputs[name].shape == shape), otherwise)
 
     def _noise(self, name: str, shape: tuple[int, ...]) -> Array:
         return self.random.standard_normal(shape)
@@ -214,6 +226,10 @@ class Edges:
         anywhere = self.random.integers(limits.min, limits.max, shape, self.dtypes[name], endpoint=True)
         ends = self.random.choice(np.array([limits.min, limits.max], self.dtypes[name]), shape)
         return np.where(self.random.random(shape) < 0.2, ends, anywhere)
+
+    def _large_and_small(self, name: str, shape: tuple[int, ...]) -> Array:
+        small = self.random.integers(0, REACH, shape).astype(self.dtypes[name])
+        return np.where(self._few(name, shape), self._any_integers(name, shape), small)
 
 
 def _elements(layout: Layout) -> int:

@@ -37,11 +37,12 @@ def compare_pieces(pieces: Sequence[Piece], choices: Sequence[Sequence[Inputs]],
             seen[_looks(piece)] += 1
             random = np.random.default_rng(zlib.crc32(piece.outputs[0].encode()))
             comparison = _Comparison(piece, findings, random)
+            edges = Edges(piece, reached, comparison.accepted(reached), random)
             if seen[_looks(piece)] > THOROUGH and not piece.conditions:
-                comparison.on(list(_draws(piece, reached, random, is_thorough=False)))
+                comparison.on(list(_draws(edges, is_thorough=False)))
                 if findings.filled.issuperset(piece.outputs):
                     continue
-            comparison.on(list(_draws(piece, reached, random, is_thorough=True)))
+            comparison.on(list(_draws(edges, is_thorough=True)))
 
 
 def _looks(piece: Piece) -> Hashable:
@@ -50,12 +51,13 @@ def _looks(piece: Piece) -> Hashable:
     return settings, tuple(sorted((port.dtype, port.dims) for port in piece.old.inputs))
 
 
-def _draws(piece: Piece, reached: list[Inputs], random: np.random.Generator, is_thorough: bool) -> Iterator[Draw]:
-    yield from (Draw("on the values that reach it", inputs) for inputs in reached)
+def _draws(edges: Edges, is_thorough: bool) -> Iterator[Draw]:
+    piece = edges.piece
+    yield from (Draw("on the values that reach it", inputs) for inputs in edges.reached)
     if not piece.inputs:
         yield Draw("as a constant", {})
     elif all(port.dtype not in ("", "object") and not port.container for port in piece.old.inputs):
-        edges, shapes = Edges(piece, reached, random), layouts(piece, random)
+        shapes = layouts(piece, edges.random)
         yield from edges.at_shapes(shapes if is_thorough else shapes[-1:])
         yield from edges.at_values(shapes) if is_thorough else ()
 
@@ -67,6 +69,13 @@ class _Comparison:
         self.old, self.new = Side(old), Side(new)
         self.rounding = rounding_of(set(old.element_types.values()), is_one_operator=not piece.promise.by_hand)
         self.asks = list(map(Ask, piece.outputs))
+
+    def accepted(self, reached: list[Inputs]) -> list[Inputs]:
+        """Generated integers may reach the piece and be no indices that it takes."""
+        if not any("int" in port.dtype for port in self.piece.old.inputs):
+            return reached
+        results = self.old.run_each(reached, self.asks, seconds=SECONDS)
+        return [inputs for inputs, result in zip(reached, results) if isinstance(result, Computed)]
 
     def on(self, draws: list[Draw]) -> None:
         piece, caps = self.piece, self.piece.promise.caps

@@ -48,6 +48,13 @@ def test_multi_head_attention(rng, mask, mode):
     assert_same(microsoft_attention.multi_head_attention, model, feed)
 
 
+@pytest.mark.parametrize("queries", [1, 3])
+def test_the_last_causal_query_sees_all_of_longer_keys(rng, queries):
+    feed = {"q": noise(rng, 2, queries, 8), "k": noise(rng, 2, 6, 8), "v": noise(rng, 2, 6, 8)}
+    model = single("com.microsoft.MultiHeadAttention", feed, num_heads=2, unidirectional=1)
+    assert_same(microsoft_attention.multi_head_attention, model, feed)
+
+
 # New tokens, room in the cache, and each row's length afterwards.
 STEPS = {"prompt": (3, 0, [3, 3]), "padded prompt": (3, 0, [3, 2]), "prompt into a buffer": (3, 6, [3, 3]), "token": (1, 4, [5, 3]),
          "token into a buffer": (1, 7, [5, 3]), "second prompt": (2, 3, [5])}  # fmt: skip

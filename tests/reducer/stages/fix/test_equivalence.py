@@ -107,6 +107,12 @@ def test_a_rewrite_may_be_more_accurate_than_the_reference():
     assert compare(question_for(fixed_by(definitions.definition, original), ())).verdict == "same"
 
 
+def test_edges_are_tried_though_generated_indices_are_out_of_range():
+    original = parse("g (float[2, 4] x, int64[9, 4] at) => (y) { i = Identity(at)  y = GatherElements(x, i) }")
+    clipped = lambda op, x: op.GatherElements(op.Min(x, 1e6), op.value("i"))  # noqa: E731
+    assert "on large values" in checked(original, "GatherElements", clipped, profile=None).why
+
+
 RARELY = """m = ReduceMax<keepdims=0>(x)  c = Greater(m, huge)
     y = If(c) <then_branch = t () => (float[n, 4] a) { a = Mul(x, two) }, else_branch = e () => (float[n, 4] b) { b = Abs(x) }>"""
 
