@@ -14,6 +14,7 @@ from reducer.rewrites.sizes import intervals
 from reducer.rewrites.sizes.intervals import Interval
 
 DEEPEST = 40  # a function of deeper terms is known only by its bounds
+DEEPEST_OF_DATA = 8  # long arithmetic on values, as in a hash, is costly to follow and proves little
 MOST_PARTS = 64  # and so is a longer polynomial
 _serials = itertools.count()
 
@@ -127,7 +128,11 @@ def applied(function: str, *operands: Term, is_whole: bool = True) -> Term:
         if low == high and math.isfinite(low):
             return term(low)
         depth = 1 + max((inner.depth for operand in operands for inner in operand.atoms), default=0)
-        atom = Atom(low, high, is_whole) if depth > DEEPEST else Atom(low, high, is_whole, function, operands, depth)
+        is_data = any(symbol.is_data for operand in operands for symbol in operand.symbols)
+        if depth > (DEEPEST_OF_DATA if is_data else DEEPEST):
+            atom = Atom(low, high, is_whole, is_data=is_data)
+        else:
+            atom = Atom(low, high, is_whole, function, operands, depth)
         _applied[function, operands] = atom
     return term(atom)
 
