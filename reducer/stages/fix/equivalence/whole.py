@@ -92,7 +92,7 @@ class Whole:
         self.findings.left_out += [LeftOut(point, str(why), why.is_failure) for point, why in skipped]
         wide = [why for why, is_wide in self.drifted if is_wide]
         if 2 * len(wide) > len(self.agreed) and not quantizes_activations(self.question.original.case):
-            raise Differs(f"each rewrite is right, but the model magnifies their rounding: {wide[0]}")
+            raise Differs(f"the model magnifies the rounding of rewrites that are each right: {wide[0]}")
 
     def _runs(self) -> Iterator[Run]:
         branches = [Forced(name, branch) for name in self.conditions for branch in (True, False)]

@@ -174,7 +174,7 @@ def test_a_rounding_that_a_quantizer_magnifies_is_right():
 
 def test_a_model_that_magnifies_every_rounding_is_no_fix():
     original = model("t = Tanh(x)  a = Mul(t, huge)  b = Mul(a, huge)  y = Sin(b)")
-    assert "magnifies their rounding" in checked(original, "Tanh", lambda op, x: op.Tanh(x) * (1 + 1e-6)).why
+    assert "magnifies the rounding" in checked(original, "Tanh", lambda op, x: op.Tanh(x) * (1 + 1e-6)).why
 
 
 def test_the_reference_does_not_saturate():
