@@ -23,7 +23,7 @@ WRITTEN = {
     "top-k": (lambda op, x: op.TopK(x, [1], axis=-1, outputs=2)[0], X.max(-1, keepdims=True), 9),
     "pad": (lambda op, x: op.Pad(x, [0, 0, 1, 0, 0, 0], 7.0), np.pad(X, [(0, 0), (0, 0), (1, 0)], constant_values=7), 9),
     "clip": (lambda op, x: op.Clip(x, None, 2.0), X.clip(max=2), 7),
-    "computed axes": (lambda op, x: op.ReduceSum(x, op.cast(op.ReduceMin(x, [1, 2], keepdims=0), INT64) + 1), X.sum(1, keepdims=True), 13),
+    "computed axes": (lambda op, x: op.ReduceSum(x, op.cast(op.ReduceMin(x, [1, 2], keepdims=0), INT64) + 6), X.sum(1, keepdims=True), 13),
     "last axis": (lambda op, x: op.Hardmax(x), np.float32([[[0, 0, 1], [0, 0, 1]]]), 7),
     "inner axis": (lambda op, x: op.Hardmax(x, axis=1), np.float32([[[1, 1, 0], [0, 0, 1]]]), 13),
     "or equal": (lambda op, x: op.cast(op.GreaterOrEqual(x, 3.0), FLOAT), X >= 3, 11),
