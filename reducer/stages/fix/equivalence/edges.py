@@ -168,7 +168,7 @@ class Edges:
 
     def _pool(self, name: str) -> Array:
         """Some of the values that reach this input, in no order."""
-        sources = self.accepted or self.reached if self.piece.promise.by_hand else self.accepted
+        sources = self.reached if self.piece.promise.by_hand and not self.accepted else self.accepted
         arrays = [np.ravel(inputs[name]) for inputs in sources if np.size(inputs[name])]  # type: ignore[arg-type]
         return np.concatenate([self.random.choice(array, 256) for array in arrays]) if arrays else np.zeros(0)
 

@@ -3,6 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -66,7 +67,7 @@ class _Comparison:
     def __init__(self, piece: Piece, findings: Findings, random: np.random.Generator) -> None:
         self.piece, self.findings, self.random = piece, findings, random
         old, new = piece.before.of(piece.old), piece.before.of(piece.new)
-        self.old, self.new = Side(old), Side(new)
+        self.analysis, self.old, self.new = old, Side(old), Side(new)
         self.rounding = rounding_of(set(old.element_types.values()), is_one_operator=not piece.promise.by_hand)
         self.asks = list(map(Ask, piece.outputs))
 
@@ -104,14 +105,16 @@ class _Comparison:
 
     def _agrees_with_float32(self, name: str, draw: Draw, found: Any) -> bool:
         """Where onnxruntime's own kernel for float16 overflows or rounds inside, a more accurate rewrite is right."""
-        old = self.piece.before.of(self.piece.old)
-        if self.piece.promise.is_exact or not old.has_halves:
+        if self.piece.promise.is_exact or not self.analysis.has_halves:
             return False
-        wide = with_casts(
-            old.case, old.element_types, set(old.index.operations), TensorProto.FLOAT16, TensorProto.FLOAT
-        )
-        (result,) = Side(old.of(wide)).run_each([draw.inputs], [Ask(name)], seconds=SECONDS)
+        (result,) = self._old_in_float32.run_each([draw.inputs], [Ask(name)], seconds=SECONDS)
         return isinstance(result, Computed) and self._gap(draw, result.tensors[name], found).is_rounding
+
+    @cached_property
+    def _old_in_float32(self) -> Side:
+        old = self.analysis
+        nodes = set(old.index.operations)
+        return Side(old.of(with_casts(old.case, old.element_types, nodes, TensorProto.FLOAT16, TensorProto.FLOAT)))
 
     def _gap(self, draw: Draw, expected: Any, found: Any, leeway: Any = 0) -> Gap:
         promise = self.piece.promise
