@@ -1,9 +1,10 @@
 """Run a corpus through `reduce --fix` and through the usual simplifiers, and judge all alike.
 
-    python benchmarks/fix.py CORPUS OUT [--release 1.6=DIR ...] [--only CASE ...] [--tools TOOL ...]
+    python benchmarks/fix.py CORPUS OUT [--release 1.6=DIR ...] [--only CASE ...] [--tools TOOL ...] [--no-rules]
 
-CORPUS holds `judge.py`, `judge_fix.py` and one folder for each case. OUT gets fix.json, fix.md and each run's folder.
-Results already in OUT are kept unless this run replaces them, and a run resumes from its folder.
+CORPUS holds `judge.py`, `judge_fix.py`, `judge_split.py` and one folder for each case.
+OUT gets fix.json, fix.md and each run's folder. Results already in OUT are kept unless this run replaces them, and a
+run resumes from its folder. With `--no-rules`, `reduce` has no rewrite to try, which shows what splitting does alone.
 """
 
 import argparse
@@ -25,6 +26,9 @@ PEERS = {
     "onnxslim": [sys.executable, "-m", "onnxslim", MODEL, RESULT],
     "onnx-simplifier": [sys.executable, "-m", "onnxsim", MODEL, RESULT],
 }
+WITHOUT_RULES = (
+    "import reducer.cli, reducer.rewrites.rules as rules; rules.RULES = (); raise SystemExit(reducer.cli.main())"
+)
 PEER_SECONDS = 300
 JUDGE_SECONDS = 900
 HANG_SECONDS = 120  # a build of a model that is known to hang
@@ -33,8 +37,9 @@ HELD_BY_THE_JUDGE = {"most_memory": "cost", "int8_products": "precision"}
 
 
 class Trial:
-    def __init__(self, case: Path, work: Path, out: Path, releases: dict[str, str]) -> None:
+    def __init__(self, case: Path, work: Path, out: Path, releases: dict[str, str], has_rules: bool = True) -> None:
         self.case, self.work, self.out = case, work, out
+        self.reduce = [sys.executable, *(["-m", "reducer"] if has_rules else ["-c", WITHOUT_RULES])]
         self.facts = json.loads((case / "case.json").read_text())
         self.env = dict(os.environ, ORT_DISABLE_TELEMETRY="1")
         if self.facts["release"] in releases:
@@ -64,6 +69,23 @@ class Trial:
         judge = [sys.executable, str(self.case.parent / "judge_fix.py"), str(self.case), str(model)]
         return self.run(judge, seconds)[0] == 0
 
+    def judged_split(self, folder: Path, split: dict[str, Any] | None) -> dict[str, Any] | None:
+        if not split or not split["is_checked"]:
+            return None
+        judge = [sys.executable, str(self.case.parent / "judge_split.py"), str(self.case), str(folder / "split")]
+        status, output = self.run(judge, JUDGE_SECONDS)
+        said = next(
+            (json.loads(line) for line in output.splitlines() if line.startswith("{")), {"wrong": [output[-300:]]}
+        )
+        return {
+            "verdict": "passes" if status == 0 else "WRONG" if said["wrong"] else "too few products",
+            "parts": len(split["parts"]),
+            "share": split["share"],
+            "bytes": split["crossing_bytes"],
+            "rules": [change["rule"] for change in split["changes"]],
+            "judge": said,
+        }
+
     def peer(self, name: str) -> dict[str, Any]:
         (self.work / RESULT).unlink(missing_ok=True)
         self.run(PEERS[name], PEER_SECONDS)
@@ -83,9 +105,7 @@ class Trial:
 
     def fix(self, options: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
         folder = self.out.resolve() / self.case.name
-        status, output = self.run(
-            [sys.executable, "-m", "reducer", *self.arguments, "--fix", *options, "-o", str(folder)]
-        )
+        status, output = self.run([*self.reduce, *self.arguments, "--fix", *options, "-o", str(folder)])
         (self.out / f"{self.case.name}{'-allowed' if options else ''}.log").write_text(output)
         if status not in (0, 4):
             sys.exit(f"reduce ended with status {status} on {self.case.name}:\n{output[-2000:]}")
@@ -99,6 +119,8 @@ class Trial:
             "reduction": report["builds"] - fix["builds"],
             "builds": report["builds"],
             "cost": fix["cost"],
+            "split": self.judged_split(folder, fix["split"]),
+            "no_split": fix["no_split"],
         }
 
 
@@ -131,6 +153,24 @@ def table(results: dict[str, dict[str, Any]]) -> str:
     return "\n".join([*lines, "", f"Cured: {'; '.join(counts)}.{median}", ""])
 
 
+def table_of_splits(results: dict[str, dict[str, Any]]) -> str:
+    """Of the cases for which one was looked for."""
+    lines = [
+        "| Case | Split | Parts | Arithmetic in TensorRT | Bytes that cross | Rules |",
+        "|---|---|--:|--:|--:|---|",
+    ]
+    rows = {name: row["reduce"] for name, row in sorted(results.items()) if "reduce" in row}
+    for name, row in rows.items():
+        if split := row.get("split"):
+            figures = f"{split['parts']} | {split['share']:.1%} | {split['bytes']:,}"
+            lines.append(f"| {name} | {split['verdict']} | {figures} | {', '.join(split['rules'])} |")
+        elif row.get("no_split"):
+            lines.append(f"| {name} | none: {row['no_split']} | | | | |")
+    passing = [split["parts"] for row in rows.values() if (split := row.get("split")) and split["verdict"] == "passes"]
+    median = f", in a median of {statistics.median(passing):g} parts" if passing else ""
+    return "\n".join([*lines, "", f"{len(passing)} of {len(lines) - 2} pass{median}.", ""])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
@@ -138,6 +178,7 @@ def main() -> None:
     parser.add_argument("--release", action="append", default=[], metavar="RELEASE=DIR")
     parser.add_argument("--only", nargs="+", metavar="CASE")
     parser.add_argument("--tools", nargs="+", choices=["reduce", *PEERS], default=["reduce", *PEERS])
+    parser.add_argument("--no-rules", action="store_true")
     options = parser.parse_args()
     facts = {path.parent: json.loads(path.read_text()) for path in sorted(options.corpus.resolve().glob("*/case.json"))}
     failing = {case.name: case for case, known in facts.items() if known["stage"]}
@@ -149,15 +190,15 @@ def main() -> None:
     for name in options.only or failing:
         work = Path(tempfile.mkdtemp(prefix="fix-benchmark-"))
         try:
-            trial = Trial(failing[name], work, options.out, releases)
+            trial = Trial(failing[name], work, options.out, releases, not options.no_rules)
             row = {tool: trial.ours() if tool == "reduce" else trial.peer(tool) for tool in options.tools}
         finally:
             shutil.rmtree(work)
-        print(name, row, flush=True)
+        print(name, {tool: {x: y for x, y in found.items() if x != "cost"} for tool, found in row.items()}, flush=True)
         results = json.loads(saved.read_text()) if saved.exists() else {}
         results[name] = {**results.get(name, {}), "known": trial.facts.get("cure", {}).get("guarantee", "none"), **row}
         saved.write_text(json.dumps(results, indent=1))
-        (options.out / "fix.md").write_text(table(results), "utf-8")
+        (options.out / "fix.md").write_text(f"{table(results)}\n{table_of_splits(results)}", "utf-8")
 
 
 if __name__ == "__main__":

@@ -70,7 +70,8 @@ def reduce(
     provider_options: a mapping, as onnxruntime takes it.
     output: where to work and write. Without it, a temporary folder that lasts as long as the result.
     model_as, with_files, all_failures: `--as`, `--with` and `--all`.
-    fix: also look for an equivalent model that builds, which is then the result's `fixed`.
+    fix: also look for an equivalent model that builds, which is then the result's `fixed`. Where there is none, or
+        only a costly one, the result's `split` is the folder of the model in parts.
     inputs: a file as for `--inputs`, arrays by input name, or a list of such dictionaries.
     progress: whether to show progress. By default only a notebook does.
 

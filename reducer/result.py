@@ -44,6 +44,12 @@ class Result:
         return onnx.load(self.folder / fix.model) if fix and fix.found else None
 
     @property
+    def split(self) -> Path | None:
+        """With `fix`: the folder of the model in parts, with its run.py. None unless one passed the check."""
+        split = self._report.fix and self._report.fix.split
+        return self.folder / split.folder if split and split.is_checked else None
+
+    @property
     def graph(self) -> "onnx_graphsurgeon.Graph":
         import onnx_graphsurgeon
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from oracles.backends.function import Check
 
 BUILDERS = ("tensorrt", "tensorrt_rtx", "trtexec", "onnxruntime")
-CONCESSIONS = ("narrower-profile", "bounded-size", "precision", "cost")
+CONCESSIONS = ("narrower-profile", "bounded-size", "precision", "cost", "split")
 LARGEST = {"jobs": 1024, "timeout": 10**9, "budget": 10**9, "max_memory": 10**9, "repeat": 999}
 
 

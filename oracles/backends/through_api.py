@@ -5,10 +5,12 @@ from dataclasses import replace
 
 from oracles.backends.command import CommandBackend
 from oracles.backends.comparing.backend import Comparing
+from oracles.backends.comparing.subject import Produced
 from oracles.backends.tensorrt.backend import TensorRTBackend
 from oracles.errors import UsageError
 from oracles.observation import Observation
 from oracles.request import Request
+from oracles.sample import Sample
 
 
 class ThroughApi(Comparing):
@@ -25,6 +27,12 @@ class ThroughApi(Comparing):
         if not fresh:  # its landmarks were chosen for the API
             request = replace(request, shortcuts=replace(request.shortcuts, stop_at=()))
         return super().observe(request, cancel, fresh)
+
+    def produce(self, request: Request, sample: Sample, cancel: threading.Event, fresh: bool = False) -> Produced:
+        if not fresh and (translated := self.translated(replace(request, sample=sample))):
+            seen, outputs = self._comparing_api.produce(translated, sample, cancel)
+            return Produced(replace(seen, reused=True), outputs)
+        return super().produce(request, sample, cancel, fresh)
 
     def translated(self, request: Request) -> Request | None:
         sample = request.sample

@@ -24,7 +24,7 @@ USAGE = """Shrink an ONNX model that breaks TensorRT to the smallest one with th
   reduce -- trtexec --onnx=model.onnx --int8               or run your failing command
   reduce model.onnx --match TEXT -- ./program {}           {} is the candidate
   reduce [model.onnx] --log FILE                           take the failure and flags from a log
-  reduce model.onnx --fix ...                              also find an equivalent model that builds
+  reduce model.onnx --fix ...                              also find an equivalent model that builds, or split it
   reduce model.onnx --compare [--inputs FILE] ...          the model builds, but runs wrongly
   reduce check original.onnx mine.onnx [build flags]       judge a model that you changed yourself
   reduce signature FILE [--json]                           name the root failure in a log
@@ -37,7 +37,7 @@ Build flags are trtexec's, written --flag=value. The shapes of dynamic inputs:
 Others include --fp16, --int8, --calib=FILE, --memPoolSize=workspace:512 and --plugins=FILE.
 
 Exit status: 0 reduced, 1 the model does not fail as asked, 2 bad usage or input, 3 no working builder or
-machine, 4 reduced but --fix found no workaround, 130 interrupted.
+machine, 4 reduced but --fix found no fix (a split counts with --allow split), 130 interrupted.
 """
 
 
@@ -76,7 +76,9 @@ class Call(NamedTuple):
 @click.option("--signal", metavar="NAME", help="The failure is this signal, such as SIGSEGV.")
 @click.option("--log", type=Path, metavar="FILE", help="Take the failure and the flags from a pasted log.")
 @click.option("-o", "--output", type=Path, metavar="DIR", help="Where to write. Default: <stem>-reduced.")
-@click.option("--fix", is_flag=True, help="Also find an equivalent model that builds: DIR/fixed/model.onnx.")
+@click.option(
+    "--fix", is_flag=True, help="Also find an equivalent model that builds, or else split it: DIR/fixed, DIR/split."
+)
 @click.option("--allow", multiple=True, metavar="KIND,...", help=f"What a fix may give up: {', '.join(CONCESSIONS)}.")
 @click.option("--compare", is_flag=True, help="Run the model, and reduce a result that differs from onnxruntime's.")
 @click.option("--rtol", type=float, metavar="R", help="Relative tolerance of --compare. Default: by precision.")
@@ -115,7 +117,7 @@ def reduce_command(call: Call, /, words: tuple[str, ...], devices: str, debug: b
     terminal.fix(result._report, result.folder)
     if result.interrupted:
         return INTERRUPTED
-    return NO_FIX if result._report.fix and not result._report.fix.found else 0
+    return NO_FIX if result._report.fix and not result._report.fix.is_way_out else 0
 
 
 @click.command("check", context_settings={**HELP, "ignore_unknown_options": True})

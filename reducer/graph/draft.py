@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from types import MappingProxyType
 
-from onnx import GraphProto, NodeProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from oracles.flags import Flag
 from oracles.profile import Profile, Range
@@ -112,9 +112,7 @@ class Draft:
             raise Unrepairable("too large")
 
     def add_constant(self, tensor: TensorProto) -> None:
-        self.graph.initializer.append(tensor)
-        if self.model.ir_version < 4:  # there, every initializer is also an input
-            self.graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+        add_weight(self.model, tensor)
 
     def recorded(self, name: str) -> TensorProto:
         """A tensor's values as they were seen, or ones in its smallest shape."""
@@ -239,7 +237,7 @@ class Draft:
             self.base,
             model=type(self.model).FromString(self.model.SerializeToString()),  # frees the memory of what was removed
             profiles=tuple(Profile(of_inputs(a), of_inputs(b)) for a, b in zip(self.shapes, self.values)),
-            flags=tuple(map(self._still_named, self.flags)),
+            flags=tuple(still_named(flag, self.model) for flag in self.flags),
             provenance=self.provenance.without(self._new_names),
         )
 
@@ -247,16 +245,20 @@ class Draft:
         fact = self.facts.get(name) if self.facts else None
         return fact.declared() if fact and fact.shape is not None else None
 
-    def _still_named(self, flag: Flag) -> Flag:
-        if not flag.binds:
-            return flag
-        present = (
-            {n.name for n in walk.all_nodes(self.model)}
-            if flag.binds == "node"
-            else set(names.tensor_names(self.model))
-        )
 
-        def found(pattern: str) -> bool:
-            return pattern in present or ("*" in pattern and any(matches(name, pattern) for name in present))
+def add_weight(model: ModelProto, tensor: TensorProto) -> None:
+    model.graph.initializer.append(tensor)
+    if model.ir_version < 4:  # there, every initializer is also an input
+        model.graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
 
-        return replace(flag, entries=tuple(entry for entry in flag.entries if found(entry[0])))
+
+def still_named(flag: Flag, model: ModelProto) -> Flag:
+    """Less its settings for what the model does not have."""
+    if not flag.binds:
+        return flag
+    present = {node.name for node in walk.all_nodes(model)} if flag.binds == "node" else set(names.tensor_names(model))
+
+    def found(pattern: str) -> bool:
+        return pattern in present or ("*" in pattern and any(matches(name, pattern) for name in present))
+
+    return replace(flag, entries=tuple(entry for entry in flag.entries if found(entry[0])))

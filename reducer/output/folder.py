@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -23,7 +23,7 @@ UNFINISHED = (
 RESERVED = (
     *("model.onnx", "model.onnxtxt", "report.json", "report.md", "repro.py", "repro.zip", "build.log", "graph.svg"),
     *("passing.onnx", "names.json", "profile.json", "calibration.cache", JOURNAL, *UNFINISHED),
-    "fixed/model.onnx",
+    *("fixed/model.onnx", "partial/model.onnx", "split/parts.json", "split/run.py"),
 )
 
 
@@ -71,6 +71,13 @@ class Folder:
 
     def write(self, name: str, data: bytes) -> None:
         self._replace(self.claim(name), data)
+
+    def move(self, names: Mapping[str, str]) -> None:
+        """Those of these files that exist, each to its new name."""
+        for old, new in names.items():
+            if old in self.files:
+                os.replace(self.path / old, self.claim(new))
+                self.remove([old])
 
     def remove(self, names: Collection[str]) -> None:
         for name in [name for name in names if name in self.files]:

@@ -43,12 +43,16 @@ class Cost:
         return after / before if before and after and abs(after - before) > NOTICEABLE_SECONDS else 1
 
     @property
+    def is_slow(self) -> bool:
+        return self.slowdown > MOST_TIMES_SLOWER
+
+    @property
     def drawbacks(self) -> list[str]:
         """Why a cheaper cure is worth looking for. Each completes "It ..."."""
         found = [f"needs {in_bytes(self.bytes.after.value or 0)} at max"] if self.needs_much_memory else []
         if self.unquantized:
             found.append(f"takes a quantized operand from {some_of(self.unquantized, MOST_NAMED)}")
-        if self.slowdown > MOST_TIMES_SLOWER:
+        if self.is_slow:
             found.append(f"is {self.slowdown:,.0f} times slower in onnxruntime")
         return found
 
@@ -56,7 +60,7 @@ class Cost:
         time = _pair(self.seconds, in_seconds)
         if self.seconds.before.how != self.seconds.after.how and self.seconds.after.how == ENGINE:
             time += f", or {_figure(self.seconds_in_onnxruntime.after, in_seconds)}"
-        if self.slowdown > MOST_TIMES_SLOWER:
+        if self.is_slow:
             time += f"; {self.slowdown:,.0f} times slower there"
         before, after = self.quantized_products.before.value, self.quantized_products.after.value
         products = f"products in INT8: {before:,} before, {after:,} after"

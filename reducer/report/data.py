@@ -135,6 +135,7 @@ class Report:
     building_seconds: float = 0.0
     progress: tuple[Moment, ...] = ()
     rate: tuple[int, int] | None = None
+    keeps_io: bool = False  # every candidate had the model's own inputs and outputs
     explanation: Explanation = Explanation()
     kept: tuple[str, ...] = ()
     repro: Repro | None = None

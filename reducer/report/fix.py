@@ -70,6 +70,7 @@ class Tried:
     sites: int  # of its last rule
     outcome: str
     differs: bool = False  # it cured the failure, but does not compute the same
+    skipped: tuple[str, ...] = ()  # nodes of the same operators that its last rule declined
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,57 @@ class WayOut:
 
 
 @dataclass(frozen=True)
+class PartSummary:
+    model: str  # its file, in the split's folder
+    runs_in: str  # "tensorrt" or "onnxruntime"
+    nodes: int
+    share: float  # of the arithmetic
+    command: tuple[str, ...] = ()  # that builds it, in that folder
+    bytes: int | None = None  # the engine's memory at max, if the builder tells
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why some nodes run outside TensorRT, or why a cut goes between them."""
+
+    kind: str  # a failure is why they are "outside", or "apart"; others are "tied" to those, or "cheaper" there
+    nodes: tuple[str, ...]  # in the user's own names
+    operators: tuple[str, ...]
+    failure: str = ""
+    share: float = 0.0  # of the arithmetic that is outside for this reason
+    inner: tuple[str, ...] = ()  # the nodes at fault, if they are in the bodies of these
+
+
+@dataclass(frozen=True)
+class Split:
+    """The model in parts."""
+
+    folder: str  # in the output folder
+    is_checked: bool  # it was compared with the user's model, and nothing was seen to be wrong
+    parts: tuple[PartSummary, ...]
+    share: float  # of the arithmetic, in TensorRT
+    crossing_bytes: int  # at opt
+    crossing_tensors: int
+    reasons: tuple[Reason, ...]
+    check: Equivalence  # of the parts with the whole model, after `changes`
+    changes: tuple[Change, ...] = ()
+    changes_check: Equivalence | None = None  # of that with the user's model
+    unquantized: tuple[str, ...] = ()  # products that a cut parts from a DequantizeLinear
+    measured: tuple[str, ...] = ()  # tensors whose ranges in a profile were seen, and not proved
+    provider_option: str = ""  # with which onnxruntime's TensorRT provider leaves out the same nodes
+    has_settings: bool = True  # else the builder's own are not known, and run.py and the commands have none
+    comparison: str = ""  # what running the parts in a row showed, with TensorRT's as engines
+    engine_points: tuple[str, ...] = ()
+    engine_left_out: tuple[LeftOut, ...] = ()
+    no_engine: str = ""  # why that was not done
+
+
+@dataclass(frozen=True)
 class Fix:
-    """`status` is "fixed"; "unchecked" for a model that builds but could not be compared; or "none"."""
+    """`status` is "fixed"; "unchecked" for a model that builds but could not be compared; or "none".
+
+    With a split that is allowed, and no fixed model, it is "split".
+    """
 
     status: str = "none"
     model: str = ""  # its path in the output folder
@@ -110,6 +160,12 @@ class Fix:
     of_wrong_result: bool = False  # it cures a wrong result, and not a failure to build
     flags: tuple[str, ...] = ()  # to build it with, if they are not the user's
     blocker: Blocker | None = None
+    blockers: tuple[Blocker, ...] = ()  # every failure that was found in `partial`, or else in the user's model
+    more_blockers: str = ""  # why there may be further ones
+    partial: str = ""  # the path of the model with the rewrites that got past a failure
+    partial_changes: tuple[Change, ...] = ()
+    split: Split | None = None
+    no_split: str = ""  # why there is none, if one was looked for
     tried: tuple[Tried, ...] = ()
     declined: tuple[Decline, ...] = ()
     faults: tuple[str, ...] = ()  # of our own rules, each of which cost a rewrite
@@ -122,9 +178,16 @@ class Fix:
     def found(self) -> bool:
         return self.status == "fixed"
 
+    @property
+    def is_way_out(self) -> bool:
+        """Whether the user has what they asked for."""
+        return self.status in ("fixed", "split")
+
     def to_json(self) -> dict[str, Any]:
         data = asdict(self)
         del data["interrupted"]
         if self.blocker:
             data["blocker"]["signature"] = self.blocker.signature.to_json()
+        for listed, blocker in zip(data["blockers"], self.blockers):
+            listed["signature"] = blocker.signature.to_json()
         return data

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from oracles.profile import POINTS
 from reducer.report.escape import some_of
-from reducer.report.fix import GIVEN, ONLY, Blocker, Change, Equivalence, Fix, LeftOut
+from reducer.report.fix import GIVEN, ONLY, Change, Equivalence, Fix, LeftOut
 
 OFFER = "Add --fix to the same command to look for an equivalent model that builds. The builds so far are reused."
 OFFER_TO_CURE = "Add --fix to the same command to look for a model that runs rightly. The runs so far are reused."
 MOST_NAMED = 3
+MOST_BLOCKING = 12  # nodes that are named for one failure
 MOST_LINES = 6
 MANY_NODES = 50
 
@@ -32,20 +33,20 @@ def headline(fix: Fix, folder: Path) -> tuple[str, str]:
         return "No fix found", "none that needs no concession; see below for one that does"
     if not fix.stopped and any(attempt.differs for attempt in fix.tried):
         return "No fix found", "a rewritten model builds, but does not compute the same"
-    return "No fix found", fix.stopped or f"{_count(len(fix.tried), 'rewrite')} tried"
+    return "No fix found", fix.stopped or f"{count(len(fix.tried), 'rewrite')} tried"
 
 
-def sections(fix: Fix) -> dict[str, list[str]]:
+def sections(fix: Fix, folder: Path) -> dict[str, list[str]]:
     """Lines under their headings. None is empty."""
     found = {
-        "Changed": [*map(_change, fix.changes), *([f"raises the opset to {fix.opset}"] if fix.opset else [])],
+        "Changed": [*change_lines(fix.changes), *([f"raises the opset to {fix.opset}"] if fix.opset else [])],
         "Build it with": [" ".join(fix.profile)] if fix.profile else [],
         "Build it with these flags, in place of yours": [shlex.join(fix.flags)] if fix.flags else [],
         **check_sections(fix),
-        "Gets past the first failure with": list(map(_change, fix.blocker.after)) if fix.blocker else [],
-        "Still blocks": _blocker(fix.blocker) if fix.blocker else [],
-        "Tried": _tried(fix) if fix.status == "none" else [],
-        "Declined": _declined(fix, fix.blocker) if fix.blocker else [],
+        f"{folder / fix.partial} gets past some failures": change_lines(fix.partial_changes),
+        "Still blocks": _blockers(fix),
+        "Tried": [] if fix.model else _tried(fix),
+        "Declined": _declined(fix) if fix.blockers else [],
         "Faults of reduce itself, each of which cost a rewrite": list(fix.faults),
         "In the exporting code": list(dict.fromkeys(change.advice for change in fix.changes if change.advice)),
         _other_ways_heading(fix): [way.how for way in fix.other_ways],
@@ -59,14 +60,14 @@ def check_sections(fix: Fix) -> dict[str, list[str]]:
     left_out = fix.check.left_out if fix.check else ()
     not_run = [replace(one, why=f"as an engine, since {one.why}") for one in fix.engine_left_out]
     return {
-        "Checked": [*(_check(fix.check) if fix.check else []), *(_engine(fix) if fix.model else [])],
-        "Your model itself fails within its profile": _by_reason([one for one in left_out if one.original_fails]),
-        "Left out": _by_reason([*(one for one in left_out if not one.original_fails), *not_run]),
+        "Checked": [*check_lines(fix.check), *(_engine(fix) if fix.model else [])],
+        "Your model itself fails within its profile": by_reason([one for one in left_out if one.original_fails]),
+        "Left out": by_reason([*(one for one in left_out if not one.original_fails), *not_run]),
         "It costs": [*(fix.cost.lines() if fix.cost else []), *(x for change in fix.changes for x in _costs(change))],
     }
 
 
-def _by_reason(left_out: Sequence[LeftOut]) -> list[str]:
+def by_reason(left_out: Sequence[LeftOut]) -> list[str]:
     """Reasons that differ only in their numbers are told once."""
     alike: dict[str, list[LeftOut]] = {}
     for one in left_out:
@@ -89,19 +90,21 @@ def public_line(fix: Fix) -> str:
     if fix.found:
         done = "; ".join(dict.fromkeys(change.does for change in fix.changes))
         parts.append(f"the full model builds after a change that {done}")
+    elif fix.split and fix.split.is_checked:
+        parts.append(f"the full model runs when it is cut into {count(len(fix.split.parts), 'part')}")
     flags = [way.how for way in fix.other_ways if way.kind == "flag"]
     if flags:
         parts.append(f"unchanged, the full model builds {', or '.join(flags)}")
     return f"Workaround: {'; '.join(parts)}." if parts else ""
 
 
-def _count(number: int, noun: str) -> str:
+def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def _change(change: Change) -> str:
-    where = f", at {some_of(change.nodes, MOST_NAMED)}" if change.nodes else ""
-    return f"{change.does} ({change.guarantee}){where}"
+def change_lines(changes: Sequence[Change]) -> list[str]:
+    places = (f", at {some_of(change.nodes, MOST_NAMED)}" if change.nodes else "" for change in changes)
+    return [f"{change.does} ({change.guarantee}){where}" for change, where in zip(changes, places)]
 
 
 def _costs(change: Change) -> list[str]:
@@ -110,7 +113,9 @@ def _costs(change: Change) -> list[str]:
     return [f"{'/'.join(change.operators[:MOST_NAMED])}: {'; '.join(costs)}"] if costs else []
 
 
-def _check(check: Equivalence) -> list[str]:
+def check_lines(check: Equivalence | None) -> list[str]:
+    if check is None:
+        return []
     if check.verdict == "differs":
         return [check.why]
     if check.verdict != "same":
@@ -121,27 +126,27 @@ def _check(check: Equivalence) -> list[str]:
         ]
     named = [point for point in check.points if point in POINTS]
     between = len(set(check.points) - {*POINTS, GIVEN, ONLY})
-    places = [*named, *([_count(between, "other point")] if between else [])]
+    places = [*named, *([count(between, "other point")] if between else [])]
     values = ["your inputs"] if GIVEN in check.points else []
     if places or ONLY in check.points:
         values.append(f"generated inputs at the profile's {', '.join(places)}" if places else "generated inputs")
     difference = "no difference at all"
     if check.largest_difference or check.drifted_runs:
         difference = f"the largest difference is {check.largest_difference:.1e} of the tensor's magnitude"
-    runs = f"{_count(check.runs, 'run')}, {_count(check.tensors, 'tensor')}"
+    runs = f"{count(check.runs, 'run')}, {count(check.tensors, 'tensor')}"
     lines = [f"in {' and '.join(check.runtimes)}, on {' and '.join(values)} ({runs}): {difference}"]
     if check.drifted_runs:
         lines.append(
-            f"in {_count(check.drifted_runs, 'run')} the model magnified a rounding, as a quantizer does; "
+            f"in {count(check.drifted_runs, 'run')} the model magnified a rounding, as a quantizer does; "
             "what follows each rewrite was then compared from equal values"
         )
     if check.local_runs:
-        alone = f"{_count(check.pieces, 'rewrite')} alone"
+        alone = f"{count(check.pieces, 'rewrite')} alone"
         lines.append(
-            f"{alone}, on the values that arrive, other shapes and edge cases ({_count(check.local_runs, 'run')})"
+            f"{alone}, on the values that arrive, other shapes and edge cases ({count(check.local_runs, 'run')})"
         )
     if check.forced_ifs:
-        lines.append(f"both branches of {_count(check.forced_ifs, 'If')} were driven")
+        lines.append(f"both branches of {count(check.forced_ifs, 'If')} were driven")
     return lines
 
 
@@ -152,30 +157,41 @@ def _engine(fix: Fix) -> list[str]:
     if fix.engine_ran is None:
         return ["your own code passed on the saved file; no engine's results were compared"]
     engine = "its engine ran, but those results were not compared" if fix.engine_ran else "no engine was run"
-    why = fix.not_compared or fix.no_engine.partition(" It says:")[0].removesuffix(".")
-    return [f"the saved file was built in a fresh process; {engine}{f', because {why}' if why else ''}"]
+    return [f"the saved file was built in a fresh process; {engine}{why_no_engine(fix.not_compared or fix.no_engine)}"]
 
 
-def _blocker(blocker: Blocker) -> list[str]:
-    where = [f"{', '.join(blocker.operators[:6])}, at {some_of(blocker.nodes, MOST_NAMED)}"] if blocker.nodes else []
-    return [blocker.signature.message[:400], *where]
+def why_no_engine(reason: str) -> str:
+    """As the end of a sentence, without the builder's own words."""
+    return f", because {reason.partition(' It says:')[0].removesuffix('.')}" if reason else ""
+
+
+def _blockers(fix: Fix) -> list[str]:
+    lines = []
+    for blocker in fix.blockers:
+        lines.append(blocker.signature.message[:400])
+        if blocker.nodes:
+            lines.append(f"  {', '.join(blocker.operators[:6])}, at {some_of(blocker.nodes, MOST_BLOCKING)}")
+    return [*lines, *([f"there may be more: {fix.more_blockers}"] if fix.more_blockers else [])]
 
 
 def _tried(fix: Fix) -> list[str]:
     outcomes: dict[str, list[str]] = {}
     for attempt in sorted(fix.tried, key=lambda attempt: not attempt.differs):
-        outcomes.setdefault(attempt.outcome, []).append(attempt.rules[-1])
-    return _first_of([f"{', '.join(dict.fromkeys(rules))}: {outcome}" for outcome, rules in outcomes.items()])
+        skipped = f" (which skipped {some_of(attempt.skipped, MOST_NAMED)})" if attempt.skipped else ""
+        outcomes.setdefault(attempt.outcome, []).append(attempt.rules[-1] + skipped)
+    return first_of([f"{', '.join(dict.fromkeys(rules))}: {outcome}" for outcome, rules in outcomes.items()])
 
 
-def _declined(fix: Fix, blocker: Blocker) -> list[str]:
+def _declined(fix: Fix) -> list[str]:
     """At the nodes that still block, if those are known."""
+    blocking = {node for blocker in fix.blockers for node in blocker.nodes}
     nodes: dict[tuple[str, str], list[str]] = {}
     for decline in fix.declined:
-        if decline.node in blocker.nodes or not blocker.nodes:
+        if decline.node in blocking or not blocking:
             nodes.setdefault((decline.rule, decline.reason), []).append(decline.node)
-    return _first_of([f"{rule}, at {some_of(names, MOST_NAMED)}: {reason}" for (rule, reason), names in nodes.items()])
+    lines = [f"{rule}, at {some_of(names, MOST_NAMED)}: {reason}" for (rule, reason), names in nodes.items()]
+    return first_of(lines, MOST_LINES + 2 * len(fix.blockers) - 2)
 
 
-def _first_of(lines: list[str]) -> list[str]:
-    return lines if len(lines) <= MOST_LINES else [*lines[:MOST_LINES], "and more, which report.json lists"]
+def first_of(lines: list[str], most: int = MOST_LINES) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], "and more, which report.json lists"]

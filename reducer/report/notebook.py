@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from reducer.report import error_plot, fix_words
+from reducer.report import error_plot
 from reducer.report.data import Report
 from reducer.report.display import Display, Progress
+from reducer.report.outcomes import outcomes
 from reducer.report.templating import render_template
 from reducer.report.wording import inventory_lines
 
@@ -63,6 +64,5 @@ def summary_html(report: Report) -> str:
         plot=base64.b64encode(plot.encode()).decode(),
         origins=[f"`{name}` was `{origin}`" for name, origin in report.in_users_model[:MOST_ORIGINS]],
         inventory=inventory_lines(report.inventory) if report.inventory else [],
-        fix_headline=fix_words.headline(report.fix, Path()) if report.fix else None,
-        fix_sections=fix_words.sections(report.fix) if report.fix else {},
+        outcomes=outcomes(report.fix, Path()) if report.fix else [],
     )

@@ -17,6 +17,7 @@ from reducer.report.comparison import PLOT_FILE, inputs_file
 from reducer.report.data import Report
 from reducer.report.display import Display, Progress
 from reducer.report.escape import printable
+from reducer.report.outcomes import outcomes
 from reducer.report.wording import inventory_lines, model_text, profile_rows
 
 QUIET_SECONDS = 30  # between plain lines when nothing shrinks
@@ -98,10 +99,10 @@ class Terminal(Display):
 
     def fix(self, report: Report, folder: Path) -> None:
         if report.fix:
-            label, rest = fix_words.headline(report.fix, _shown(folder))
-            self.say(f"\n{label}: ", rest, "bold green" if report.fix.found else "bold yellow")
-            for heading, lines in fix_words.sections(report.fix).items():
-                self.section(heading, lines)
+            for told in outcomes(report.fix, _shown(folder)):
+                self.say(f"\n{told.label}: ", told.text, "bold green" if told.is_good else "bold yellow")
+                for heading, lines in told.sections.items():
+                    self.section(heading, lines)
         elif not report.interrupted:
             self.say("\nNext: ", fix_words.OFFER_TO_CURE if report.compared else fix_words.OFFER)
 

@@ -1,19 +1,21 @@
 """Running builds: from the cache where it has them, with retries, and ahead of their turn."""
 
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 
 from oracles.backends.backend import Backend, Recipe
 from oracles.backends.comparing.backend import Comparing
-from oracles.backends.comparing.subject import Switch
+from oracles.backends.comparing.subject import Produced, Switch
+from oracles.backends.deployment import Deployment, deployment_for
 from oracles.backends.tensorrt.backend import TensorRTBackend
 from oracles.comparison import Comparison, Tolerance
 from oracles.errors import Cancelled
 from oracles.flags import Flag, build_flags
 from oracles.observation import Observation
 from oracles.request import Request
+from oracles.sample import Sample
 from oracles.targets.failures import machine_fault
 from oracles.worker.measure import tensors_among
 from reducer.graph.case import EMBEDDED_BYTES, Case
@@ -104,6 +106,17 @@ class Runner:
                 raise Cancelled
             fresh = True
         return seen
+
+    def produce(self, request: Request, sample: Sample, fresh: bool = False) -> Produced:
+        """One build that is run on the sample's values, and hands back its outputs."""
+        self._count()
+        produced = self._backend.produce(request, sample, Stop(), fresh or self.fresh_only)
+        self.building_seconds += produced.seen.seconds
+        return produced
+
+    def deployment(self, parts: Mapping[str, Request]) -> Deployment:
+        """How a program of the user's builds and runs these models, given by their files' names."""
+        return deployment_for(self._backend, parts)
 
     def build_once(self, request: Request) -> Observation:
         """To learn what the machine can do. A fault is then the answer, and the build is not counted."""

@@ -47,6 +47,7 @@ def compose(
         confirmed=True,
         progress=progress,
         rate=minimized.rate,
+        keeps_io=minimized.policy.keep_io,
         explanation=explanation,
         kept=tuple(kept) if confirmed.anonymous else (),
         repro=repro,

@@ -1,7 +1,7 @@
 """From a small repro to all the nodes of the whole model that have its failure, and the model without them."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -16,6 +16,7 @@ from reducer.graph.facts import facts_of
 from reducer.graph.index import fingerprint, layers
 from reducer.graph.interface import with_interface_of
 from reducer.graph.provenance import NodeId
+from reducer.graph.samples import with_values_of
 from reducer.graph.validate import Validator
 from reducer.runner.runner import Runner
 from reducer.stages.policy import BuildPolicy, fails_alike
@@ -28,6 +29,8 @@ MOST_KINDS = 64  # of look-alikes that are built in one round; a later round mee
 class Culprits:
     positions: frozenset[int]  # in the whole model's main graph
     nodes: tuple[NodeId, ...]  # in the user's model, at any depth
+    holders: tuple[int, ...]  # the positions of all that the repro needs
+    chief: int  # the one of those that is among `positions`
 
 
 @dataclass(frozen=True)
@@ -36,20 +39,28 @@ class Rest:
     lost: int  # nodes that had to go with the culprits
 
 
-def find_culprits(whole: Case, repro: Case, target: Target, policy: BuildPolicy, runner: Runner) -> Culprits:
-    """The last node that holds part of the repro, preferring one with a body, and its like that fail as it does."""
+def find_culprits(
+    whole: Case, guilty: Sequence[NodeId], target: Target, policy: BuildPolicy, runner: Runner
+) -> Culprits:
+    """The last node that holds one of a repro's, preferring one with a body, and its like that fail as it does."""
     index, origin = whole.index, whole.provenance.origin
-    guilty = repro.provenance.origins(repro.model)
     within = {at: map(origin, walk.with_inner_nodes(index.top[at])) for at in index.operations}
     holders = [at for at, origins in within.items() if any(node in guilty for node in origins)]
     # A repro of a function's nodes is held by the calls.
     holders = holders or [at for at in index.operations if not walk.schema(index.top[at], whole.model)]
     if not holders:
-        return Culprits(frozenset(index.operations), tuple(guilty))
+        return Culprits(frozenset(index.operations), tuple(guilty), (), max(index.operations, default=0))
     culprit = max(holders, key=lambda at: (bool(walk.bodies(index.top[at])), at))
     alike = _failing_alike(whole, culprit, target, policy, runner)
     others = filter(None, (origin(index.top[at]) for at in alike))
-    return Culprits(frozenset([culprit, *alike]), tuple(dict.fromkeys([*guilty, *others])))
+    return Culprits(frozenset([culprit, *alike]), tuple(dict.fromkeys([*guilty, *others])), tuple(holders), culprit)
+
+
+def region_of(whole: Case, positions: Collection[int], keep_io: bool, runner: Runner) -> Case:
+    """Just these nodes, as a model that the builder can be given. Raises Unrepairable."""
+    case = extract(whole, positions, facts_of(whole, runner.reference))
+    case = with_interface_of(whole, case) if keep_io else case
+    return with_values_of(whole, case, runner.reference) if whole.sample else case
 
 
 def _failing_alike(whole: Case, culprit: int, target: Target, policy: BuildPolicy, runner: Runner) -> list[int]:
@@ -75,9 +86,7 @@ def _failing_alike(whole: Case, culprit: int, target: Target, policy: BuildPolic
 
     def fails(positions: list[int]) -> bool:
         with suppress(Unrepairable):
-            case = extract(whole, positions, facts)
-            case = with_interface_of(whole, case) if policy.keep_io else case
-            return fails_alike(case, target, policy, runner)
+            return fails_alike(region_of(whole, positions, policy.keep_io, runner), target, policy, runner)
         return False
 
     radius = next((radius for radius in RADII if fails(region(culprit, radius))), None)
@@ -101,8 +110,7 @@ def cut_out(whole: Case, culprits: Culprits, keep_io: bool, runner: Runner) -> R
         if everything <= cut:
             return Rest(None, lost)
         with suppress(Unrepairable):
-            case = extract(whole, with_computations(whole, everything - cut) - cut, facts_of(whole, runner.reference))
-            case = with_interface_of(whole, case) if keep_io else case
+            case = region_of(whole, with_computations(whole, everything - cut) - cut, keep_io, runner)
             if validator.as_valid(case, whole):
                 return Rest(case, lost)
     return Rest(None, len(everything))
@@ -116,7 +124,7 @@ def is_made_by_a_cut(repro: Case, original: Case, target: Target, policy: BuildP
     # A size that followed from shapes, and is now the value of an input.
     if any(users_name(name) in original.index.static for name in repro.shape_inputs):
         return True
-    if policy.keep_io:
+    if policy.keep_io or repro.sample:
         return False
     # An input or output that no engine can have.
     own = {port.name for port in (*original.inputs, *original.outputs)}

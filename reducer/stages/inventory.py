@@ -1,5 +1,6 @@
 """`--all`: every failure of a model, found by cutting out the nodes at fault and building what is left."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from oracles.targets.verdict import Verdict
@@ -32,13 +33,21 @@ class Found:
 
 
 def take_inventory(
-    first: Failing, repro: Case, runner: Runner, watcher: Watcher
+    first: Failing,
+    repro: Case,
+    runner: Runner,
+    watcher: Watcher,
+    name: Callable[[NodeId], str] = str,
+    uncut: Case | None = None,
 ) -> tuple[Inventory, tuple[Failing, ...]]:
-    """`repro` is the result for the first failure. Also returns each further one, ready to be reduced."""
+    """`repro` is the result for the first failure. Also returns each further one, ready to be reduced.
+
+    If the first failure's case was itself cut from a model, that is `uncut`.
+    """
     found: list[Found] = []
     interrupted = False
     try:
-        builds, rest = _explore(first, repro, found, runner, watcher)
+        builds, rest = _explore(first, repro, uncut, found, runner, watcher)
     except OutOfTime:
         builds, rest = None, "the budget ran out"
     except KeyboardInterrupt:
@@ -50,7 +59,7 @@ def take_inventory(
         Listed(
             entry.failing.target.signature,
             entry.operators,
-            tuple(map(str, sorted(entry.nodes, key=order.__getitem__))),
+            tuple(dict.fromkeys(map(name, sorted(entry.nodes, key=order.__getitem__)))),
             f"failure-{at + 1}" if at else ".",
         )
         for at, entry in enumerate(found)
@@ -59,7 +68,7 @@ def take_inventory(
 
 
 def _explore(
-    failing: Failing, repro: Case, found: list[Found], runner: Runner, watcher: Watcher
+    failing: Failing, repro: Case, uncut: Case | None, found: list[Found], runner: Runner, watcher: Watcher
 ) -> tuple[bool | None, str]:
     """Adds to `found`. Returns whether the rest builds, and that in words."""
     original = failing.case
@@ -67,8 +76,8 @@ def _explore(
     whole, unexamined = tidied(original), 0
     for _ in range(MOST_ROUNDS):
         watcher.working(TITLE, whole)
-        culprits = find_culprits(whole, repro, failing.target, failing.policy, runner)
-        if found and is_made_by_a_cut(repro, original, failing.target, failing.policy, runner):
+        culprits = find_culprits(whole, repro.provenance.origins(repro.model), failing.target, failing.policy, runner)
+        if (found or uncut) and is_made_by_a_cut(repro, uncut or original, failing.target, failing.policy, runner):
             unexamined += len(culprits.positions)
         else:
             _note(found, failing, repro, culprits)

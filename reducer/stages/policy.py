@@ -1,6 +1,7 @@
 """How a failure's candidates are built."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -33,6 +34,12 @@ class BuildPolicy:
         cautious = max(failures - 2, 1) / builds
         enough = min(MOST_REPEATS, math.ceil(math.log(MISS_CHANCE) / math.log(1 - cautious)))
         return replace(self, repeats=max(self.repeats, enough))
+
+    def within(self, share: float) -> "BuildPolicy":
+        """With this share of the time that is left."""
+        if self.deadline is None:
+            return self
+        return replace(self, deadline=self.deadline - (1 - share) * max(0, self.deadline - time.monotonic()))
 
     def trial(self, case: Case, runner: Runner, attempt: int = 0) -> Trial:
         """With the shortcuts, so it shows only whether the case has this failure."""

@@ -9,7 +9,7 @@ from oracles.backends.comparing.commands import PolygraphySubject, ProgramSubjec
 from oracles.backends.comparing.engine import EngineSubject
 from oracles.backends.comparing.function import FunctionSubject
 from oracles.backends.comparing.session import SessionSubject
-from oracles.backends.comparing.subject import Subject
+from oracles.backends.comparing.subject import Produced, Subject
 from oracles.backends.function import FunctionBackend
 from oracles.backends.onnxruntime import RuntimeBackend
 from oracles.backends.polygraphy import PolygraphyBackend
@@ -47,6 +47,10 @@ class Comparing:
             return seen
         again = self._compared(replace(request, flags=sample.cure), sample, cancel, fresh)
         return replace(seen, uncured=not again.is_right, seconds=seen.seconds + again.seconds)
+
+    def produce(self, request: Request, sample: Sample, cancel: Event, fresh: bool = False) -> Produced:
+        """The outputs themselves, with no comparison."""
+        return self.subject.run(replace(request, sample=sample), sample, cancel, fresh)
 
     def recipe(self, request: Request) -> Recipe:
         return self.subject.recipe(request, request.sample) if request.sample else self.backend.recipe(request)

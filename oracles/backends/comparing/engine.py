@@ -42,7 +42,7 @@ def holding_profile(request: Request, sample: Sample) -> int:
     return 0
 
 
-def _in_plain_formats(request: Request) -> Request:
+def in_plain_formats(request: Request) -> Request:
     """Less the I/O formats that values cannot be given in: the runner packs no vectors, and has no INT8 scales."""
 
     def is_plain(flag: Flag) -> bool:
@@ -54,7 +54,7 @@ def _in_plain_formats(request: Request) -> Request:
 
 class EngineSubject(Subject[TensorRTBackend]):
     def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
-        build = self.backend.job(_in_plain_formats(request))
+        build = self.backend.job(in_plain_formats(request))
         built = hashlib.sha256(request.model + repr(build.arguments).encode()).hexdigest()[:16]
         arguments = {
             **build.arguments,
@@ -66,7 +66,7 @@ class EngineSubject(Subject[TensorRTBackend]):
         return run_task(self.backend.pool, job, request, sample, cancel, fresh)
 
     def recipe(self, request: Request, sample: Sample) -> Recipe:
-        building = self.backend.recipe(_in_plain_formats(request))
+        building = self.backend.recipe(in_plain_formats(request))
         profile = holding_profile(request, sample)
         script = comparing_script("compare_engine", sample, "run_engine", building=building.script, profile=profile)
         return replace(building, script=script, command=())  # trtexec's would only build

@@ -2,12 +2,13 @@
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
 from oracles.backends.hosted import SHARED_TIMING_CACHE
-from oracles.backends.scripts import render_script, worker_source
+from oracles.backends.scripts import Excerpt, render_script, worker_source
 from oracles.backends.tensorrt.opening import PLUGIN_FLAGS, Opening, opening
 from oracles.backends.tensorrt.release import Release
 from oracles.backends.tensorrt.statements import statements
@@ -73,15 +74,10 @@ class Api:
         """For a reader, who has the model and any other files beside the script."""
         build = self._build(_with_plugins_beside(request))
         setup, code = opening(build), "\n".join(statements(build))
-        called = [code]
-        if setup.device is not None:
-            called.append("choose_gpu")
-        if setup.static_plugins:
-            called.append("load_plugin")
         return render_script(
             "tensorrt",
             release=self.release,
-            helpers=worker_source([module.__name__ for module in HELPERS], "\n".join(called)),
+            helpers=_helpers(setup, code),
             setup=setup,
             statements=code,
             calibration=CALIBRATION_FILE if calibration_files(request.flags) else "",
@@ -90,10 +86,29 @@ class Api:
             build_failed=BUILD_FAILED,
         )
 
+    def script_for_parts(self, parts: Mapping[str, Request]) -> str:
+        """run.py, for these models by their files' names."""
+        builds = {name: self._build(request) for name, request in parts.items()}
+        codes = {name: "\n".join(statements(build)) for name, build in builds.items()}
+        setup, code = opening(next(iter(builds.values()))), "\n".join(codes.values())
+        return render_script(
+            "run_api",
+            release=self.release,
+            helpers=_helpers(setup, code),
+            setup=setup,
+            statements=code,
+            by_part=codes,
+            calibration=CALIBRATION_FILE if any(calibration_files(one.flags) for one in parts.values()) else "",
+        )
+
     def command(self, request: Request) -> tuple[str, ...]:
-        flags = (self._as_spelled_now(flag) for flag in self._build(_with_plugins_beside(request)).flags)
-        shapes = profile_flags(request.builder_profiles)
-        return (TOOLS[self.release.module], "--onnx=model.onnx", *shapes, *filter(None, flags))
+        """For a reader, who has any plugins beside the model."""
+        shapes, flags = profile_flags(request.builder_profiles), self.flags(_with_plugins_beside(request))
+        return (TOOLS[self.release.module], "--onnx=model.onnx", *shapes, *flags)
+
+    def flags(self, request: Request) -> list[str]:
+        """As its release's trtexec takes them."""
+        return list(filter(None, map(self._as_spelled_now, self._build(request).flags)))
 
     def _as_spelled_now(self, flag: Flag) -> str:
         """The API takes some flags that its release's trtexec no longer does."""
@@ -108,6 +123,15 @@ class Api:
 
     def _build(self, request: Request) -> Build:
         return Build(self.release, request, for_candidate(request, self.release.has("DataType.INT64")))
+
+
+def _helpers(setup: Opening, code: str) -> Excerpt:
+    called = [code]
+    if setup.device is not None:
+        called.append("choose_gpu")
+    if setup.static_plugins:
+        called.append("load_plugin")
+    return worker_source([module.__name__ for module in HELPERS], "\n".join(called))
 
 
 def plugin_files(request: Request) -> dict[str, str]:

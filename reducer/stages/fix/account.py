@@ -8,7 +8,7 @@ from reducer.report.fix import Blocker, Change, Decline, Tried
 from reducer.rewrites.contract import ANY_OPERATOR, CaseRewrite, Rule
 from reducer.stages.fix.rule_log import RuleLog
 from reducer.stages.fix.search import Attempt, State
-from reducer.stages.fix.variant import Variant
+from reducer.stages.fix.variant import Step, Variant
 
 LONGEST_OUTCOME = 160
 MOST_DECLINES = 20  # of one rule, away from the nodes at fault
@@ -63,4 +63,15 @@ def tried(attempt: Attempt) -> Tried:
         words = f"another failure: {outcome.failure.message[:LONGEST_OUTCOME]}"
     else:
         words = "it is still wrong" if outcome.comparison else "the same failure"
-    return Tried(tuple(step.rule.name for step in steps), len(steps[-1].keys), words, bool(attempt.differs))
+    rules = tuple(step.rule.name for step in steps)
+    return Tried(rules, len(steps[-1].keys), words, bool(attempt.differs), _skipped(*attempt.variant.history[-1][:2]))
+
+
+def _skipped(before: Variant, step: Step) -> tuple[str, ...]:
+    if step.rule.last_resort or isinstance(step.rule.rewrite, CaseRewrite):
+        return ()
+    nodes = before.case.index.by_key
+    operators = {operator_of(nodes[key]) for key in step.keys}
+    alike = [key for key, node in nodes.items() if operator_of(node) in operators]
+    taken = set(before.sites(step.rule, alike))
+    return tuple(dict.fromkeys(before.users_name(key) for key in alike if key not in taken))

@@ -1,5 +1,6 @@
 """The judge that asks the user's builder, and the reference for equivalence."""
 
+import copy
 import time
 from collections.abc import Iterable
 from dataclasses import asdict, replace
@@ -36,6 +37,12 @@ class Building:
         self._failed = dict[str, Observation]()  # by the digest of each rewritten case
         self._logs = dict[str, str]()  # likewise, of those that were cured
         self.costing = Costing(self.whole, feeds, runner)
+
+    def within(self, share: float) -> "Building":
+        """The same judge, with this share of the time that is left."""
+        sooner = copy.copy(self)
+        sooner.policy = self.policy.within(share)
+        return sooner
 
     @property
     def first(self) -> Outcome:

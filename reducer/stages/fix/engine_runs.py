@@ -41,15 +41,12 @@ class EngineRuns:
 def run_engines(
     original: Analysis, saved: Request, feeds: Sequence[Arrays], runner: Runner, watcher: Watcher
 ) -> EngineRuns:
-    traits = runner.traits
-    if traits.compares_itself or not (traits.is_onnxruntime or traits.runs_engines):
-        return EngineRuns(why_none="this builder cannot be given values for it")
-    if not traits.is_onnxruntime and (why := why_no_engine_runs(original.case, runner, watcher)):
+    if why := why_none_runs(original.case, runner, watcher):
         return EngineRuns(why_none=why)
     if why := why_not_comparable(original.case) or runner.why_not_fed(original.case):
         return EngineRuns(not_compared=why)
     runs, largest = EngineRuns(), -1.0
-    for point, case in _cases(replace(faithful(original), profiles=saved.profiles), feeds, runner):
+    for point, case in at_each_point(replace(faithful(original), profiles=saved.profiles), feeds, runner):
         if isinstance(case, str):
             runs = replace(runs, left_out=(*runs.left_out, LeftOut(point, case)))
             continue
@@ -70,6 +67,14 @@ def run_engines(
     return runs if runs.points else replace(runs, not_compared=runs.left_out[0].why)
 
 
+def why_none_runs(case: Case, runner: Runner, watcher: Watcher) -> str:
+    """Empty if this builder hands back the outputs of what it builds."""
+    traits = runner.traits
+    if traits.compares_itself or not (traits.is_onnxruntime or traits.runs_engines):
+        return "this builder cannot be given values for it"
+    return "" if traits.is_onnxruntime else why_no_engine_runs(case, runner, watcher)
+
+
 def with_runs(fix: Fix, runs: EngineRuns) -> Fix:
     """A model that builds, but runs wrongly, is not called a fix."""
     fix = replace(fix, no_engine=runs.why_none, not_compared=runs.not_compared)
@@ -87,7 +92,7 @@ def engine_ran_in(build: Observation, traits: Traits) -> bool | None:
     return bool(ENGINE_RAN.search(build.output)) or (None if traits.opaque or traits.in_process else False)
 
 
-def _cases(case: Case, feeds: Sequence[Arrays], runner: Runner) -> Iterator[tuple[str, Case | str]]:
+def at_each_point(case: Case, feeds: Sequence[Arrays], runner: Runner) -> Iterator[tuple[str, Case | str]]:
     """Each with its expected outputs, or else why there are none. A sample of the case's own gives the tolerance."""
     rtol, atol = (case.sample.tolerance.rtol, case.sample.tolerance.atol) if case.sample else (None, None)
     distinct: dict[str, Point] = {}

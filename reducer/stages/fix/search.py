@@ -83,7 +83,7 @@ class Search:
     def __init__(self, judge: Judge, rules: Mapping[Rule, int], start: State) -> None:
         """`rules` gives the penalty that using each one adds."""
         self.judge, self.rules = judge, dict(rules)
-        self.states = [start]
+        self.states, self.first_suspects = [start], start.suspects
         self.attempts: list[Attempt] = []
         self._tasks: list[_Task] = []
         self._serial = itertools.count()
@@ -135,7 +135,7 @@ class Search:
         outcome = self.judge.outcome(variant, filter(None, upcoming))
         self._effort += 1
         child = State(variant, outcome.failure, outcome.comparison, task.rank.penalty) if outcome.failure else None
-        unchanged = child is not None and _same_place(child, parent)
+        unchanged = child is not None and same_place(child, parent)
         self.attempts.append(Attempt(variant, outcome, not unchanged))
         if move.is_guess:  # if it is at the failure, it comes up again, and the cache answers
             return outcome.cured
@@ -148,7 +148,7 @@ class Search:
         if unchanged:
             child.penalty += NO_CHANGE
             child.suspects = variant.follow(parent.suspects)
-        elif any(_same_place(child, other) for other in self.states):
+        elif any(same_place(child, other) for other in self.states):
             child.penalty += SEEN_BEFORE
         elif any(map(variant.is_new, child.named)):
             child.penalty += SELF_MADE
@@ -213,7 +213,7 @@ def _same_failure(a: State, b: State) -> bool:
     return replace(a.failure, stage=b.failure.stage).same_as(b.failure, names)
 
 
-def _same_place(a: State, b: State) -> bool:
+def same_place(a: State, b: State) -> bool:
     """Whether both show one failure, and do not say that it is in different nodes of the user's."""
     if not _same_failure(a, b):
         return False

@@ -1,6 +1,5 @@
-"""The flow of `--fix`: search, save and confirm, and then the other ways out."""
+"""The flow of `--fix`: search, save and confirm; else split the model; and then the other ways out."""
 
-import time
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -29,12 +28,15 @@ from reducer.stages.fix.moves import LAST_RESORT
 from reducer.stages.fix.narrowing import narrowest_needed
 from reducer.stages.fix.rule_log import RuleLog
 from reducer.stages.fix.search import Search, State
+from reducer.stages.fix.split.fallback import Fallback
 from reducer.stages.fix.variant import Variant
 from reducer.stages.policy import BuildPolicy
 from reducer.stages.watcher import Watcher
 
+SPLIT = "split"  # among what is allowed
 CONCESSION = 1  # the penalty of a rule that gives something up
 KEPT_FOR_CHECKING = 0.25  # of what is left of the budget
+FOR_REWRITES = 0.6  # of the time for searching, after which a split has its turn
 NARROWER = Guarantee.NARROWER_PROFILE.value
 
 
@@ -60,19 +62,23 @@ class Fixer:
                 feeds = (sample.values,)
         whole_failing = replace(failing, case=self.whole, policy=_policy(failing.policy, reduced))
         self.judge = Building(whole_failing, feeds, runner, watcher)
+        self.needs_io = reduced.keeps_io and runner.traits.opaque
         surroundings = Surroundings(runner.store, runner.reference, runner.traits, model.ranged, watcher.note)
         self.start = Variant(without_functions(self.whole, watcher), surroundings, RuleLog(watcher))
         self.suspects = _suspects(self.start.case, reduced.case) if failing.target.is_root else frozenset()
-        self.search = self._search(allowed)
+        self.search = self._search(allowed, self.judge)
         self.ways: list[WayOut] = []
+        self.fallback: Fallback | None = None
 
     def run(self, clock: Clock) -> Fix:
         builds_before = self.runner.builds
         try:
-            cure = self._fix_as_allowed()
+            cure = self._fix_or_split(clock)
             self._look_for_other_ways(cure)
             if not self.fix.model:
                 self._look_for_a_concession()
+            if self.fallback and not self.fix.model:
+                self.fallback.list_blockers()
         except OutOfTime:
             self.fix = replace(self.fix, stopped=clock.ran_out)
         except KeyboardInterrupt:
@@ -80,8 +86,32 @@ class Fixer:
         self.runner.abandon()
         return replace(self._with_account(), builds=self.runner.builds - builds_before)
 
-    def _fix_as_allowed(self) -> Cure | None:
-        finder = Finder(self.search, self.judge, self.allowed)
+    def _fix_or_split(self, clock: Clock) -> Cure | None:
+        """With a budget, the search for a fix stops in time for a split, and then has what that leaves."""
+        cure, hasty = None, self.judge.within(FOR_REWRITES)
+        try:
+            cure = self._fix_as_allowed(hasty)
+        except OutOfTime:
+            self._split_if_needed(cure, clock)
+            return self._fix_as_allowed(self.judge)
+        return self._split_if_needed(cure, clock) or cure
+
+    def _split_if_needed(self, cure: Cure | None, clock: Clock) -> Cure | None:
+        """Returns a cure, if the search for a split comes upon one."""
+        fix = self.fix
+        gives_up = any(Guarantee(change.guarantee).is_concession for change in fix.changes)
+        if fix.found and fix.cost and not gives_up and not fix.cost.drawbacks:
+            return None
+        # Beside a fix, a split is of use only if it gives nothing up.
+        allowed = () if fix.found else self.allowed
+        self.fallback = Fallback(self.search, self.judge, cure, allowed, self.needs_io, self.folder)
+        if found := self.fallback.split(clock):
+            self._offer(found, found.variant.to_build)
+        return found
+
+    def _fix_as_allowed(self, judge: Building) -> Cure | None:
+        self.search = self._search(self.allowed, judge)
+        finder = Finder(self.search, judge, self.allowed)
         try:
             cure = finder.find()
         except OutOfTime:  # a costly cure, or one with needless rewrites, is still one
@@ -108,7 +138,7 @@ class Fixer:
         is_offered = any(way.allow for way in self.ways)
         if not is_offered and any(variant.sites(rule) for variant in variants for rule in withheld):
             # Only its concessions are told, so its needless sites are not worth their builds.
-            cure = Finder(self._search(CONCESSIONS), self.judge, CONCESSIONS, by_site=False).find()
+            cure = Finder(self._search(CONCESSIONS, self.judge), self.judge, CONCESSIONS, by_site=False).find()
             if cure and cure.is_checked:
                 self._offer(cure, cure.variant.to_build)
         if not self.fix.model and NARROWER not in self.allowed and (narrowed := self._narrowed()):
@@ -116,10 +146,16 @@ class Fixer:
 
     def _with_account(self) -> Fix:
         blocker, log = account.blocker(self.search.furthest), self.start.log
-        at_fault = {*map(self.start.users_name, self.suspects), *blocker.nodes}
+        fix = self.fallback.told(self.fix, SPLIT in self.allowed) if self.fallback else self.fix
+        if not fix.model and not fix.blockers:
+            fix = replace(fix, blockers=(blocker,))
+        at_fault = {
+            *map(self.start.users_name, self.suspects),
+            *(x for one in (blocker, *fix.blockers) for x in one.nodes),
+        }
         switch = [WayOut("flag", self.compared.cure)] if self.compared and self.compared.cure else []
         return replace(
-            self.fix,
+            fix,
             of_wrong_result=self.compared is not None,
             blocker=None if self.fix.model else blocker,
             tried=tuple(dict.fromkeys(map(account.tried, self.search.attempts))),
@@ -128,7 +164,7 @@ class Fixer:
             other_ways=(*self.ways, *switch),
         )
 
-    def _search(self, allowed: Collection[str]) -> Search:
+    def _search(self, allowed: Collection[str], judge: Building) -> Search:
         penalties = {}
         if self.compared:  # a failure to build is cured with the flags that the user gave
             penalties[KEEP_FP32] = 0 if self.compared.by_precision else LAST_RESORT + 1
@@ -137,7 +173,7 @@ class Fixer:
                 penalties[rule] = CONCESSION if rule.guarantee.is_concession else 0
         first = self.judge.first
         assert first.failure
-        return Search(self.judge, penalties, State(self.start, first.failure, first.comparison, suspects=self.suspects))
+        return Search(judge, penalties, State(self.start, first.failure, first.comparison, suspects=self.suspects))
 
     def _narrowed(self) -> tuple[Cure, Case] | None:
         """The user's model, or else the one that got furthest, under a narrower profile."""
@@ -167,9 +203,7 @@ class Fixer:
 
 
 def _policy(policy: BuildPolicy, reduced: Report) -> BuildPolicy:
-    if policy.deadline is not None:
-        left = max(0, policy.deadline - time.monotonic())
-        policy = replace(policy, deadline=policy.deadline - KEPT_FOR_CHECKING * left)
+    policy = policy.within(1 - KEPT_FOR_CHECKING)
     return policy.for_rate(*reduced.rate) if reduced.rate else policy
 
 

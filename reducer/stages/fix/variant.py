@@ -93,6 +93,9 @@ class Variant:
         node = first.index.by_key.get(key)
         return str((node and first.provenance.origin(node)) or key)
 
+    def users_operator(self, key: str) -> str:
+        return operator_of(self.root.case.index.by_key.get(self.owner(key)) or self.case.index.by_key[key])
+
     def is_new(self, key: str) -> bool:
         """Whether a rewrite made this node."""
         return key in self._sources or (self.parent is not None and self.parent.is_new(key))

@@ -12,12 +12,14 @@ from reducer.rewrites.node_attributes import attribute_of
 from reducer.stages.fix.equivalence.findings import Differs, Findings
 from reducer.stages.fix.equivalence.local import compare_pieces
 from reducer.stages.fix.equivalence.question import Question, choices_for
+from reducer.stages.fix.equivalence.side import Runnable
 from reducer.stages.fix.equivalence.whole import Whole
 
 
-def compare(question: Question) -> Equivalence:
+def compare(question: Question, parts: Runnable | None = None) -> Equivalence:
+    """`parts` run in the place of the question's second model."""
     findings = Findings()
-    whole = Whole(question, findings)
+    whole = Whole(question, findings, parts)
     try:
         _compare_seeds(question.original.case, question.fixed)
         compare_pieces(question.pieces, choices_for(question.original, question.feeds), findings)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from oracles.inputs import Inputs
 from oracles.worker.processes import available_bytes
@@ -18,6 +19,19 @@ RUN_SECONDS = 240
 def memory_for_a_run() -> int | None:
     free = available_bytes()
     return free and int(free * SHARE_OF_MEMORY)
+
+
+class Runnable(Protocol):
+    @property
+    def runtime(self) -> str:
+        """Its name."""
+
+    @property
+    def in_python(self) -> bool:
+        """Whether onnx.reference runs some of it."""
+
+    def run(self, inputs: Inputs, asks: Sequence[Ask], must_load: bool = False) -> Computed:
+        """Raises NoReference."""
 
 
 class Side:

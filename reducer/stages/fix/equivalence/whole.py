@@ -21,7 +21,7 @@ from reducer.stages.fix.equivalence.findings import Differs, Findings, in_words,
 from reducer.stages.fix.equivalence.instrument import Forced
 from reducer.stages.fix.equivalence.pieces import is_open
 from reducer.stages.fix.equivalence.question import Question
-from reducer.stages.fix.equivalence.side import Side
+from reducer.stages.fix.equivalence.side import Runnable, Side
 
 POINT_SECONDS = 5  # further values are tried at a point until this much processor time is spent there
 LONGEST = 120  # seconds; a point that would take longer is left out
@@ -58,13 +58,16 @@ class Skipped(Exception):
 
 
 class Whole:
-    def __init__(self, question: Question, findings: Findings) -> None:
+    def __init__(self, question: Question, findings: Findings, parts: Runnable | None = None) -> None:
+        """`parts` run in the place of the question's second model."""
         self.question, self.findings, analysis = question, findings, question.original
         self.rounding = rounding_of(set(analysis.element_types.values()), is_one_operator=False)
         changed = instrument.steerable_conditions(analysis.model, question.fixed.model)
         # Sizes further on may rest on a condition that follows from sizes, so that is not forced.
         self.conditions = [x for x in changed if x not in analysis.index.static and is_open(analysis.sizes, x)]
-        self.original, self.fixed = (Side(one, self.conditions) for one in (analysis, analysis.of(question.fixed)))
+        self.original = Side(analysis, self.conditions)
+        self.fixed = parts or Side(analysis.of(question.fixed), self.conditions)
+        self._can_pin = parts is None
         self.outputs = [port.name for port in analysis.case.outputs]
         seen = {*analysis.index.position, *(port.name for port in analysis.case.inputs)}
         self.caps = [cap for piece in question.pieces for cap in piece.promise.caps if cap.tensor in seen]
@@ -147,7 +150,8 @@ class Whole:
         gaps = self._gaps(expected, found, tensors)
         if wrong := [name for name, gap in gaps.items() if not gap.is_rounding]:
             why = f"{run.where}, {in_words(wrong[0], gaps[wrong[0]])}"
-            if self._is_exact or not self._agrees_from_equal_values(run, inputs, expected, tensors):
+            may_drift = self._can_pin and not self._is_exact
+            if not may_drift or not self._agrees_from_equal_values(run, inputs, expected, tensors):
                 raise Differs(why)
             self.drifted.append((why, self._has_drifted_widely(expected, found)))
         self.compared.update(tensors)
@@ -182,7 +186,7 @@ class Whole:
             raise Skipped("an output of your model is all NaN")
         return expected
 
-    def _run_fixed(self, side: Side, run: Run, inputs: Inputs, tensors: Sequence[str]) -> Computed:
+    def _run_fixed(self, side: Runnable, run: Run, inputs: Inputs, tensors: Sequence[str]) -> Computed:
         try:
             return side.run(inputs, list(map(Ask, tensors)), must_load=not self.original.in_python)
         except NoReference as why:

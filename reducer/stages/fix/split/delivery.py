@@ -1,0 +1,84 @@
+"""Save the parts that a search found, and confirm them, as engines where those run."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from oracles.observation import Observation
+from oracles.sample import Sample
+from reducer.output.folder import Folder
+from reducer.report.fix import Equivalence, Split
+from reducer.runner.trial import OutOfTime
+from reducer.stages.fix.engine_runs import EngineRuns
+from reducer.stages.fix.split import files
+from reducer.stages.fix.split.account import split_of
+from reducer.stages.fix.split.building import PartBuilder
+from reducer.stages.fix.split.engines import RowRuns, run_in_a_row
+from reducer.stages.fix.split.files import Saved
+from reducer.stages.fix.split.no_split import NoSplit
+from reducer.stages.fix.split.search import SplitSearch
+from reducer.stages.reuse import Disagreement
+
+MOST_SAMPLES = 3  # on which engines that build turn out to be wrong
+
+
+def deliver_split(search: SplitSearch, check: Equivalence, folder: Folder) -> Split:
+    """Raises NoSplit. Engines that run wrongly are a failure like any other, so the search goes on from there."""
+    found, wrong_on = _deliver(search, check, folder)
+    for _ in range(MOST_SAMPLES):
+        if wrong_on is None:
+            break
+        delivered, search.sample = search.now, wrong_on
+        try:
+            check = search.find()
+        except (NoSplit, OutOfTime):  # what was delivered says that it is wrong
+            search.now = delivered
+            break
+        if search.now is delivered:  # each part is right by itself
+            break
+        found, wrong_on = _deliver(search, check, folder)
+    return found
+
+
+def _deliver(search: SplitSearch, check: Equivalence, folder: Folder) -> tuple[Split, Sample | None]:
+    found, builder = search.now, search.builder
+    building, variant = builder.building, found.variant
+    try:
+        saved = files.save_parts(found.parts, builder, folder)
+        engines = [one for one in saved if one.part.in_tensorrt]
+        row = RowRuns(EngineRuns(not_compared=check.why))
+        if check.verdict == "same":
+            row = run_in_a_row(variant.root.analysis, saved, building)
+        if not row.runs.said or building.runner.traits.searches_by_api:
+            _confirm(engines, builder)
+        deployment = building.runner.deployment({one.name: one.request for one in engines})
+        files.save_the_rest(variant.case, saved, deployment, folder)
+    except BaseException:
+        files.discard(folder)
+        raise
+    logs = {one.name: builder.log(one.part) for one in engines}
+    checks = check, building.equivalence(variant) if variant.steps else None
+    summary = split_of(found, saved, logs, deployment, checks, row.runs)
+    if summary.is_checked:
+        files.approve(folder)
+    return summary, row.wrong_on
+
+
+def _confirm(engines: Sequence[Saved], builder: PartBuilder) -> None:
+    """Build the very bytes that were saved: in one process as run.py does, unless the builder is a command."""
+    runner = builder.runner
+
+    def build(one: Saved) -> Observation:
+        request = replace(one.request, build_only=builder.policy.build_only)
+        return runner.build(request, fresh=runner.traits.searches_by_api)
+
+    builder.watcher.working("confirming the parts", engines[0].part.case)
+    threads = ThreadPoolExecutor(runner.traits.jobs)
+    try:
+        for one, seen in zip(engines, threads.map(build, engines)):
+            if failure := builder.failure_in(seen, one.part.case):
+                if runner.has_reused:
+                    raise Disagreement("the split")
+                raise NoSplit(f"a part built once, but not when it was saved: {failure}")
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,98 @@
+"""Run the saved parts in a row, TensorRT's as engines, and compare the outputs with those of the user's model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from oracles.comparison import Comparison, Difference
+from oracles.measure import measure
+from oracles.sample import Arrays, Sample
+from oracles.targets.wrong_result import describe
+from oracles.worker.measure import tensors_among
+from reducer.graph.case import Case
+from reducer.graph.reference import NoReference
+from reducer.graph.samples import sample_of
+from reducer.report.fix import GIVEN, LeftOut
+from reducer.rewrites.analysis import Analysis
+from reducer.stages.compare.inputs import why_not_comparable
+from reducer.stages.fix.building import Building
+from reducer.stages.fix.engine_runs import EngineRuns, at_each_point, how_it_compares, why_none_runs
+from reducer.stages.fix.equivalence.faithful import faithful
+from reducer.stages.fix.split.check import holding_profiles
+from reducer.stages.fix.split.files import Saved
+
+
+@dataclass(frozen=True)
+class RowRuns:
+    runs: EngineRuns
+    wrong_on: Sample | None = None
+
+
+class _Failed(Exception):
+    """How a part failed when it was run."""
+
+
+def run_in_a_row(original: Analysis, saved: Sequence[Saved], building: Building) -> RowRuns:
+    runner, whole = building.runner, original.case
+    if why := why_none_runs(whole, runner, building.watcher):
+        return RowRuns(EngineRuns(why_none=why))
+    engines = [one.part.case for one in saved if one.part.in_tensorrt]
+    if why := next(filter(None, map(runner.why_not_fed, engines)), ""):
+        return RowRuns(EngineRuns(not_compared=why))
+    if any(port.container for port in whole.inputs):
+        return RowRuns(EngineRuns(not_compared=why_not_comparable(whole)))
+    runs, largest = EngineRuns(), 0.0
+    for point, case in at_each_point(faithful(original), building.feeds, runner):
+        if isinstance(case, Case) and not holding_profiles(whole, sample_of(case).values):
+            case = "they are outside the profile"
+        if isinstance(case, str):
+            runs = replace(runs, left_out=(*runs.left_out, LeftOut(point, case)))
+            continue
+        building.watcher.working(f"running the parts as engines: {point}", case)
+        sample, where = sample_of(case), "on your inputs" if point == GIVEN else f"at {point}"
+        try:
+            comparison = _compared(saved, sample, bool(why_not_comparable(whole)), building)
+        except _Failed as how:
+            return RowRuns(replace(runs, said=f"{where}, {how}", is_wrong=True), sample)
+        if not comparison.is_right and comparison.worst:
+            return RowRuns(replace(runs, said=f"{where}, {describe(comparison.worst)}", is_wrong=True), sample)
+        largest = max([largest, *(difference.largest for difference in comparison.differences)])
+        said = f"the largest difference is {largest:.3g}, within {sample.tolerance}"
+        runs = replace(runs, said=said, points=tuple(dict.fromkeys([*runs.points, point])))
+    return RowRuns(runs if runs.points else replace(runs, not_compared=runs.left_out[0].why))
+
+
+def _compared(saved: Sequence[Saved], sample: Sample, is_random: bool, building: Building) -> Comparison:
+    """A model that draws random numbers has no outputs to expect, so each engine is held to its own part."""
+    values, differences = dict(sample.values), list[Difference]()
+    for one in saved:
+        given = {port.name: values[port.name] for port in one.part.case.inputs}
+        if not one.part.in_tensorrt:
+            values |= _in_reference(one, given, building)
+            continue
+        made = _as_engine(one, replace(sample, values=given, expected=None), building)
+        if is_random and not why_not_comparable(one.part.case):
+            differences += measure(_in_reference(one, given, building), made, sample.tolerance).differences
+        values |= made
+    return Comparison(tuple(differences)) if is_random else measure(sample.expected or {}, values, sample.tolerance)
+
+
+def _in_reference(one: Saved, given: Arrays, building: Building) -> Arrays:
+    try:
+        return tensors_among(building.runner.reference.run_file(one.request.model, one.request.weights, given).tensors)
+    except NoReference as why:
+        raise _Failed(f"{one.name} fails on what the engines before it made: {why.in_brief}") from None
+
+
+def _as_engine(one: Saved, sample: Sample, building: Building) -> Arrays:
+    """In the types and ranks that the part declares, as run.py hands them on."""
+    request = replace(one.request, keep_engine=True)
+    seen, made = building.runner.produce(request, sample)
+    if made is None and seen.reused:
+        seen, made = building.runner.produce(one.request, sample, fresh=True)
+    if made is None or any(port.name not in made for port in request.outputs):
+        raise _Failed(f"with {one.name}, {how_it_compares(seen, sample)}")
+    shaped = {
+        x.name: made[x.name].reshape(()) if not x.dims and made[x.name].size == 1 else made[x.name]
+        for x in request.outputs
+    }
+    return {port.name: shaped[port.name].astype(port.dtype or shaped[port.name].dtype) for port in request.outputs}

@@ -1,0 +1,112 @@
+"""What `--fix` hands back where no rewrite will do: the model in parts, how far rewrites got, and what still blocks."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from reducer.clock import Clock
+from reducer.output.folder import Folder
+from reducer.report.fix import Fix, Split
+from reducer.rewrites.contract import CaseRewrite
+from reducer.runner.trial import OutOfTime
+from reducer.stages.fix import account
+from reducer.stages.fix.building import Building
+from reducer.stages.fix.cure import Cure, if_same
+from reducer.stages.fix.delivery import keep_partial
+from reducer.stages.fix.search import Search
+from reducer.stages.fix.split.blockers import Blockers
+from reducer.stages.fix.split.building import PartBuilder
+from reducer.stages.fix.split.delivery import deliver_split
+from reducer.stages.fix.split.no_split import NoSplit
+from reducer.stages.fix.split.search import SplitSearch, is_cheap
+from reducer.stages.fix.variant import Variant
+
+NEEDS_IO = (
+    "your program needs the model's own inputs and outputs, and a part has others; "
+    "to split it, build with the Python API or trtexec"
+)
+
+
+class Fallback:
+    """`told` gives at every moment a true account of what has been found."""
+
+    def __init__(
+        self,
+        earlier: Search,
+        judge: Building,
+        cure: Cure | None,
+        allowed: Collection[str],
+        needs_io: bool,
+        folder: Folder,
+    ) -> None:
+        """`earlier` is the search for a fix, which ended with `cure`."""
+        self.earlier, self.judge, self.cure = earlier, judge, cure
+        self.allowed, self.needs_io, self.folder = allowed, needs_io, folder
+        self._search: SplitSearch | None = None
+        self._blockers: Blockers | None = None
+        self._split: Split | None = None
+        self._why_none = "the run was interrupted"
+
+    def split(self, clock: Clock) -> Cure | None:
+        """Returns a cure, in place of a split, if rules got past every failure after all."""
+        start = self._furthest_that_is_cheap()
+        rules = [x for x in self.earlier.rules if not x.guarantee.is_concession or x.guarantee.value in self.allowed]
+        in_vain = (one for one in self.earlier.attempts if not one.changed or one.differs or one.drawback)
+        spent = [attempt.variant.steps[-1] for attempt in in_vain]
+        self._search = search = SplitSearch(start, PartBuilder(self.judge), rules, spent, self.allowed)
+        try:
+            if self.needs_io:
+                raise NoSplit(NEEDS_IO)
+            if start is start.root:
+                search.begin_with(self.judge.failing, self.earlier.first_suspects)
+            check = search.find()
+            variant = search.now.variant
+            if variant is not start and not search.now.remedies and self.judge.outcome(variant).cured:
+                self._why_none = ""
+                return if_same(variant, self.judge)
+            self._split = deliver_split(search, check, self.folder)
+        except NoSplit as why:
+            self._why_none = str(why)
+        except OutOfTime:
+            self._why_none = clock.ran_out
+            raise
+        finally:
+            self.judge.runner.abandon()
+        return None
+
+    def list_blockers(self) -> None:
+        assert self._search
+        self._blockers = Blockers(self._search)
+        try:
+            self._blockers.look_further(in_engines=self._split is not None, keep_io=self.needs_io)
+        except NoSplit as why:
+            self._blockers.doubt = str(why)
+
+    def told(self, fix: Fix, is_allowed: bool) -> Fix:
+        """Saves the partial model, if there is to be one."""
+        fix = replace(fix, split=self._split, no_split="" if self._split else self._why_none)
+        if not fix.found and is_allowed and self._split and self._split.is_checked:
+            fix = replace(fix, status="split")
+        if fix.model or self._search is None:
+            return fix
+        blockers, variant = self._blockers or Blockers(self._search), self._search.now.variant
+        for rule in self.earlier.rules:  # so that each has said why it leaves these nodes alone
+            variant.sites(rule, blockers.keys)
+        fix = replace(fix, blockers=blockers.listed, more_blockers=blockers.doubt)
+        if not variant.steps:
+            return fix
+        partial = keep_partial(variant.to_build, self.folder, self.judge.runner)
+        return replace(fix, partial=partial, partial_changes=account.changes(variant))
+
+    def _furthest_that_is_cheap(self) -> Variant:
+        """Not past a rewrite in whose nodes the next failure is."""
+        furthest = self.earlier.furthest
+        last, at_fault = (self.cure.variant, frozenset()) if self.cure else (furthest.variant, furthest.suspects)
+        for _, _, variant in reversed(last.history):
+            is_plain = not any(isinstance(step.rule.rewrite, CaseRewrite) for step in variant.steps)
+            if (
+                is_plain
+                and not any(map(variant.is_new, at_fault))
+                and is_cheap(if_same(variant, self.judge), self.allowed)
+            ):
+                return variant
+        return last.root

@@ -1,0 +1,221 @@
+"""Look for parts that all build. Each round finds the nodes of one failure, and rewrites them or plans round them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import islice
+from operator import or_
+
+from oracles.logs.signature import Signature
+from oracles.sample import Sample
+from reducer.graph.walk import key_of
+from reducer.report.fix import Equivalence
+from reducer.rewrites.contract import CaseRewrite, Rule
+from reducer.stages.culprits import find_culprits, is_made_by_a_cut
+from reducer.stages.failing import Failing
+from reducer.stages.fix import moves
+from reducer.stages.fix.cure import Cure, if_same
+from reducer.stages.fix.search import State, same_place
+from reducer.stages.fix.split.building import PartBuilder, Trouble
+from reducer.stages.fix.split.check import compare_in_a_row
+from reducer.stages.fix.split.layout import Demands, Layout, Plan
+from reducer.stages.fix.split.no_split import NoSplit
+from reducer.stages.fix.split.obstacles import Obstacle, obstacle_of, of_each, ways_round
+from reducer.stages.fix.split.parts import Part, parts_of
+from reducer.stages.fix.variant import Step, Variant
+from reducer.stages.shrink import locate
+
+MOST_ROUNDS = 100
+MOST_REWRITES = 4  # that are tried for one failure
+ONE_BY_ONE = 3  # times that nodes of one operator are found to have one failure, after which all of them are taken to
+
+
+@dataclass(frozen=True)
+class Remedy:
+    obstacle: Obstacle
+    demands: Demands
+
+
+@dataclass(frozen=True, eq=False)
+class Arrangement:
+    """A model, and what is demanded of its parts."""
+
+    variant: Variant
+    layout: Layout
+    remedies: tuple[Remedy, ...] = ()
+    barred: frozenset[str] = frozenset()
+
+    @cached_property
+    def demands(self) -> Demands:
+        return reduce(or_, (remedy.demands for remedy in self.remedies), Demands(barred=self.barred))
+
+    @property
+    def plan(self) -> Plan:
+        return self.layout.plan(self.demands)
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        return parts_of(self.layout, self.plan)
+
+    def with_remedy(self, new: Remedy) -> "Arrangement":
+        """What was done to keep a node in TensorRT is no longer needed once that node leaves."""
+        needed = (old for old in self.remedies if not old.obstacle.culprits <= new.demands.outside)
+        return replace(self, remedies=(*needed, new))
+
+    def barring(self, tensors: Collection[str]) -> "Arrangement":
+        return replace(self, barred=self.barred.union(tensors))
+
+
+class SplitSearch:
+    """`now` is at every moment the furthest that it has got."""
+
+    def __init__(
+        self,
+        start: Variant,
+        builder: PartBuilder,
+        rules: Sequence[Rule],
+        spent: Collection[Step],
+        allowed: Collection[str],
+    ) -> None:
+        """`spent` are the steps that are known not to help."""
+        self.builder, self.rules, self.spent, self.allowed = builder, rules, set(spent), allowed
+        self.judge, self.runner = builder.building, builder.runner
+        self.watcher = builder.watcher
+        self.now = Arrangement(start, Layout(start.analysis))
+        self.sample: Sample | None = start.case.sample  # on which each part must also be right
+        self.obstacles: list[Obstacle] = []  # that no rule got past
+        self._met = Counter[tuple[str, str]]()  # by failure and operator
+        self._located: dict[Trouble, Obstacle | None] = {}
+
+    def begin_with(self, failing: Failing, keys: Collection[str]) -> None:
+        """The nodes of the whole model's first failure are known already."""
+        if obstacle := self._obstacle(self.now, failing, keys):
+            self.obstacles.append(obstacle)
+            self.now = self._cheapest_way_round(obstacle)
+
+    def find(self) -> Equivalence:
+        """Returns once the parts of `now` build, and are not seen to differ from its model. Raises NoSplit."""
+        for _ in range(MOST_ROUNDS):
+            self._require_sense()
+            if trouble := self.builder.first_trouble(self.now.parts, self.sample):
+                self._get_round(trouble)
+            elif unranged := self.builder.unranged_shape_tensors(self.now.parts):
+                self._bar(unranged, "the builder takes a tensor for a shape tensor whose values have no bounds")
+            else:
+                self.watcher.working("comparing the parts with your model", self.now.variant.case)
+                check, escaped = compare_in_a_row(self.now.variant.analysis, self.now.parts, self.judge)
+                if check.verdict != "differs":
+                    return check
+                self._bar(escaped, f"the parts do not compute the same: {check.why}")
+        raise NoSplit(f"parts still fail after {MOST_ROUNDS} rounds")
+
+    def _require_sense(self) -> None:
+        layout, plan = self.now.layout, self.now.plan
+        if stranded := layout.plugins.intersection(plan.outside):
+            node = layout.index.top[min(stranded)]
+            name = self.now.variant.users_name(key_of(node))
+            raise NoSplit(f"`{name}` would have to run in onnxruntime, which does not know one of its operators")
+        if not any(part.in_tensorrt for part in self.now.parts):
+            raise NoSplit("nothing would be left for TensorRT")
+
+    def _bar(self, tensors: Collection[str], otherwise: str) -> None:
+        if self.now.barred.issuperset(tensors):
+            raise NoSplit(otherwise)
+        self.now = self.now.barring(tensors)
+
+    def _get_round(self, trouble: Trouble) -> None:
+        obstacle = self._locate(self.now, trouble)
+        if obstacle is None:  # it needs no node of the model, so it is the part's inputs
+            self._bar(trouble.part.received.values(), f"a part fails in no node of yours: {trouble.failure.message}")
+            return
+        cut = self._cheapest_way_round(self._widened(obstacle))
+        is_free = cut.plan.rank.lost <= self.now.plan.rank.lost and len(cut.parts) <= len(self.now.parts)
+        rewritten = None if is_free else next(self._rewritten(trouble, obstacle), None)
+        self.now = rewritten or cut
+        self.obstacles += [] if rewritten else [obstacle]
+
+    def _locate(self, arrangement: Arrangement, trouble: Trouble) -> Obstacle | None:
+        if trouble not in self._located:
+            failing = self.builder.failing(trouble)
+            repro = locate(failing, self.runner, self.watcher.during("splitting"))
+            keys = [origin.output for origin in repro.provenance.origins(repro.model)]
+            obstacle = self._obstacle(arrangement, failing, keys)
+            if obstacle and trouble.part.received:
+                whole = arrangement.variant.case
+                is_of_a_cut = is_made_by_a_cut(repro, whole, failing.target, failing.policy, self.runner)
+                obstacle = replace(obstacle, is_of_a_cut=is_of_a_cut)
+            self._located[trouble] = obstacle
+        return self._located[trouble]
+
+    def _obstacle(self, arrangement: Arrangement, failing: Failing, keys: Collection[str]) -> Obstacle | None:
+        whole = self.builder.whole(arrangement.variant, failing.case.sample and self.sample)
+        nodes = (whole.index.by_key[key] for key in sorted(keys) if key in whole.index.by_key)
+        if not (guilty := list(filter(None, map(whole.provenance.origin, nodes)))):
+            return None
+        self.watcher.working("splitting: finding the nodes that fail alike", whole)
+        culprits = find_culprits(whole, guilty, failing.target, failing.policy, self.runner)
+        return obstacle_of(whole.index, failing.target.signature, culprits)
+
+    def _widened(self, obstacle: Obstacle) -> Obstacle:
+        """Where no small region shows a failure, each node that has it would cost a round."""
+        layout = self.now.layout
+        operator = layout.index.by_key[min(obstacle.culprits)].op_type
+        self._met[obstacle.failure.id, operator] += 1
+        kin = [at for at in layout.live if layout.index.top[at].op_type == operator]
+        if self._met[obstacle.failure.id, operator] < ONE_BY_ONE or not layout.heavy.isdisjoint(kin):
+            return obstacle
+        keys = obstacle.culprits.union(key_of(layout.index.top[at]) for at in kin)
+        return replace(of_each(obstacle.failure, sorted(keys)), keys=obstacle.keys, is_of_a_cut=obstacle.is_of_a_cut)
+
+    def _cheapest_way_round(self, obstacle: Obstacle) -> Arrangement:
+        now = self.now
+        ways = (way for way in ways_round(now.layout.index, obstacle) if now.demands | way != now.demands)
+        found = min((now.with_remedy(Remedy(obstacle, way)) for way in ways), key=lambda x: x.plan.rank, default=None)
+        if found is None:
+            raise NoSplit(f"a part still fails without the nodes at fault: {obstacle.failure.message}")
+        return found
+
+    def _rewritten(self, trouble: Trouble, obstacle: Obstacle) -> Iterator[Arrangement]:
+        """With each rule that gets past the failure, and costs nothing that matters."""
+        now = self.now
+        is_heavy = any(now.layout.index.position[key] in now.layout.heavy for key in obstacle.culprits)
+        for step in islice(self._steps(trouble.failure, obstacle.keys), MOST_REWRITES):
+            self.spent.add(step)
+            if (variant := now.variant.after(step)) is None:
+                continue
+            self.watcher.working(f"splitting: {step.rule.name}", variant.case)
+            after = replace(now, variant=variant, layout=Layout(variant.analysis))
+            if further := self.builder.first_trouble(after.parts, self.sample):
+                if same_place(State(variant, further.failure, further.seen.comparison), _state(now.variant, trouble)):
+                    continue
+                # A product is worth a failure in the nodes around its replacement, since those can leave instead.
+                left = self._locate(after, further)
+                in_new_nodes = [key for key in (left.culprits if left else ()) if key in variant.follow(step.keys)]
+                is_lighter = is_heavy and after.layout.heavy.isdisjoint(
+                    map(variant.case.index.position.get, in_new_nodes)
+                )
+                if in_new_nodes and not is_lighter:
+                    continue
+            if is_cheap(if_same(variant, self.judge), self.allowed):
+                yield after
+
+    def _steps(self, failure: Signature, keys: Collection[str]) -> Iterator[Step]:
+        variant, index = self.now.variant, self.now.layout.index
+        outside = {key_of(index.top[at]) for at in self.now.plan.outside}
+        rules = [rule for rule in self.rules if not rule.last_resort and not isinstance(rule.rewrite, CaseRewrite)]
+        for move in moves.moves_at(variant, rules, failure, moves.with_holders(index, keys), moves.AT_FAULT):
+            step = replace(move.step, keys=tuple(key for key in move.step.keys if key not in outside))
+            if move.penalty == moves.AT_FAULT and step.keys and self.spent.isdisjoint((step, move.step)):
+                yield step
+
+
+def _state(variant: Variant, trouble: Trouble) -> State:
+    return State(variant, trouble.failure, trouble.seen.comparison)
+
+
+def is_cheap(cure: Cure | None, allowed: Collection[str]) -> bool:
+    """Whether rewrites are better than a cut, which changes no value and gives nothing up."""
+    if cure is None or not cure.is_checked or not set(cure.concessions) <= set(allowed):
+        return False
+    return not cure.cost.is_slow and not cure.cost.needs_much_memory
