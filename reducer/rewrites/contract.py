@@ -58,6 +58,9 @@ class Rule:
     cost: str = ""  # what the replacement costs at run time, as a clause: "both branches run every time"
     hints: tuple[str, ...] = ()  # lower-case words of an error that make the rule likelier
     last_resort: bool = False  # it fits nearly any node, so it is tried late, and only near the failure
+    # Classic parsers before this release misread what it rewrites, so that a later node fails. With those it is tried
+    # first, wherever it fits, and with others never.
+    misread_before: tuple[int, ...] = ()
     # A node is declined if it has an input or an attribute that the rewrite never asked for, other than these
     # attributes, which it copies as they are or which have no bearing.
     passes_on: tuple[str, ...] = ()

@@ -31,10 +31,12 @@ from reducer.rewrites.rules import (
     scatter,
     selection,
     shape_arithmetic,
+    spellings,
     suppression,
 )
 
 RULES: tuple[Rule, ...] = (
+    spellings.whole_shape,
     microsoft.normalization,
     microsoft.embedding,
     microsoft.gelu,
@@ -48,6 +50,7 @@ RULES: tuple[Rule, ...] = (
     microsoft_attention.rotary_embedding,
     integer_products.dynamic_quantization,
     integer_products.on_floats,
+    integer_products.requantized,
     identities.positions_of_all,
     identities.without_neutral,
     identities.power,

@@ -13,7 +13,7 @@ from onnx import TensorProto
 
 from reducer.rewrites import ROUNDING, Guarantee, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.convolution import OF_CONV
-from reducer.rewrites.rules.quantization import quantized
+from reducer.rewrites.rules.quantization import LIMITS, quantized
 
 FLOAT, INT8, INT32, UINT8 = TensorProto.FLOAT, TensorProto.INT8, TensorProto.INT32, TensorProto.UINT8
 WHOLE = 1 << 24  # float32 holds every whole number up to this
@@ -133,10 +133,13 @@ def _matmul(op: Writer, a: Operand, b: Operand, in_int8: bool) -> Value:
     return total
 
 
-def _conv_integer(op: Writer, site: Site, in_int8: bool) -> Value:
-    """The padding holds the zero point, so an offset counts only within the image."""
-    x = _operand(op, site.input(0), site.optional(2), 0)
-    kernel = _operand(op, site.input(1), site.optional(3), site.input(1).rank - 1)
+def _conv_integer(op: Writer, site: Site, in_int8: bool, places: tuple[int, int, int] = (2, 1, 3)) -> Value:
+    """The padding holds the zero point, so an offset counts only within the image.
+
+    `places` are the positions of the image's zero point, the kernel, and its zero point.
+    """
+    x = _operand(op, site.input(0), site.optional(places[0]), 0)
+    kernel = _operand(op, site.input(places[1]), site.optional(places[2]), site.input(places[1]).rank - 1)
     (filters, depth, *window), groups = kernel.levels.shape, site.attribute("group")
     step = WHOLE // ((MIDDLE if in_int8 else LEVELS) ** 2 * math.prod(window))
     require(groups == 1 or depth <= step, "the groups are too large to sum exactly")
@@ -182,6 +185,50 @@ def _rewritten(op: Writer, site: Site, in_int8: bool) -> Value | list[Value]:
         scale, bias = op.wide(site.input(2)) * op.wide(site.input(3)), site.optional(6)
     result = op.cast(_matmul(op, a, b, in_int8), FLOAT) * scale
     return op.cast(result + op.wide(bias) if bias else result, site.output().type)
+
+
+def _transposed(op: Writer, value: Value) -> Value:
+    return op.Transpose(value) if value.constant is None else op.constant(value.array.T)
+
+
+def _requantized(op: Writer, total: Value, scale: Value, zero: Value) -> Value:
+    """Integers, by the very steps of onnxruntime's kernels: another order of rounding would move some by one."""
+    levels = op.Clip(op.Round(op.cast(total, FLOAT) * scale) + _as_float(op, zero), *LIMITS[zero.type])
+    return op.cast(levels, zero.type)
+
+
+@rule(
+    "requantized-products",
+    "writes a product of quantized tensors with DequantizeLinear, and rounds its result as arithmetic",
+    ROUNDING,
+    ("QLinearConv", "QLinearMatMul", "com.microsoft.QGemm"),
+    hints=HINTS,
+    passes_on=OF_CONV,
+)
+def requantized(op: Writer, site: Site) -> Value:
+    require(site.input(1).dims in ((), (1,)), "the first operand has a scale for each row")
+    require(site.input(1).type == FLOAT, "its scales are not float32")
+    scale = op.Reshape(site.input(1), [])
+    if site.operator == "QLinearConv":
+        total, along = _conv_integer(op, site, True, (2, 3, 5)), [-1] + [1] * (site.input(3).rank - 2)
+        total = total + op.folded(op.Reshape(bias, along)) if (bias := site.optional(8)) else total
+        return _requantized(
+            op, total, op.folded(op.Reshape(scale * site.input(4) / site.input(6), along)), site.input(7)
+        )
+    a, b = _operand(op, site.input(0), site.optional(2), 1), _operand(op, site.input(3), site.optional(5), 0)
+    if site.operator == "QLinearMatMul":
+        total = _matmul(op, a, b, in_int8=True)
+        return _requantized(op, total, op.folded(scale * site.input(4) / site.input(6)), site.input(7))
+    a, b = (
+        Operand(_transposed(op, one.levels), one.offset) if site.attribute(f"trans{side}") else one
+        for one, side in ((a, "A"), (b, "B"))
+    )
+    total = _matmul(op, a, b, in_int8=True)
+    total = total + bias if (bias := site.optional(6)) else total
+    scale = scale * site.attribute("alpha", 1.0) * site.input(4)
+    if site.optional(7) is None:
+        return op.cast(total, FLOAT) * op.folded(scale)
+    return _requantized(op, total, op.folded(scale / site.input(7)), site.input(8))
 
 
 @rule(

@@ -242,5 +242,6 @@ COMPUTING: dict[str, Derivation] = {
     "Einsum": _einsum,
     "Gemm": gemm,
     "QLinearConv": lambda node: convolution(node, weights=3),
+    "QLinearMatMul": lambda node: [product_shape(node, node.shape(0), node.shape(3))],
     "STFT": _short_time_transform,
 }

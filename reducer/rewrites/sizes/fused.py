@@ -7,6 +7,7 @@ from onnx import TensorProto
 from reducer.rewrites.sizes.algebra import floor_divided, maximum
 from reducer.rewrites.sizes.computing import convolution, gemm, layer_normalization, product_shape, with_heads
 from reducer.rewrites.sizes.known import Known, NotKnown, Operands, Shape
+from reducer.rewrites.sizes.moving import broadcast
 from reducer.rewrites.sizes.terms import term
 
 Fused = Callable[[Operands], list[Known]]
@@ -79,6 +80,18 @@ def _group_query_attention(node: Operands) -> list[Shape]:
     return [result, *[(batch, term(shared), total, width)] * 2]
 
 
+def _quantized_gemm(node: Operands) -> list[Known]:
+    """Its result is a float unless it has a zero point."""
+    a, b = (node.shape(at, 2)[:: -1 if node.attribute(f"trans{side}") else 1] for at, side in ((0, "A"), (3, "B")))
+    return [Known(node.input(8).element if node.has(8) else TensorProto.FLOAT, product_shape(node, a, b))]
+
+
+def _quantized_global_pool(node: Operands) -> list[Shape]:
+    batch, *rest = node.shape(0, 3)
+    ones = [term(1)] * (len(rest) - 1)
+    return [(batch, *ones, rest[-1]) if node.attribute("channels_last") else (batch, rest[0], *ones)]
+
+
 _same = _like(0, lambda node: [node.shape()])
 _MICROSOFT: dict[str, Fused] = {
     **dict.fromkeys(("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding", "GroupNorm"), _same),
@@ -92,6 +105,12 @@ _MICROSOFT: dict[str, Fused] = {
     "MatMulIntegerToFloat": _like(2, _matmul),
     "MatMulNBits": _like(0, lambda node: [(*node.shape()[:-1], term(node.attribute("N", 0)))]),
     "MultiHeadAttention": _like(0, _multi_head_attention),
+    **dict.fromkeys(
+        ("QLinearAdd", "QLinearMul"), _like(0, lambda node: [broadcast(node, node.shape(0), node.shape(3))])
+    ),
+    **dict.fromkeys(("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax"), _same),
+    "QGemm": _quantized_gemm,
+    "QLinearGlobalAveragePool": _like(0, _quantized_global_pool),
 }
 FUSED: dict[str, Fused] = {
     **{f"com.microsoft.{name}": derive for name, derive in _MICROSOFT.items()},

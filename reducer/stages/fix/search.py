@@ -159,6 +159,7 @@ class Search:
 
     def _open(self, state: State) -> None:
         """First what costs no search: known suspects, the nodes that the error names, and guesses."""
+        self._offer(state, (Move(step, AT_FAULT) for step in moves.respellings(state.variant, self.rules)))
         if state.suspects:
             self._around(state, state.suspects | state.named)
             if state.depth:

@@ -56,7 +56,7 @@ class Fallback:
         try:
             if self.needs_io:
                 raise NoSplit(NEEDS_IO)
-            if start is start.root:
+            if search.now.variant is start.root:
                 search.begin_with(self.judge.failing, self.earlier.first_suspects)
             check = search.find()
             variant = search.now.variant

@@ -82,6 +82,7 @@ class SplitSearch:
         self.builder, self.rules, self.spent, self.allowed = builder, rules, set(spent), allowed
         self.judge, self.runner = builder.building, builder.runner
         self.watcher = builder.watcher
+        start = self._respelled(start)
         self.now = Arrangement(start, Layout(start.analysis))
         self.sample: Sample | None = start.case.sample  # on which each part must also be right
         self.obstacles: list[Obstacle] = []  # that no rule got past
@@ -184,6 +185,7 @@ class SplitSearch:
             self.spent.add(step)
             if (variant := now.variant.after(step)) is None:
                 continue
+            made, variant = variant.follow(step.keys), self._respelled(variant)
             self.watcher.working(f"splitting: {step.rule.name}", variant.case)
             after = replace(now, variant=variant, layout=Layout(variant.analysis))
             if further := self.builder.first_trouble(after.parts, self.sample):
@@ -191,7 +193,7 @@ class SplitSearch:
                     continue
                 # A product is worth a failure in the nodes around its replacement, since those can leave instead.
                 left = self._locate(after, further)
-                in_new_nodes = [key for key in (left.culprits if left else ()) if key in variant.follow(step.keys)]
+                in_new_nodes = [key for key in (left.culprits if left else ()) if key in made]
                 is_lighter = is_heavy and after.layout.heavy.isdisjoint(
                     map(variant.case.index.position.get, in_new_nodes)
                 )
@@ -199,6 +201,14 @@ class SplitSearch:
                     continue
             if is_cheap(if_same(variant, self.judge), self.allowed):
                 yield after
+
+    def _respelled(self, variant: Variant) -> Variant:
+        """What a parser misreads would send all that follows it out of TensorRT, one failure after another."""
+        for rule in self.rules:
+            for step in moves.respellings(variant, [rule]):
+                after = variant.after(step)
+                variant = after if after and is_cheap(if_same(after, self.judge), self.allowed) else variant
+        return variant
 
     def _steps(self, failure: Signature, keys: Collection[str]) -> Iterator[Step]:
         variant, index = self.now.variant, self.now.layout.index

@@ -108,6 +108,47 @@ def integer_product(rng, _):
     return one_node(rng, f"com.microsoft.{operator}", bytes_, stored)
 
 
+@makes("requantized-products")
+def requantized_product(rng, _):
+    operator, dtype = pick(rng, "QLinearConv", "QLinearMatMul", "com.microsoft.QGemm"), pick(rng, "int8", "uint8")
+    grain, kernel = pick(rng, (), (4,)), pick(rng, dtype, "int8")
+
+    def weights(*shape):  # with which no processor saturates
+        scales = np.asarray(rng.uniform(0.001, 0.01, grain), np.float32)
+        zero = np.broadcast_to(levels(rng, kernel) // 2, grain).copy()
+        return {
+            "sx": np.float32(0.05),
+            "zx": levels(rng, dtype),
+            "w": levels(rng, kernel, *shape) // 2,
+            "sw": scales,
+            "zw": zero,
+        }
+
+    result, bias = (
+        {"sy": np.float32(rng.uniform(0.02, 0.2)), "zy": levels(rng, dtype)},
+        {"b": levels(rng, "int8", 4).astype("int32") * 9},
+    )
+    if operator == "QLinearConv":
+        group = pick(rng, 1, 2)
+        settings = maybe(rng, pads=([1, 0, 2, 1],), strides=([2, 1],), dilations=([1, 2],))
+        stored = weights(4, 3, 3, 3) | result | pick(rng, bias, {})
+        return one_node(
+            rng,
+            operator,
+            lambda n: {"x": levels(rng, dtype, 2, 3 * group, n, 5)},
+            stored,
+            low=3,
+            group=group,
+            **settings,
+        )
+    if operator == "QLinearMatMul":
+        return one_node(rng, operator, lambda n: {"x": levels(rng, dtype, 2, n, 20)}, weights(20, 4) | result)
+    flips = {"transA": ints(rng, 0, 1), "transB": ints(rng, 0, 1)}
+    stored = weights(*(20, 4)[:: -1 if flips["transB"] else 1]) | bias | pick(rng, result, {})
+    feed = lambda n: {"x": levels(rng, dtype, *(n, 20)[:: -1 if flips["transA"] else 1])}
+    return one_node(rng, operator, feed, stored, **flips, **maybe(rng, alpha=(0.7,)))
+
+
 @makes("matmul-n-bits", "n-bits-as-dequantize")
 def n_bits(rng, rule):
     block, width = pick(rng, 16, 32), ints(rng, 1, 5)

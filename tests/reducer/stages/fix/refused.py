@@ -91,6 +91,8 @@ BY_ONE_RULE = {
     "group-query-attention": node("com.microsoft.GroupQueryAttention", QKV, {"ends": np.int32([2]), "total": np.int32(3)}, inputs=["q", "k", "v", "", "", "ends", "total"], outputs=3, num_heads=2, kv_num_heads=2, like=[LIKE_TOKENS, LIKE_HEADS, LIKE_HEADS]),
     "fused-rotary-embedding": node("com.microsoft.RotaryEmbedding", TOKENS, {"at": np.int64([[0, 1, 2]]), "cos": floats(4, 8), "sin": floats(4, 8)}, like=[LIKE_TOKENS]),
     "integer-products-on-floats": text("g (float[2] x) => (int32[1] y) <uint8[2, 1] w = {3, 200}> { q, s, z = DynamicQuantizeLinear(x)  y = MatMulInteger(q, w, z) }", allow="precision"),
+    "requantized-products": text("""g (float[2, 2] x) => (float[2, 2] y) <float s = {0.5}, int8 z = {0}, int8[2, 2] w = {3, -20, 7, 9}> {
+        q = QuantizeLinear(x, s, z)  p = QLinearMatMul(q, s, z, w, s, z, s, z)  y = DequantizeLinear(p, s, z) }"""),
     "dynamic-quantization": text("g (float[2, 2] x) => (int32[2, 1] y) <uint8[2, 1] w = {3, 200}> { q, s, z = DynamicQuantizeLinear(x)  y = MatMulInteger(q, w, z) }"),
     "nonzero-of-ones": text("g (float[n] x) => (int64[1, ?] y) { s = Shape(x)  o = ConstantOfShape<value = int64[1] {1}>(s)  y = NonZero(o) }", VECTOR),
     "neutral-operand": text("g (float[1, 1, n] x) => (float[1, 1, n] y) <float[1, 1, 3] w = {1, 2, 3}> { s = Shape(x)  o = ConstantOfShape(s)  c = Conv<pads=[1, 1]>(x, w)  y = Add(o, c) }", ("x:1x1x1", "x:1x1x4", "x:1x1x8")),
@@ -219,5 +221,6 @@ TAKEN = {
 # fmt: on
 NEED_A_GPU = {
     "roi-align",  # the builder's plugin for it needs a driver
+    "whole-shape",  # only an older parser misreads what it rewrites
     "keep-fp32",  # only an engine that runs can overflow
 }
