@@ -19,6 +19,7 @@ from reducer.graph.provenance import NodeId
 from reducer.graph.samples import with_values_of
 from reducer.graph.validate import Validator
 from reducer.runner.runner import Runner
+from reducer.stages.failing import Failing
 from reducer.stages.policy import BuildPolicy, fails_alike
 
 RADII = (0, 1, 3, 8)  # how many steps of what feeds a node go with it
@@ -116,23 +117,29 @@ def cut_out(whole: Case, culprits: Culprits, keep_io: bool, runner: Runner) -> R
     return Rest(None, len(everything))
 
 
-def is_made_by_a_cut(repro: Case, original: Case, target: Target, policy: BuildPolicy, runner: Runner) -> bool:
-    """Whether the failure comes from feeding the model what it used to compute."""
+def is_made_by_a_cut(repro: Case, failing: Failing, original: Case, runner: Runner) -> bool:
+    """Whether a case that was cut from the original fails because it is fed what that computes.
+
+    The repro has cuts of its own. They did not make the failure, which the case had before them.
+    """
+    case = failing.case
     if not Validator(runner.reference, original).accepts(repro, original):
         return True
-    users_name = repro.provenance.tensors.get
-    # A size that followed from shapes, and is now the value of an input.
-    if any(users_name(name) in original.index.static for name in repro.shape_inputs):
+    # A size that followed from shapes, and now follows from the value of an input.
+    lost = _users_names(original, original.index.static) - _users_names(case, case.index.static)
+    if not lost.isdisjoint(_users_names(repro, repro.shape_inputs)):
         return True
-    if policy.keep_io or repro.sample:
+    if failing.policy.keep_io or case.sample:
         return False
     # An input or output that no engine can have.
     own = {port.name for port in (*original.inputs, *original.outputs)}
-    graph = repro.model.graph
-    new = [value for value in (*walk.real_inputs(graph), *graph.output) if users_name(value.name) not in own]
-    if not new:
-        return False
-    return fails_alike(_passing_through(repro, new), target, policy, runner)
+    graph = case.model.graph
+    new = [value for value in (*walk.real_inputs(graph), *graph.output) if value.name not in own]
+    return bool(new) and fails_alike(_passing_through(case, new), failing.target, failing.policy, runner)
+
+
+def _users_names(case: Case, tensors: Collection[str]) -> set[str]:
+    return {case.provenance.tensors[name] for name in tensors if name in case.provenance.tensors}
 
 
 def _passing_through(case: Case, values: list[walk.ValueInfoProto]) -> Case:

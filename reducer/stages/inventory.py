@@ -77,7 +77,7 @@ def _explore(
     for _ in range(MOST_ROUNDS):
         watcher.working(TITLE, whole)
         culprits = find_culprits(whole, repro.provenance.origins(repro.model), failing.target, failing.policy, runner)
-        if (found or uncut) and is_made_by_a_cut(repro, uncut or original, failing.target, failing.policy, runner):
+        if (found or uncut) and is_made_by_a_cut(repro, failing, uncut or original, runner):
             unexamined += len(culprits.positions)
         else:
             _note(found, failing, repro, culprits)

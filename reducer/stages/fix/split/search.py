@@ -143,9 +143,8 @@ class SplitSearch:
             keys = [origin.output for origin in repro.provenance.origins(repro.model)]
             obstacle = self._obstacle(arrangement, failing, keys)
             if obstacle and trouble.part.received:
-                whole = arrangement.variant.case
-                is_of_a_cut = is_made_by_a_cut(repro, whole, failing.target, failing.policy, self.runner)
-                obstacle = replace(obstacle, is_of_a_cut=is_of_a_cut)
+                whole = self.builder.whole(arrangement.variant, None)
+                obstacle = replace(obstacle, is_of_a_cut=is_made_by_a_cut(repro, failing, whole, self.runner))
             self._located[trouble] = obstacle
         return self._located[trouble]
 
