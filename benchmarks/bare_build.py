@@ -18,9 +18,9 @@ HANG_SECONDS = 20
 PARSE_FAILED, BUILD_FAILED = 11, 12
 
 
-def build(module: str, model: str, ranges: dict[str, Any], profile_file: Path) -> int:
+def build(module: str, model: str, ranges: dict[str, Any], profile_file: Path, severity: str = "WARNING") -> int:
     trt = importlib.import_module(module)
-    logger = trt.Logger(trt.Logger.WARNING)
+    logger = trt.Logger(getattr(trt.Logger, severity))
     builder = trt.Builder(logger)
     network = builder.create_network(int(trt.__version__.startswith("8.")))  # the flag for an explicit batch
     parser = trt.OnnxParser(network, logger)

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from corpus import TOOLS, Outcome, Trial
-from corpus_report import markdown
+from tables import markdown
 
 from oracles.profile import POINTS
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from tables import markdown
 
 COLUMNS = 4
 
@@ -34,11 +35,6 @@ def speed_up(row: dict[str, Any]) -> float | None:
 
 def times(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.1f}x"
-
-
-def markdown(titles: list[str], lines: list[list[object]]) -> str:
-    rule = ["---", *["--:"] * (len(titles) - 1)]
-    return "".join("| " + " | ".join(map(str, cells)) + " |\n" for cells in (titles, rule, *lines))
 
 
 def cells(row: dict[str, Any]) -> list[object]:

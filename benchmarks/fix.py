@@ -48,9 +48,9 @@ class Trial:
         unpack = [sys.executable, str(case.parent / "judge.py"), "unpack", str(case), str(work)]
         self.arguments = shlex.split(subprocess.check_output(unpack, text=True))
 
-    def run(self, command: list[str], seconds: float | None = None) -> tuple[int | None, str]:
-        """The exit status, or None if the time ran out, and the output."""
-        with tempfile.TemporaryFile("w+") as log:
+    def run(self, command: list[str], seconds: float | None = None, path: Path | None = None) -> tuple[int | None, str]:
+        """The exit status, or None if the time ran out, and the output, which is also kept at `path`."""
+        with path.open("w+", errors="replace") if path else tempfile.TemporaryFile("w+", errors="replace") as log:
             process = subprocess.Popen(
                 command, cwd=self.work, env=self.env, stdout=log, stderr=log, start_new_session=True
             )
@@ -65,15 +65,17 @@ class Trial:
             log.seek(0)
             return status, log.read()
 
+    def judge(self, name: str, result: Path, seconds: float = JUDGE_SECONDS) -> tuple[int | None, str]:
+        """Runs the corpus's judge of this name."""
+        return self.run([sys.executable, str(self.case.parent / f"{name}.py"), str(self.case), str(result)], seconds)
+
     def passes(self, model: Path, seconds: float = JUDGE_SECONDS) -> bool:
-        judge = [sys.executable, str(self.case.parent / "judge_fix.py"), str(self.case), str(model)]
-        return self.run(judge, seconds)[0] == 0
+        return self.judge("judge_fix", model, seconds)[0] == 0
 
     def judged_split(self, folder: Path, split: dict[str, Any] | None) -> dict[str, Any] | None:
         if not split or not split["is_checked"]:
             return None
-        judge = [sys.executable, str(self.case.parent / "judge_split.py"), str(self.case), str(folder / "split")]
-        status, output = self.run(judge, JUDGE_SECONDS)
+        status, output = self.judge("judge_split", folder / "split")
         said = next(
             (json.loads(line) for line in output.splitlines() if line.startswith("{")), {"wrong": [output[-300:]]}
         )
@@ -83,6 +85,7 @@ class Trial:
             "share": split["share"],
             "bytes": split["crossing_bytes"],
             "rules": [change["rule"] for change in split["changes"]],
+            "engines": split["comparison"],
             "judge": said,
         }
 
@@ -105,8 +108,8 @@ class Trial:
 
     def fix(self, options: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
         folder = self.out.resolve() / self.case.name
-        status, output = self.run([*self.reduce, *self.arguments, "--fix", *options, "-o", str(folder)])
-        (self.out / f"{self.case.name}{'-allowed' if options else ''}.log").write_text(output)
+        log = self.out / f"{self.case.name}{'-allowed' if options else ''}.log"
+        status, output = self.run([*self.reduce, *self.arguments, "--fix", *options, "-o", str(folder)], path=log)
         if status not in (0, 4):
             sys.exit(f"reduce ended with status {status} on {self.case.name}:\n{output[-2000:]}")
         report = json.loads((folder / "report.json").read_text())
