@@ -108,6 +108,8 @@ def _warnings(split: Split) -> list[str]:
         lines.append(
             f"a cut takes a quantized operand from {some_of(split.unquantized, MOST_NAMED)}, so they run in floats"
         )
+    if split.share_if_capped:
+        lines.append(f"with `--allow bounded-size`, up to {_percent(split.share_if_capped)} could run in TensorRT")
     if split.measured:
         names = some_of(split.measured, MOST_NAMED)
         lines.append(f"the ranges of {names} are those seen at min, opt and max, and are not proved for sizes between")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
+from oracles.backends.backend import Traits
 from reducer.graph.case import Case
 from reducer.rewrites.analysis import Analysis
 from reducer.rewrites.site import Site, Value
@@ -58,14 +59,17 @@ class Rule:
     cost: str = ""  # what the replacement costs at run time, as a clause: "both branches run every time"
     hints: tuple[str, ...] = ()  # lower-case words of an error that make the rule likelier
     last_resort: bool = False  # it fits nearly any node, so it is tried late, and only near the failure
-    # Classic parsers before this release misread what it rewrites, so that a later node fails. With those it is tried
-    # first, wherever it fits, and with others never.
+    # Classic parsers before this release misread what it rewrites, so that a later node fails or the results are wrong.
+    # With those it is used wherever it fits, also in what other rules write, and with other builders never.
     misread_before: tuple[int, ...] = ()
     # A node is declined if it has an input or an attribute that the rewrite never asked for, other than these
     # attributes, which it copies as they are or which have no bearing.
     passes_on: tuple[str, ...] = ()
     in_float32: bool = False  # it gets operands of 16 bits as float32, and its results are cast back
     spreads_nan: bool = False  # what is not finite may reach more results, though only in its own item of the batch
+
+    def is_needed_by(self, builder: Traits) -> bool:
+        return bool(self.misread_before and builder.release and builder.predates(*self.misread_before))
 
     def is_for(self, operator: str) -> bool:
         return ANY_OPERATOR in self.operators or operator in self.operators

@@ -6,11 +6,21 @@ inside ones can follow each other.
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from itertools import count
 
 import networkx
 
 AT_LEAST, BELOW = 0, 1  # the source and the sink of the flow
+
+
+class Reach(IntEnum):
+    """Between which stages something can pass. Each includes those before it."""
+
+    NOWHERE = 0
+    AMONG_OUTSIDE = 1
+    TO_OUTSIDE = 2
+    ANYWHERE = 3
 
 
 @dataclass(frozen=True)
@@ -20,8 +30,7 @@ class Link:
     maker: int
     readers: tuple[int, ...]
     cost: int
-    may_cross: bool = True
-    may_enter: bool = True  # an inside stage
+    reach: Reach = Reach.ANYWHERE
 
 
 @dataclass(frozen=True)
@@ -56,7 +65,9 @@ def _tied_groups(problem: Problem) -> tuple[networkx.DiGraph, frozenset[int]]:
     outside = set(problem.outside)
     dragging = networkx.DiGraph()
     dragging.add_nodes_from(problem.costs)
-    dragging.add_edges_from((link.maker, to) for link in problem.links if not link.may_enter for to in link.readers)
+    for link in problem.links:
+        dragging.add_edges_from((link.maker, reader) for reader in link.readers if link.reach < Reach.ANYWHERE)
+        dragging.add_edges_from((reader, link.maker) for reader in link.readers if link.reach < Reach.TO_OUTSIDE)
     while True:
         outside.update(*networkx.bfs_layers(dragging, list(outside)))
         apart = [pair for pair in problem.apart if outside.isdisjoint(pair)]
@@ -66,7 +77,7 @@ def _tied_groups(problem: Problem) -> tuple[networkx.DiGraph, frozenset[int]]:
         for link in problem.links:
             for reader in link.readers:
                 graph.add_edge(link.maker, reader)
-                if not link.may_cross or not (link.may_enter or reader in outside):
+                if link.reach is Reach.NOWHERE or (link.reach < Reach.ANYWHERE and reader not in outside):
                     graph.add_edge(reader, link.maker)
         groups = networkx.condensation(graph)
         group_of = groups.graph["mapping"]

@@ -37,6 +37,7 @@ from reducer.rewrites.rules import (
 
 RULES: tuple[Rule, ...] = (
     spellings.whole_shape,
+    spellings.mean_as_sum,
     microsoft.normalization,
     microsoft.embedding,
     microsoft.gelu,
@@ -70,6 +71,7 @@ RULES: tuple[Rule, ...] = (
     containers.read_optional,
     narrow_integers.widen,
     modes.lower_case_einsum,
+    modes.einsum_without_ellipsis,
     modes.eye_like,
     modes.last_index,
     modes.batch_statistics,

@@ -1,8 +1,10 @@
 """Single modes of common operators that TensorRT's parser refuses."""
 
+import itertools
 import string
 
 from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.sizes.algebra import equal
 
 
 @rule("einsum-letters", "writes the equation of Einsum in lower case", ROUNDING, "Einsum")
@@ -13,6 +15,32 @@ def lower_case_einsum(op: Writer, site: Site) -> list[Value]:
     require(equation != equation.lower() and len(letters) <= 26, "no letter is a capital, or too many are")
     renamed = dict(zip(letters, string.ascii_lowercase))
     return op.copy(site, equation="".join(renamed.get(letter, letter) for letter in equation))
+
+
+@rule("einsum-ellipsis", "writes the ellipsis of Einsum as letters", ROUNDING, "Einsum", hints=("ellipsis",))
+def einsum_without_ellipsis(op: Writer, site: Site) -> list[Value]:
+    """An ellipsis broadcasts and a letter does not, so operands whose sizes there may differ are expanded."""
+    given, arrow, result = site.attribute("equation").replace(" ", "").partition("->")
+    require("..." in given, "it has no ellipsis")
+    terms, operands = given.split(","), [site.input(at) for at in range(len(site.inputs))]
+    axes = {
+        at: range(term.index("..."), x.rank - len(term.partition("...")[2]))
+        for at, (term, x) in enumerate(zip(terms, operands))
+        if "..." in term
+    }
+    (count, *others), free = (
+        map(len, axes.values()),
+        [letter for letter in string.ascii_lowercase if letter not in given],
+    )
+    require(set(others) <= {count} and count <= len(free), "its ellipses differ in rank, or too few letters are left")
+    expanded = list(operands)
+    for (at, own), (other, theirs) in itertools.permutations(axes.items(), 2):
+        if not all(op.holds(equal(operands[at].extent(a), operands[other].extent(b))) for a, b in zip(own, theirs)):
+            sizes = (op.size(operands[other], axis) for axis in theirs)
+            expanded[at] = op.Expand(expanded[at], op.sizes(*sizes, *[1] * (operands[at].rank - own.stop)))
+    if not arrow:
+        result = "..." + "".join(sorted(letter for letter in given if letter.isalpha() and given.count(letter) == 1))
+    return op.copy(site, expanded, equation=f"{given}->{result}".replace("...", "".join(free[:count])))
 
 
 @rule("eye-like", "writes EyeLike as a comparison of two ranges", EXACT, "EyeLike")

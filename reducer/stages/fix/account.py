@@ -47,8 +47,15 @@ def declines(log: RuleLog, at_fault: Collection[str]) -> tuple[Decline, ...]:
             counts[decline.rule] += 1
         if decline.node in at_fault or counts[decline.rule] <= MOST_DECLINES:
             listed.append(decline)
-    listed.sort(key=lambda decline: (decline.node not in at_fault, ANY_OPERATOR in log.declines[decline].operators))
-    return tuple(listed)
+
+    def rank(decline: Decline) -> tuple[bool, bool, bool]:
+        return (
+            decline.node not in at_fault,
+            decline in log.of_new_nodes,
+            ANY_OPERATOR in log.declines[decline].operators,
+        )
+
+    return tuple(sorted(listed, key=rank))
 
 
 def tried(attempt: Attempt) -> Tried:
@@ -68,7 +75,7 @@ def tried(attempt: Attempt) -> Tried:
 
 
 def _skipped(before: Variant, step: Step) -> tuple[str, ...]:
-    if step.rule.last_resort or isinstance(step.rule.rewrite, CaseRewrite):
+    if step.rule.last_resort or step.rule.misread_before or isinstance(step.rule.rewrite, CaseRewrite):
         return ()
     nodes = before.case.index.by_key
     operators = {operator_of(nodes[key]) for key in step.keys}

@@ -26,6 +26,7 @@ from reducer.stages.shrink import locate
 from reducer.stages.watcher import Watcher
 
 SHORTEST_LIMIT = 1024.0  # seconds for the whole model, when the user gave no --timeout
+MOST_NODES, MOST_GROWTH = 10_000, 10  # likewise, of a rewritten model; the second is in times the user's nodes
 
 
 class Building:
@@ -59,11 +60,19 @@ class Building:
         is_rewritten = case.model is not self.whole.model
         return limits.strict(case.nodes, hang=is_rewritten and self.failing.target.signature.kind == "hang")
 
+    def why_too_large(self, case: Case) -> str:
+        """Empty unless it has grown so much that one build could take longer than a split does in all."""
+        is_huge = case.nodes > max(MOST_NODES, MOST_GROWTH * self.whole.nodes) and self.runner.limits.timeout is None
+        return f"it has {case.nodes:,} nodes, and is built only with a --timeout" if is_huge else ""
+
     def outcome(self, variant: Variant, ahead: Iterable[Variant] = ()) -> Outcome:
         case, step, runner, started = variant.to_build, variant.steps[-1], self.runner, time.monotonic()
+        if why := self.why_too_large(case):
+            return Outcome(False, why=why)
         self.watcher.working(f"looking for a fix: {step.rule.name}", case)
         if runner.traits.jobs > 1:
-            trials = [self._trial(likely.to_build) for likely in (variant, *islice(ahead, runner.traits.jobs - 1))]
+            likely = (other.to_build for other in ahead if not self.why_too_large(other.to_build))
+            trials = list(map(self._trial, (case, *islice(likely, runner.traits.jobs - 1))))
             runner.abandon(but=[trial.key for trial in trials])
             runner.start_some(trials)
         outcome = self.outcome_of(case)

@@ -3,7 +3,7 @@
 What is in the graph chooses the rules. The error's words only bring some forward.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import networkx
@@ -32,7 +32,7 @@ class Move:
 
     def narrowed(self) -> list["Move"]:
         """For when rewriting every site leads to another failure, which a needless one may have caused."""
-        if self.is_narrowed or self.step.rule.misread_before or isinstance(self.step.rule.rewrite, CaseRewrite):
+        if self.is_narrowed or isinstance(self.step.rule.rewrite, CaseRewrite):
             return []
         singles = [(key,) for key in (self.step.near or self.step.keys)[:MOST_SINGLES]]
         choices = dict.fromkeys([self.step.near, *singles])
@@ -81,7 +81,7 @@ def moves_at(
             if penalty == AT_FAULT and variant.sites(rule):
                 yield from _ever_wider(variant, rule, rule.rewrite, keys)
             continue
-        if rule.misread_before or (rule.last_resort and penalty > AT_FAULT):
+        if rule.last_resort and penalty > AT_FAULT:
             continue
         near = variant.sites(rule, keys)
         for operator in dict.fromkeys(operator_of(nodes[key]) for key in near):
@@ -105,19 +105,10 @@ def _ever_wider(variant: Variant, rule: Rule, rewrite: CaseRewrite, at_fault: Co
     return []
 
 
-def respellings(variant: Variant, rules: Iterable[Rule]) -> Iterator[Step]:
-    """Of all that this builder's parser may misread. The node to change is then far from the failure."""
-    builder = variant.surroundings.builder
-    for rule in rules:
-        is_misread = rule.misread_before and builder.release and builder.predates(*rule.misread_before)
-        if is_misread and (keys := variant.sites(rule)):
-            yield Step(rule, keys)
-
-
 def guesses(variant: Variant, rules: Sequence[Rule], failure: Signature) -> Iterator[Move]:
     """Each costs one build, where finding the nodes at fault costs dozens. Control flow is rare and often to blame."""
     for rule in sorted(rules, key=lambda rule: not _is_hinted(rule, failure)):
-        fits_few = ANY_OPERATOR not in rule.operators and not rule.last_resort and not rule.misread_before
+        fits_few = ANY_OPERATOR not in rule.operators and not rule.last_resort
         likely = _is_hinted(rule, failure) or CONTROL_FLOW.issuperset(rule.operators)
         if fits_few and likely and (keys := variant.sites(rule)):
             yield Move(Step(rule, keys), AT_FAULT, is_guess=True)

@@ -14,6 +14,7 @@ class RuleLog:
     def __init__(self, watcher: Watcher) -> None:
         self.watcher = watcher
         self.declines: dict[Decline, Rule] = {}
+        self.of_new_nodes: set[Decline] = set()  # those that are of what a rule wrote, and not of the user's node
         self.faults: dict[Rule, str] = {}  # the first of each rule
 
     @contextmanager
@@ -32,4 +33,5 @@ class RuleLog:
                 decline = Decline(rule.name, node, f"in what replaced it, {reason}" if is_rewritten else reason)
                 if decline not in self.declines:
                     self.declines[decline] = rule
+                    self.of_new_nodes.update([decline] if is_rewritten else [])
                     self.watcher.display.declined(decline)

@@ -90,7 +90,6 @@ class Search:
         self._wrong: list[Step] = []
         self._effort = 0
         self._most_effort = math.inf
-        self._open(start)
 
     @property
     def furthest(self) -> State:
@@ -99,6 +98,7 @@ class Search:
         return max(sound, key=lambda state: state.depth)
 
     def cures(self) -> Iterator[Variant]:
+        yield from self._begin()
         while self._tasks and self._effort < min(self._patience(), self._most_effort):
             task = heapq.heappop(self._tasks)
             if self._is_ruled_out(task):
@@ -118,6 +118,21 @@ class Search:
         self._wrong.append(culprit.steps[-1])
         self.attempts[-1] = Attempt(culprit, Outcome(True), changed=True, drawback=drawback)
         self._most_effort = min(self._most_effort, self._effort + FOR_A_CHEAPER_CURE)
+
+    def _begin(self) -> Iterator[Variant]:
+        """What the builder misreads is respelled first, since the node to change is then far from the failure."""
+        state = start = self.states[0]
+        if (variant := start.variant.respelled()) is not start.variant:
+            outcome = self.judge.outcome(variant)
+            child = State(variant, outcome.failure, outcome.comparison) if outcome.failure else None
+            unchanged = child is not None and same_place(child, start)
+            self.attempts.append(Attempt(variant, outcome, not unchanged))
+            if outcome.cured:
+                yield variant
+            elif child:
+                child.suspects = start.suspects.intersection(variant.case.index.by_key) if unchanged else frozenset()
+                self.states.append(state := child)
+        self._open(state)
 
     def _patience(self) -> int:
         return PATIENCE + PATIENCE_PER_STEP * max(state.depth for state in self.states if state.progress)
@@ -159,7 +174,6 @@ class Search:
 
     def _open(self, state: State) -> None:
         """First what costs no search: known suspects, the nodes that the error names, and guesses."""
-        self._offer(state, (Move(step, AT_FAULT) for step in moves.respellings(state.variant, self.rules)))
         if state.suspects:
             self._around(state, state.suspects | state.named)
             if state.depth:

@@ -64,7 +64,10 @@ class Fixer:
         self.judge = Building(whole_failing, feeds, runner, watcher)
         self.needs_io = reduced.keeps_io and runner.traits.opaque
         surroundings = Surroundings(runner.store, runner.reference, runner.traits, model.ranged, watcher.note)
-        self.start = Variant(without_functions(self.whole, watcher), surroundings, RuleLog(watcher))
+        respellings = tuple(rule for rule in RULES if rule.is_needed_by(runner.traits))
+        self.start = Variant(
+            without_functions(self.whole, watcher), surroundings, RuleLog(watcher), respellings=respellings
+        )
         self.suspects = _suspects(self.start.case, reduced.case) if failing.target.is_root else frozenset()
         self.search = self._search(allowed, self.judge)
         self.ways: list[WayOut] = []
@@ -169,7 +172,8 @@ class Fixer:
         if self.compared:  # a failure to build is cured with the flags that the user gave
             penalties[KEEP_FP32] = 0 if self.compared.by_precision else LAST_RESORT + 1
         for rule in RULES:
-            if rule is not KEEP_FP32 and (not rule.guarantee.is_concession or rule.guarantee.value in allowed):
+            is_searched = rule is not KEEP_FP32 and not rule.misread_before
+            if is_searched and (not rule.guarantee.is_concession or rule.guarantee.value in allowed):
                 penalties[rule] = CONCESSION if rule.guarantee.is_concession else 0
         first = self.judge.first
         assert first.failure

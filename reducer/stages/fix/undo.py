@@ -18,7 +18,9 @@ MOST_GROUPS = 8  # with more, halving costs fewer builds than a try for each
 def without_needless(cure: Variant, judge: Judge, on_best: Callable[[Variant], None], by_site: bool) -> Variant:
     """Whole steps go first, and then, `by_site`, single ones. `on_best` hears of each smaller cure."""
     undoing = _Undoing(cure, judge, on_best)
-    steps = [[(at, key) for key in step.keys] for at, step in enumerate(cure.steps)]
+    # A model may build without a respelling, and then compute something else.
+    optional = [(at, step) for at, step in enumerate(cure.steps) if step.rule not in cure.respellings]
+    steps = [[(at, key) for key in step.keys] for at, step in optional]
     needed = undoing.keep_fewest(steps[::-1], singly=True)
     if by_site:
         for places in needed:

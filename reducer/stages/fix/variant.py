@@ -29,6 +29,7 @@ class Variant:
     parent: "Variant | None" = None
     step: Step | None = None
     made: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by the step, for each of its sites
+    respellings: tuple[Rule, ...] = ()  # of what the builder misreads
     _fits: dict[tuple[str, str], bool] = field(default_factory=dict)  # by rule and key
 
     @cached_property
@@ -69,13 +70,26 @@ class Variant:
     def after(self, step: Step) -> "Variant | None":
         with self.calling(step.rule, step.keys[0]):
             if isinstance(step.rule.rewrite, CaseRewrite):
-                variant = Variant(self.case, self.surroundings, self.log, self, step)
+                variant = self._child(self.case, step, {})
             else:
                 case, made = apply(step.rule, self.analysis, step.keys)
-                variant = Variant(case, self.surroundings, self.log, self, step, made)
+                variant = self._child(case, step, made)
+                for rule in () if step.rule in self.respellings else self.respellings:
+                    if keys := variant.sites(rule, variant._sources):
+                        case, again = apply(rule, variant.analysis, keys)
+                        made = {old: tuple(y for x in new for y in again.get(x, (x,))) for old, new in made.items()}
+                        variant = self._child(case, step, made)
             _ = variant.to_build  # now, since it calls rules too
             return variant
         return None
+
+    def respelled(self) -> "Variant":
+        """With nothing left that the builder is known to misread."""
+        variant = self
+        for rule in self.respellings:
+            keys = variant.sites(rule)
+            variant = (variant.after(Step(rule, keys)) if keys else None) or variant
+        return variant
 
     def calling(self, rule: Rule, key: str) -> AbstractContextManager[None]:
         return self.log.calling(rule, self.users_name(key), self.is_new(key))
@@ -99,6 +113,9 @@ class Variant:
     def is_new(self, key: str) -> bool:
         """Whether a rewrite made this node."""
         return key in self._sources or (self.parent is not None and self.parent.is_new(key))
+
+    def _child(self, case: Case, step: Step, made: Mapping[str, tuple[str, ...]]) -> "Variant":
+        return Variant(case, self.surroundings, self.log, self, step, made, self.respellings)
 
     def _is_site(self, rule: Rule, key: str) -> bool:
         if (rule.name, key) not in self._fits:

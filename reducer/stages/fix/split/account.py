@@ -9,12 +9,15 @@ from reducer.graph.quantized import quantized_operands
 from reducer.graph.walk import key_of
 from reducer.graph.weights import byte_size
 from reducer.report.fix import Equivalence, PartSummary, Reason, Split
+from reducer.rewrites.rules.barriers import CAPS
 from reducer.stages.fix.account import changes
 from reducer.stages.fix.engine_runs import EngineRuns
+from reducer.stages.fix.split.arrangement import Arrangement
 from reducer.stages.fix.split.files import CHECKED, UNCHECKED, Saved
-from reducer.stages.fix.split.search import Arrangement
+from reducer.stages.fix.split.search import caps
 
 LONGEST_FAILURE = 200
+WORTH_A_CAP = 0.1  # of the arithmetic
 
 
 def split_of(
@@ -56,6 +59,7 @@ def split_of(
         unquantized=tuple(_unquantized(found)),
         measured=tuple(x for x in dict.fromkeys(in_engines) if any(d.is_measured for d in tensors.dimensions(x) or ())),
         provider_option=f"{deployment.option_prefix}_op_types_to_exclude={','.join(excluded)}" if excluded else "",
+        share_if_capped=_share_if_capped(found),
         has_settings=deployment.has_settings,
         comparison=runs.said,
         engine_points=runs.points,
@@ -82,7 +86,7 @@ def _reason(
         tuple(dict.fromkeys(map(variant.users_name, keys))),
         tuple(dict.fromkeys(map(variant.users_operator, keys))),
         failure[:LONGEST_FAILURE],
-        layout.share(list(outside)),
+        layout.share(outside),
         tuple(dict.fromkeys(map(variant.users_name, inner))),
     )
 
@@ -113,6 +117,15 @@ def _unquantized(found: Arrangement) -> Iterator[str]:
         after = quantized_operands(part.case)
         lost = (key for key in before if key in part.case.index.by_key and len(after.get(key, ())) < len(before[key]))
         yield from map(found.variant.users_name, lost)
+
+
+def _share_if_capped(found: Arrangement) -> float | None:
+    """In TensorRT, by the plan alone. None unless a cap on the sizes that depend on data would gain much."""
+    if found.lost_share < WORTH_A_CAP:
+        return None
+    capped = filter(None, map(found.after, caps(found.variant, CAPS)))
+    best = min(capped, key=lambda one: one.lost_share, default=found)
+    return 1 - best.layout.share(best.plan.outside) if best.lost_share < found.lost_share - WORTH_A_CAP else None
 
 
 def _excluded_operators(found: Arrangement) -> list[str]:

@@ -56,7 +56,7 @@ class Fallback:
         try:
             if self.needs_io:
                 raise NoSplit(NEEDS_IO)
-            if search.now.variant is start.root:
+            if start is start.root:
                 search.begin_with(self.judge.failing, self.earlier.first_suspects)
             check = search.find()
             variant = search.now.variant
@@ -109,4 +109,5 @@ class Fallback:
                 and is_cheap(if_same(variant, self.judge), self.allowed)
             ):
                 return variant
-        return last.root
+        respelled = last.root.respelled()
+        return respelled if respelled.steps and is_cheap(if_same(respelled, self.judge), ()) else last.root

@@ -5,6 +5,7 @@ anew. So the builder still sees constants as constants, and how sizes relate.
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from reducer.graph.index import SHAPE_READERS
 from reducer.graph.plugins import unrunnable_nodes
 from reducer.graph.quantized import quantized_operands
 from reducer.rewrites.analysis import Analysis
-from reducer.search.partition import Division, Link, Problem, divide, is_inside
+from reducer.search.partition import Division, Link, Problem, Reach, divide, is_inside
 from reducer.stages.fix.split.tensors import Dimension, Tensors
 from reducer.stages.fix.split.work import holds_a_product, work_of
 
@@ -99,7 +100,7 @@ class Layout:
         products = {at for at in self.live if self.work[at] and holds_a_product(self.index.top[at])}
         return frozenset(products | self.plugins)
 
-    def share(self, positions: list[int] | tuple[int, ...]) -> float:
+    def share(self, positions: Collection[int]) -> float:
         """Of the arithmetic."""
         total = sum(self.work.values())
         return sum(self.work[at] for at in positions) / total if total else len(positions) / len(self.live)
@@ -128,7 +129,7 @@ class Layout:
         floating = self._floating(outside.union(self._ends, *apart))
         costs = {at: 1 + PER_OPERATION * self.work[at] for at in self.live if at not in floating}
         kept = self.heavy.intersection(costs)
-        if self.share(list(kept)) < PRODUCTS_DOMINATE:
+        if self.share(kept) < PRODUCTS_DOMINATE:
             kept |= {at for at in costs if self.work[at]}
         problem = Problem(costs, self._links(floating, demands.barred), kept, outside, apart)
         division = first = divide(problem)
@@ -179,9 +180,11 @@ class Layout:
     def _link(self, need: _Need, readers: tuple[int, ...], barred: frozenset[str]) -> Link:
         name, tensors, maker = need.tensor, self.tensors, self.index.position[need.tensor]
         if need.only_its_shape:
-            return Link(maker, readers, PER_TENSOR, may_enter=tensors.has_bounds(name) and name not in barred)
-        cost = PER_TENSOR + tensors.usual_bytes(name) + (OF_LOST_INT8 if name in self._dequantized else 0)
-        return Link(maker, readers, cost, tensors.may_cross(name), tensors.may_enter(name) and name not in barred)
+            cost, reach = PER_TENSOR, Reach.ANYWHERE if tensors.has_bounds(name) else Reach.TO_OUTSIDE
+        else:
+            lost_int8 = OF_LOST_INT8 if name in self._dequantized else 0
+            cost, reach = PER_TENSOR + tensors.usual_bytes(name) + lost_int8, tensors.reach(name)
+        return Link(maker, readers, cost, min(reach, Reach.TO_OUTSIDE) if name in barred else reach)
 
     @cached_property
     def _dequantized(self) -> frozenset[str]:

@@ -2,69 +2,33 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from dataclasses import replace
 from itertools import islice
-from operator import or_
 
 from oracles.logs.signature import Signature
 from oracles.sample import Sample
 from reducer.graph.walk import key_of
 from reducer.report.fix import Equivalence
-from reducer.rewrites.contract import CaseRewrite, Rule
+from reducer.rewrites.contract import ANY_OPERATOR, CaseRewrite, Rule
+from reducer.rewrites.rules.barriers import CAPS
 from reducer.stages.culprits import find_culprits, is_made_by_a_cut
 from reducer.stages.failing import Failing
 from reducer.stages.fix import moves
 from reducer.stages.fix.cure import Cure, if_same
 from reducer.stages.fix.search import State, same_place
+from reducer.stages.fix.split.arrangement import Arrangement, Remedy
 from reducer.stages.fix.split.building import PartBuilder, Trouble
 from reducer.stages.fix.split.check import compare_in_a_row
-from reducer.stages.fix.split.layout import Demands, Layout, Plan
+from reducer.stages.fix.split.layout import Layout
 from reducer.stages.fix.split.no_split import NoSplit
 from reducer.stages.fix.split.obstacles import Obstacle, obstacle_of, of_each, ways_round
-from reducer.stages.fix.split.parts import Part, parts_of
 from reducer.stages.fix.variant import Step, Variant
 from reducer.stages.shrink import locate
 
 MOST_ROUNDS = 100
 MOST_REWRITES = 4  # that are tried for one failure
+WORTH_A_REWRITE = 1e-9  # of the arithmetic
 ONE_BY_ONE = 3  # times that nodes of one operator are found to have one failure, after which all of them are taken to
-
-
-@dataclass(frozen=True)
-class Remedy:
-    obstacle: Obstacle
-    demands: Demands
-
-
-@dataclass(frozen=True, eq=False)
-class Arrangement:
-    """A model, and what is demanded of its parts."""
-
-    variant: Variant
-    layout: Layout
-    remedies: tuple[Remedy, ...] = ()
-    barred: frozenset[str] = frozenset()
-
-    @cached_property
-    def demands(self) -> Demands:
-        return reduce(or_, (remedy.demands for remedy in self.remedies), Demands(barred=self.barred))
-
-    @property
-    def plan(self) -> Plan:
-        return self.layout.plan(self.demands)
-
-    @cached_property
-    def parts(self) -> tuple[Part, ...]:
-        return parts_of(self.layout, self.plan)
-
-    def with_remedy(self, new: Remedy) -> "Arrangement":
-        """What was done to keep a node in TensorRT is no longer needed once that node leaves."""
-        needed = (old for old in self.remedies if not old.obstacle.culprits <= new.demands.outside)
-        return replace(self, remedies=(*needed, new))
-
-    def barring(self, tensors: Collection[str]) -> "Arrangement":
-        return replace(self, barred=self.barred.union(tensors))
 
 
 class SplitSearch:
@@ -82,7 +46,6 @@ class SplitSearch:
         self.builder, self.rules, self.spent, self.allowed = builder, rules, set(spent), allowed
         self.judge, self.runner = builder.building, builder.runner
         self.watcher = builder.watcher
-        start = self._respelled(start)
         self.now = Arrangement(start, Layout(start.analysis))
         self.sample: Sample | None = start.case.sample  # on which each part must also be right
         self.obstacles: list[Obstacle] = []  # that no rule got past
@@ -93,7 +56,7 @@ class SplitSearch:
         """The nodes of the whole model's first failure are known already."""
         if obstacle := self._obstacle(self.now, failing, keys):
             self.obstacles.append(obstacle)
-            self.now = self._cheapest_way_round(obstacle)
+            self.now = self._rescued(self._cheapest_way_round(obstacle), obstacle.failure)
 
     def find(self) -> Equivalence:
         """Returns once the parts of `now` build, and are not seen to differ from its model. Raises NoSplit."""
@@ -133,7 +96,7 @@ class SplitSearch:
         cut = self._cheapest_way_round(self._widened(obstacle))
         is_free = cut.plan.rank.lost <= self.now.plan.rank.lost and len(cut.parts) <= len(self.now.parts)
         rewritten = None if is_free else next(self._rewritten(trouble, obstacle), None)
-        self.now = rewritten or cut
+        self.now = rewritten or self._rescued(cut, obstacle.failure)
         self.obstacles += [] if rewritten else [obstacle]
 
     def _locate(self, arrangement: Arrangement, trouble: Trouble) -> Obstacle | None:
@@ -180,13 +143,12 @@ class SplitSearch:
         """With each rule that gets past the failure, and costs nothing that matters."""
         now = self.now
         is_heavy = any(now.layout.index.position[key] in now.layout.heavy for key in obstacle.culprits)
-        for step in islice(self._steps(trouble.failure, obstacle.keys), MOST_REWRITES):
+        for step in islice(self._steps(now, trouble.failure, obstacle.keys, now.plan.outside), MOST_REWRITES):
             self.spent.add(step)
-            if (variant := now.variant.after(step)) is None:
+            if (after := now.after(step)) is None or self.judge.why_too_large(after.variant.case):
                 continue
-            made, variant = variant.follow(step.keys), self._respelled(variant)
+            variant, made = after.variant, after.variant.follow(step.keys)
             self.watcher.working(f"splitting: {step.rule.name}", variant.case)
-            after = replace(now, variant=variant, layout=Layout(variant.analysis))
             if further := self.builder.first_trouble(after.parts, self.sample):
                 if same_place(State(variant, further.failure, further.seen.comparison), _state(now.variant, trouble)):
                     continue
@@ -201,22 +163,35 @@ class SplitSearch:
             if is_cheap(if_same(variant, self.judge), self.allowed):
                 yield after
 
-    def _respelled(self, variant: Variant) -> Variant:
-        """What a parser misreads would send all that follows it out of TensorRT, one failure after another."""
-        for rule in self.rules:
-            for step in moves.respellings(variant, [rule]):
-                after = variant.after(step)
-                variant = after if after and is_cheap(if_same(after, self.judge), self.allowed) else variant
-        return variant
+    def _rescued(self, cut: Arrangement, failure: Signature) -> Arrangement:
+        """A product that leaves only for the type or the size of a tensor may stay after a rewrite."""
+        index = cut.layout.index
+        dragged = [key_of(index.top[at]) for at in sorted(cut.layout.heavy & cut.plan.forced)]
+        if not (dragged := [key for key in dragged if key not in cut.demands.outside]):
+            return cut
+        of_products = (x for x in self._steps(cut, failure, dragged, ()) if ANY_OPERATOR not in x.rule.operators)
+        for step in [*islice(of_products, MOST_REWRITES), *caps(cut.variant, self.rules)]:
+            after = cut.after(step) if cut.variant.sites(step.rule, step.keys) == step.keys else None
+            if after and after.lost_share < cut.lost_share - WORTH_A_REWRITE:
+                cut = after if is_cheap(if_same(after.variant, self.judge), self.allowed) else cut
+        return cut
 
-    def _steps(self, failure: Signature, keys: Collection[str]) -> Iterator[Step]:
-        variant, index = self.now.variant, self.now.layout.index
-        outside = {key_of(index.top[at]) for at in self.now.plan.outside}
+    def _steps(
+        self, now: Arrangement, failure: Signature, keys: Collection[str], but: Collection[int]
+    ) -> Iterator[Step]:
+        """At these nodes and their like, `but` for some positions."""
+        variant, index = now.variant, now.layout.index
+        outside = {key_of(index.top[at]) for at in but}
         rules = [rule for rule in self.rules if not rule.last_resort and not isinstance(rule.rewrite, CaseRewrite)]
         for move in moves.moves_at(variant, rules, failure, moves.with_holders(index, keys), moves.AT_FAULT):
             step = replace(move.step, keys=tuple(key for key in move.step.keys if key not in outside))
             if move.penalty == moves.AT_FAULT and step.keys and self.spent.isdisjoint((step, move.step)):
                 yield step
+
+
+def caps(variant: Variant, rules: Collection[Rule]) -> list[Step]:
+    """Each bounds every size that depends on data. The highest comes first."""
+    return [Step(rule, keys) for rule in CAPS if rule in rules and (keys := variant.sites(rule))]
 
 
 def _state(variant: Variant, trouble: Trouble) -> State:

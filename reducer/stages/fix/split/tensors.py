@@ -15,10 +15,15 @@ from reducer.rewrites.analysis import Analysis
 from reducer.rewrites.sizes.algebra import equal
 from reducer.rewrites.sizes.scope import Sizes
 from reducer.rewrites.sizes.terms import Term, term, unknown
+from reducer.search.partition import Reach
 
 INTEGERS = (TensorProto.INT32, TensorProto.INT64)
 # Every release takes these at an engine's border. 8 bits are taken only next to some nodes, and numpy lacks bfloat16.
 ENGINE_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BOOL, *INTEGERS)
+RUNTIME_TYPES = (  # onnxruntime takes and gives these too
+    *(TensorProto.INT8, TensorProto.INT16, TensorProto.DOUBLE),
+    *(TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64),
+)
 LARGEST = 2**31 - 1  # elements of an engine's tensor, and the value of a shape tensor
 UNSPELLABLE = frozenset(",'*")  # in a name, for trtexec's shape flags
 
@@ -105,16 +110,22 @@ class Tensors:
     def is_same(self, a: Dimension, b: Dimension) -> bool:
         return a.size == b.size or (a.spans == b.spans and self.sizes.holds(equal(a.size, b.size)))
 
-    def may_cross(self, name: str) -> bool:
-        return self.element(name) in ENGINE_TYPES and self.dimensions(name) is not None
+    def reach(self, name: str) -> Reach:
+        """TensorRT's parts are inside, and onnxruntime's outside."""
+        element = self.element(name)
+        if element not in (*ENGINE_TYPES, *RUNTIME_TYPES) or self.dimensions(name) is None:
+            return Reach.NOWHERE
+        if element not in ENGINE_TYPES:
+            return Reach.AMONG_OUTSIDE
+        return Reach.ANYWHERE if self._has_a_profile(name) else Reach.TO_OUTSIDE
 
     def has_bounds(self, name: str) -> bool:
         dimensions = self.dimensions(name)
         return dimensions is not None and all(dimension.spans for dimension in dimensions)
 
-    def may_enter(self, name: str) -> bool:
-        """Whether it can be an engine's input, for which the profile must give its ranges."""
-        if not self.may_cross(name) or not self.has_bounds(name) or not UNSPELLABLE.isdisjoint(name):
+    def _has_a_profile(self, name: str) -> bool:
+        """Whether the ranges are known that an engine needs of its input."""
+        if not self.has_bounds(name) or not UNSPELLABLE.isdisjoint(name):
             return False
         dimensions = self.dimensions(name) or ()
         most = math.prod(max(high for _, _, high in dimension.spans or ()) for dimension in dimensions)

@@ -122,6 +122,15 @@ def einsum(rng, _):
     )
 
 
+@makes("einsum-ellipsis")
+def einsum_with_ellipsis(rng, _):
+    equation = pick(rng, "...ab,...bc->...ac", "...ab, ...bc", "...ab,...bc->c...")
+    batch = pick(rng, (), (-1,), (2, -1))
+    other = [pick(rng, size, 1) for size in batch]
+    feed = lambda n: {"x": noise(rng, *sized(batch, n), 2, 3), "w": noise(rng, *sized(other, n), 3, 4)}
+    return one_node(rng, "Einsum", feed, equation=equation)
+
+
 @makes("eye-like")
 def eye(rng, _):
     shape = some_shape(rng, 2, 2)
@@ -333,3 +342,11 @@ def part_of_a_shape(rng, _):
     shape, ends = some_shape(rng), pick(rng, ("start",), ("end",), ("start", "end"))
     settings = {name: pick(rng, -9, -2, -1, 1, 2, 9) for name in ends}
     return one_node(rng, "Shape", lambda n: {"x": noise(rng, *sized(shape, n))}, opset=pick(rng, 15, 21), **settings)
+
+
+@makes("mean-as-sum")
+def mean(rng, _):
+    shape, dtype = some_shape(rng), some_float(rng)
+    axes = rng.permutation(len(shape))[: ints(rng, 1, len(shape))] - pick(rng, 0, len(shape))
+    feed = lambda n: {"x": floats(rng, *sized(shape, n), dtype=dtype)}
+    return one_node(rng, "ReduceMean", feed, {"axes": axes}, opset=18, **maybe(rng, keepdims=(0, 1)))

@@ -221,6 +221,7 @@ TAKEN = {
 # fmt: on
 NEED_A_GPU = {
     "roi-align",  # the builder's plugin for it needs a driver
-    "whole-shape",  # only an older parser misreads what it rewrites
+    *("whole-shape", "mean-as-sum"),  # only an older parser misreads what these rewrite
+    "einsum-ellipsis",  # only an older builder refuses it
     "keep-fp32",  # only an engine that runs can overflow
 }
