@@ -49,6 +49,7 @@ class Equivalence:
     local_runs: int = 0  # of those
     drifted_runs: int = 0  # in which rounding grew past the tolerance, and which agreed from equal values
     left_out: tuple[LeftOut, ...] = ()
+    only_inside: bool = False  # it differs by right roundings that grow in inner tensors, and every output agrees
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Equivalence":

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reducer.report.cost import in_bytes
 from reducer.report.escape import some_of
-from reducer.report.fix import GIVEN, Fix, PartSummary, Reason, Split
+from reducer.report.fix import GIVEN, Equivalence, Fix, PartSummary, Reason, Split
 from reducer.report.fix_words import MOST_NAMED, by_reason, change_lines, check_lines, count, first_of, why_no_engine
 
 MOST_OPERATORS = 6
@@ -50,7 +50,7 @@ def sections(fix: Fix, folder: Path) -> dict[str, list[str]]:
         f"To build the engines yourself, in {folder / split.folder}": first_of(commands, MOST_PARTS),
         "Or give your whole model to onnxruntime's TensorRT provider, with": [split.provider_option],
         "Checked": [
-            *(f"the rewrites, {x}" for x in check_lines(split.changes_check)[:1]),
+            *_rewrites_check(split.changes_check),
             *check_lines(split.check),
             _engines(split),
         ],
@@ -85,6 +85,12 @@ def _nodes(reason: Reason) -> str:
 def _outside(reason: Reason) -> str:
     inner = f", for {some_of(reason.inner, MOST_NAMED)} inside" if reason.inner else ""
     return f"{_nodes(reason)}{inner}: {reason.failure or WITH_NO_FAILURE[reason.kind]}"
+
+
+def _rewrites_check(check: Equivalence | None) -> list[str]:
+    if check and check.only_inside:
+        return [f"the rewrites: every output agrees in {count(check.runs, 'run')}, though inside {check.why}"]
+    return [f"the rewrites, {line}" for line in check_lines(check)[:1]]
 
 
 def _engines(split: Split) -> str:

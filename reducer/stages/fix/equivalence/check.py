@@ -32,8 +32,9 @@ def compare(question: Question, parts: Runnable | None = None) -> Equivalence:
         return Equivalence("unchecked", reason, left_out=tuple(findings.left_out))
     unseen = next(_unseen(question, findings), "")
     return Equivalence(
-        "unchecked" if unseen else "same",
-        unseen and f"{unseen}; --inputs can give values that do",
+        "differs" if whole.magnified else "unchecked" if unseen else "same",
+        whole.magnified or (unseen and f"{unseen}; --inputs can give values that do"),
+        only_inside=bool(whole.magnified) and whole.outputs_agree and not unseen,
         runs=len(whole.agreed),
         tensors=len(whole.compared),
         largest_difference=max(difference for _, difference in whole.agreed),

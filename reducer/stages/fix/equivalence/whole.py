@@ -74,6 +74,8 @@ class Whole:
         self.compared: set[str] = set()
         self.agreed: list[tuple[Run, float]] = []  # each with its largest difference
         self.drifted: list[tuple[str, bool]] = []  # for each such run: what differed first, and whether widely
+        self.magnified = ""  # how it differs, if only by a rounding that grew widely in most runs
+        self.outputs_agree = True  # in every run
         self._skipped: dict[str, Skipped] = {}  # the first reason at each point
         self._seconds: defaultdict[str, float] = defaultdict(float)  # at each point where the original has run
         self._seconds_per_element = 0.0  # of the inputs, at opt, if that took long enough to tell
@@ -95,7 +97,7 @@ class Whole:
         self.findings.left_out += [LeftOut(point, str(why), why.is_failure) for point, why in skipped]
         wide = [why for why, is_wide in self.drifted if is_wide]
         if 2 * len(wide) > len(self.agreed) and not quantizes_activations(self.question.original.case):
-            raise Differs(f"the model magnifies the rounding of rewrites that are each right: {wide[0]}")
+            self.magnified = f"the model magnifies the rounding of rewrites that are each right: {wide[0]}"
 
     def _runs(self) -> Iterator[Run]:
         branches = [Forced(name, branch) for name in self.conditions for branch in (True, False)]
@@ -153,6 +155,7 @@ class Whole:
             may_drift = self._can_pin and not self._is_exact
             if not may_drift or not self._agrees_from_equal_values(run, inputs, expected, tensors):
                 raise Differs(why)
+            self.outputs_agree &= set(wrong).isdisjoint(self.outputs)
             self.drifted.append((why, self._has_drifted_widely(expected, found)))
         self.compared.update(tensors)
         self.agreed.append((run, max((gap.share for gap in gaps.values() if gap.share < math.inf), default=0)))

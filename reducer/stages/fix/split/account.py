@@ -6,7 +6,7 @@ from oracles.backends.deployment import Deployment
 from oracles.logs.usage import engine_bytes
 from reducer.graph import walk
 from reducer.graph.quantized import quantized_operands
-from reducer.graph.walk import key_of
+from reducer.graph.walk import key_of, operator_of
 from reducer.graph.weights import byte_size
 from reducer.report.fix import Equivalence, PartSummary, Reason, Split
 from reducer.rewrites.rules.barriers import CAPS
@@ -84,7 +84,7 @@ def _reason(
     return Reason(
         kind,
         tuple(dict.fromkeys(map(variant.users_name, keys))),
-        tuple(dict.fromkeys(map(variant.users_operator, keys))),
+        tuple(dict.fromkeys(operator_of(layout.index.by_key[key]) for key in keys)),
         failure[:LONGEST_FAILURE],
         layout.share(outside),
         tuple(dict.fromkeys(map(variant.users_name, inner))),

@@ -50,8 +50,8 @@ class Fallback:
         """Returns a cure, in place of a split, if rules got past every failure after all."""
         start = self._furthest_that_is_cheap()
         rules = [x for x in self.earlier.rules if not x.guarantee.is_concession or x.guarantee.value in self.allowed]
-        in_vain = (one for one in self.earlier.attempts if not one.changed or one.differs or one.drawback)
-        spent = [attempt.variant.steps[-1] for attempt in in_vain]
+        in_vain = (attempt for attempt in self.earlier.attempts if not attempt.changed)
+        spent = [(one.outcome.failure.id, one.variant.steps[-1]) for one in in_vain if one.outcome.failure]
         self._search = search = SplitSearch(start, PartBuilder(self.judge), rules, spent, self.allowed)
         try:
             if self.needs_io:
@@ -60,9 +60,10 @@ class Fallback:
                 search.begin_with(self.judge.failing, self.earlier.first_suspects)
             check = search.find()
             variant = search.now.variant
-            if variant is not start and not search.now.remedies and self.judge.outcome(variant).cured:
+            is_one_model = variant is not start and not search.now.remedies
+            if is_one_model and (cure := if_same(variant, self.judge)) and self.judge.outcome(variant).cured:
                 self._why_none = ""
-                return if_same(variant, self.judge)
+                return cure
             self._split = deliver_split(search, check, self.folder)
         except NoSplit as why:
             self._why_none = str(why)
@@ -103,11 +104,7 @@ class Fallback:
         last, at_fault = (self.cure.variant, frozenset()) if self.cure else (furthest.variant, furthest.suspects)
         for _, _, variant in reversed(last.history):
             is_plain = not any(isinstance(step.rule.rewrite, CaseRewrite) for step in variant.steps)
-            if (
-                is_plain
-                and not any(map(variant.is_new, at_fault))
-                and is_cheap(if_same(variant, self.judge), self.allowed)
-            ):
+            if is_plain and not any(map(variant.is_new, at_fault)) and is_cheap(variant, self.judge, self.allowed):
                 return variant
         respelled = last.root.respelled()
-        return respelled if respelled.steps and is_cheap(if_same(respelled, self.judge), ()) else last.root
+        return respelled if respelled.steps and is_cheap(respelled, self.judge, ()) else last.root

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from oracles.comparison import Comparison
 from oracles.logs.signature import Signature
 from oracles.sample import Sample
 from reducer.graph.walk import key_of
@@ -14,7 +15,8 @@ from reducer.rewrites.rules.barriers import CAPS
 from reducer.stages.culprits import find_culprits, is_made_by_a_cut
 from reducer.stages.failing import Failing
 from reducer.stages.fix import moves
-from reducer.stages.fix.cure import Cure, if_same
+from reducer.stages.fix.cure import Cure
+from reducer.stages.fix.judge import Judge
 from reducer.stages.fix.search import State, same_place
 from reducer.stages.fix.split.arrangement import Arrangement, Remedy
 from reducer.stages.fix.split.building import PartBuilder, Trouble
@@ -28,6 +30,7 @@ from reducer.stages.shrink import locate
 MOST_ROUNDS = 100
 MOST_REWRITES = 4  # that are tried for one failure
 WORTH_A_REWRITE = 1e-9  # of the arithmetic
+MOST_OF_IT = 0.5  # likewise
 ONE_BY_ONE = 3  # times that nodes of one operator are found to have one failure, after which all of them are taken to
 
 
@@ -39,10 +42,10 @@ class SplitSearch:
         start: Variant,
         builder: PartBuilder,
         rules: Sequence[Rule],
-        spent: Collection[Step],
+        spent: Collection[tuple[str, Step]],
         allowed: Collection[str],
     ) -> None:
-        """`spent` are the steps that are known not to help."""
+        """`spent` are the steps that are known not to help, each after the id of that failure."""
         self.builder, self.rules, self.spent, self.allowed = builder, rules, set(spent), allowed
         self.judge, self.runner = builder.building, builder.runner
         self.watcher = builder.watcher
@@ -55,8 +58,7 @@ class SplitSearch:
     def begin_with(self, failing: Failing, keys: Collection[str]) -> None:
         """The nodes of the whole model's first failure are known already."""
         if obstacle := self._obstacle(self.now, failing, keys):
-            self.obstacles.append(obstacle)
-            self.now = self._rescued(self._cheapest_way_round(obstacle), obstacle.failure)
+            self._get_past(obstacle, failing.seen.comparison)
 
     def find(self) -> Equivalence:
         """Returns once the parts of `now` build, and are not seen to differ from its model. Raises NoSplit."""
@@ -93,11 +95,15 @@ class SplitSearch:
         if obstacle is None:  # it needs no node of the model, so it is the part's inputs
             self._bar(trouble.part.received.values(), f"a part fails in no node of yours: {trouble.failure.message}")
             return
+        self._get_past(obstacle, trouble.seen.comparison)
+
+    def _get_past(self, obstacle: Obstacle, comparison: Comparison | None) -> None:
+        """By a rewrite, unless a cut costs nothing more or there is none."""
         cut = self._cheapest_way_round(self._widened(obstacle))
         is_free = cut.plan.rank.lost <= self.now.plan.rank.lost and len(cut.parts) <= len(self.now.parts)
-        rewritten = None if is_free else next(self._rewritten(trouble, obstacle), None)
-        self.now = rewritten or self._rescued(cut, obstacle.failure)
+        rewritten = None if is_free else next(self._rewritten(obstacle, comparison, cut), None)
         self.obstacles += [] if rewritten else [obstacle]
+        self.now = rewritten or self._rescued(cut, obstacle.failure)
 
     def _locate(self, arrangement: Arrangement, trouble: Trouble) -> Obstacle | None:
         if trouble not in self._located:
@@ -139,18 +145,18 @@ class SplitSearch:
             raise NoSplit(f"a part still fails without the nodes at fault: {obstacle.failure.message}")
         return found
 
-    def _rewritten(self, trouble: Trouble, obstacle: Obstacle) -> Iterator[Arrangement]:
+    def _rewritten(self, obstacle: Obstacle, comparison: Comparison | None, cut: Arrangement) -> Iterator[Arrangement]:
         """With each rule that gets past the failure, and costs nothing that matters."""
-        now = self.now
+        now, before = self.now, State(self.now.variant, obstacle.failure, comparison)
         is_heavy = any(now.layout.index.position[key] in now.layout.heavy for key in obstacle.culprits)
-        for step in islice(self._steps(now, trouble.failure, obstacle.keys, now.plan.outside), MOST_REWRITES):
-            self.spent.add(step)
+        for step in islice(self._steps(now, obstacle.failure, obstacle.keys, now.plan.outside), MOST_REWRITES):
+            self.spent.add((obstacle.failure.id, step))
             if (after := now.after(step)) is None or self.judge.why_too_large(after.variant.case):
                 continue
             variant, made = after.variant, after.variant.follow(step.keys)
             self.watcher.working(f"splitting: {step.rule.name}", variant.case)
             if further := self.builder.first_trouble(after.parts, self.sample):
-                if same_place(State(variant, further.failure, further.seen.comparison), _state(now.variant, trouble)):
+                if same_place(State(variant, further.failure, further.seen.comparison), before):
                     continue
                 # A product is worth a failure in the nodes around its replacement, since those can leave instead.
                 left = self._locate(after, further)
@@ -160,7 +166,7 @@ class SplitSearch:
                 )
                 if in_new_nodes and not is_lighter:
                     continue
-            if is_cheap(if_same(variant, self.judge), self.allowed):
+            if self._is_better(variant, cut):
                 yield after
 
     def _rescued(self, cut: Arrangement, failure: Signature) -> Arrangement:
@@ -173,8 +179,13 @@ class SplitSearch:
         for step in [*islice(of_products, MOST_REWRITES), *caps(cut.variant, self.rules)]:
             after = cut.after(step) if cut.variant.sites(step.rule, step.keys) == step.keys else None
             if after and after.lost_share < cut.lost_share - WORTH_A_REWRITE:
-                cut = after if is_cheap(if_same(after.variant, self.judge), self.allowed) else cut
+                cut = after if self._is_better(after.variant, cut) else cut
         return cut
+
+    def _is_better(self, variant: Variant, cut: Arrangement) -> bool:
+        """What is slow on the processor still gains, if most of the arithmetic would otherwise run there."""
+        may_be_slow = cut.lost_share > MOST_OF_IT or self.judge.cost(cut.variant).is_slow
+        return is_cheap(variant, self.judge, self.allowed, may_be_slow)
 
     def _steps(
         self, now: Arrangement, failure: Signature, keys: Collection[str], but: Collection[int]
@@ -185,7 +196,11 @@ class SplitSearch:
         rules = [rule for rule in self.rules if not rule.last_resort and not isinstance(rule.rewrite, CaseRewrite)]
         for move in moves.moves_at(variant, rules, failure, moves.with_holders(index, keys), moves.AT_FAULT):
             step = replace(move.step, keys=tuple(key for key in move.step.keys if key not in outside))
-            if move.penalty == moves.AT_FAULT and step.keys and self.spent.isdisjoint((step, move.step)):
+            if (
+                move.penalty == moves.AT_FAULT
+                and step.keys
+                and self.spent.isdisjoint((failure.id, one) for one in (step, move.step))
+            ):
                 yield step
 
 
@@ -194,12 +209,11 @@ def caps(variant: Variant, rules: Collection[Rule]) -> list[Step]:
     return [Step(rule, keys) for rule in CAPS if rule in rules and (keys := variant.sites(rule))]
 
 
-def _state(variant: Variant, trouble: Trouble) -> State:
-    return State(variant, trouble.failure, trouble.seen.comparison)
-
-
-def is_cheap(cure: Cure | None, allowed: Collection[str]) -> bool:
-    """Whether rewrites are better than a cut, which changes no value and gives nothing up."""
-    if cure is None or not cure.is_checked or not set(cure.concessions) <= set(allowed):
+def is_cheap(variant: Variant, judge: Judge, allowed: Collection[str], may_be_slow: bool = False) -> bool:
+    """Whether its rewrites are better than a cut, which changes no value and gives nothing up."""
+    check = judge.equivalence(variant)
+    if check and check.verdict != "same" and not check.only_inside:
         return False
-    return not cure.cost.is_slow and not cure.cost.needs_much_memory
+    cure = Cure(variant, check, judge.cost(variant))
+    is_fast = may_be_slow or not cure.cost.is_slow
+    return set(cure.concessions) <= set(allowed) and is_fast and not cure.cost.needs_much_memory

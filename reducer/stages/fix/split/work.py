@@ -1,4 +1,4 @@
-"""How much arithmetic a node does at the profile's opt: multiplications in a product, and else its results."""
+"""A node's arithmetic at the profile's opt: the multiplications of a product, and else the elements that it touches."""
 
 import math
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from reducer.stages.fix.split.tensors import LARGEST, Tensors
 
 Shape = tuple[int, ...]
 RELABELLING = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Constant", "Shape", "Size")
+PICKING = ("Gather", "GatherElements", "GatherND", "Slice")  # they read only what they give
 
 
 def _last(shape: Shape, back: int = 1) -> int:
@@ -76,7 +77,9 @@ def work_of(node: NodeProto, tensors: Tensors) -> int:
     result = tensors.usual_shape(walk.key_of(node))
     count = next((count for word, count in PRODUCTS.items() if word in node.op_type), None)
     operands = [tensors.usual_shape(name) if name else () for name in [*node.input, *[""] * MOST_OPERANDS]]
-    return count(node, operands, result) if count else max(map(math.prod, (result, operands[0])))
+    if count:
+        return count(node, operands, result)
+    return math.prod(result) if node.op_type in PICKING else max(math.prod(result), math.prod(operands[0]))
 
 
 def _turns(node: NodeProto, tensors: Tensors) -> int:
