@@ -67,7 +67,10 @@ def _by_trtexec(backend: TrtexecBackend, parts: Mapping[str, Request]) -> Deploy
 
     tool = PurePath(backend.program).name
     module = "tensorrt_rtx" if tool.startswith(TOOLS["tensorrt_rtx"]) else "tensorrt"
-    plain = {name: list(command(backend.program, name, in_plain_formats(one))) for name, one in parts.items()}
+    plain = {
+        name: [*command(backend.program, name, in_plain_formats(one)), *backend.build_only]
+        for name, one in parts.items()
+    }
     commands = {name: command(tool, name, request) for name, request in parts.items()}
     plugins = list(dict.fromkeys(path for request in parts.values() for path in plugin_files(request).values()))
     script = render_script("run_trtexec", module=module, commands=plain, plugins=plugins)

@@ -69,6 +69,11 @@ class TrtexecBackend(CommandBackend):
             runs_engines=True,
         )
 
+    @property
+    def build_only(self) -> list[str]:
+        """The flag with which it runs no engine, if it has one."""
+        return [flag for flag in BUILD_ONLY if flag in self.offered][:1]
+
     def profiles(self) -> tuple[Typed, ...]:
         return read_profiles(self.given)
 
@@ -118,7 +123,7 @@ class TrtexecBackend(CommandBackend):
         if request.shortcuts.timing_cache:
             words = _with_setting(words, TIMING_CACHE, SHARED_TIMING_CACHE)
         if request.build_only and set(BUILD_ONLY).isdisjoint(words):
-            words += [flag for flag in BUILD_ONLY if flag in self.offered][:1]
+            words += self.build_only
         if request.verbose and "--verbose" not in words:
             words.append("--verbose")
         return words

@@ -131,6 +131,7 @@ class Split:
     unquantized: tuple[str, ...] = ()  # products that a cut parts from a DequantizeLinear
     measured: tuple[str, ...] = ()  # tensors whose ranges in a profile were seen, and not proved
     provider_option: str = ""  # with which onnxruntime's TensorRT provider leaves out the same nodes
+    guessed: tuple[str, ...] = ()  # nodes whose arithmetic is not known, so that the shares are rough
     share_if_capped: float | None = None  # if a cap on the sizes that depend on data would raise `share` much
     has_settings: bool = True  # else the builder's own are not known, and run.py and the commands have none
     comparison: str = ""  # what running the parts in a row showed, with TensorRT's as engines

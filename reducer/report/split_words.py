@@ -24,7 +24,8 @@ def headline(fix: Fix, folder: Path) -> tuple[str, str] | None:
     split = fix.split
     if split is None:
         return ("No split", fix.no_split) if fix.no_split else None
-    parts = f"{count(len(split.parts), 'part')}, with {_percent(split.share)} of the arithmetic in TensorRT"
+    share = f"{'roughly ' if split.guessed else ''}{_percent(split.share)}"
+    parts = f"{count(len(split.parts), 'part')}, with {share} of the arithmetic in TensorRT"
     if split.is_checked:
         return "Split", f"{folder / split.folder / 'run.py'} runs your model in {parts}"
     doubt = "they run wrongly" if split.check.verdict == "same" else "they could not be compared with your model"
@@ -41,7 +42,7 @@ def sections(fix: Fix, folder: Path) -> dict[str, list[str]]:
         commands.append("your own code's settings are not known here: add them to these, and to run.py")
     not_run = [replace(one, why=f"as engines, since {one.why}") for one in split.engine_left_out]
     found = {
-        "Parts": [*first_of(list(map(_part, split.parts)), MOST_PARTS), _crossing(split)],
+        "Parts": [*first_of(list(map(_part, split.parts)), MOST_PARTS), *_crossing(split)],
         "Outside TensorRT": [_outside(reason) for reason in split.reasons if reason.kind != "apart"],
         "Kept apart": [
             f"{_nodes(one)}, which fail together: {one.failure}" for one in split.reasons if one.kind == "apart"
@@ -73,9 +74,9 @@ def _part(part: PartSummary) -> str:
     return f"{part.model} in {PLACES[part.runs_in]}: {count(part.nodes, 'node')}, {_percent(part.share)}{memory}"
 
 
-def _crossing(split: Split) -> str:
+def _crossing(split: Split) -> list[str]:
     size = in_bytes(split.crossing_bytes) if split.crossing_bytes >= 1e5 else count(split.crossing_bytes, "byte")
-    return f"between them: {count(split.crossing_tensors, 'tensor')}, {size} at opt"
+    return [f"between them: {count(split.crossing_tensors, 'tensor')}, {size} at opt"] if split.crossing_tensors else []
 
 
 def _nodes(reason: Reason) -> str:
@@ -89,7 +90,9 @@ def _outside(reason: Reason) -> str:
 
 def _rewrites_check(check: Equivalence | None) -> list[str]:
     if check and check.only_inside:
-        return [f"the rewrites: every output agrees in {count(check.runs, 'run')}, though inside {check.why}"]
+        return [
+            f"the rewrites: every output agrees in {count(check.runs, 'run')}, but they are no fix, since {check.why}"
+        ]
     return [f"the rewrites, {line}" for line in check_lines(check)[:1]]
 
 
@@ -114,6 +117,9 @@ def _warnings(split: Split) -> list[str]:
         lines.append(
             f"a cut takes a quantized operand from {some_of(split.unquantized, MOST_NAMED)}, so they run in floats"
         )
+    if split.guessed:
+        names = some_of(split.guessed, MOST_NAMED)
+        lines.append(f"the shares are rough: in {names}, sizes or turns that have no bound are counted as 1")
     if split.share_if_capped:
         lines.append(f"with `--allow bounded-size`, up to {_percent(split.share_if_capped)} could run in TensorRT")
     if split.measured:

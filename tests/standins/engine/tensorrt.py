@@ -134,6 +134,9 @@ class Network:
         kinds = {one.name: one.type.tensor_type.elem_type for one in (*graph.input, *graph.value_info, *graph.output)}
         kinds |= {one.name: one.data_type for one in graph.initializer}
         sizing = {node.input[SIZE_OPERANDS[node.op_type]] for node in graph.node if node.op_type in SIZE_OPERANDS}
+        for node in reversed(graph.node):
+            if node.op_type != "Shape" and not sizing.isdisjoint(node.output):
+                sizing.update(node.input)
 
         def tensor(name):
             dtype = _data_type(kinds.get(name) or onnx.TensorProto.FLOAT)

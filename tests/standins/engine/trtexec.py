@@ -18,7 +18,7 @@ BANNER = "TensorRT.trtexec [TensorRT v%s] # trtexec" % ("%d%d%02d" if RELEASE < 
 SWITCHES = {"--fp16", "--verbose", "--skipInference"}
 VALUED = {
     *("--onnx", "--minShapes", "--optShapes", "--maxShapes", "--shapes", "--loadInputs", "--exportOutput"),
-    *("--iterations", "--duration", "--warmUp"),
+    *("--iterations", "--duration", "--warmUp", "--saveEngine"),
 }
 
 
@@ -58,14 +58,19 @@ def main():
     for name in usual:
         profile.set_shape(name, low[name], usual[name], high[name])
     config.add_optimization_profile(profile)
-    engine = trt.ICudaEngine(*pickle.loads(builder.build_serialized_network(network, config)))
+    plan = builder.build_serialized_network(network, config)
+    if "--saveEngine" in flags:
+        with open(flags["--saveEngine"], "wb") as file:
+            file.write(plan)
+    engine = trt.ICudaEngine(*pickle.loads(plan))
     if "--skipInference" in flags:
         return None
     files, feed = pairs(flags.get("--loadInputs", ""), "'" if RELEASE >= (8, 4) else ""), {}
     if stale := {*files, *running} - {one.name for one in network.inputs}:
         refuse(f"Cannot find input tensor with name {stale}")
     for one in network.inputs:
-        shape = (usual | running).get(one.name, engine.get_tensor_shape(one.name))
+        given = {} if one.is_shape_tensor else usual | running
+        shape = given.get(one.name, engine.get_tensor_shape(one.name))
         bound = trt.int32 if one.dtype is trt.int64 and RELEASE < (9,) else one.dtype
         values = np.fromfile(files[one.name], trt.NUMPY_TYPES[bound]).astype(trt.NUMPY_TYPES[one.dtype])
         if values.size != np.prod(shape):

@@ -14,7 +14,8 @@ from reducer.stages.fix.account import changes
 from reducer.stages.fix.engine_runs import EngineRuns
 from reducer.stages.fix.split.arrangement import Arrangement
 from reducer.stages.fix.split.files import CHECKED, UNCHECKED, Saved
-from reducer.stages.fix.split.search import caps
+from reducer.stages.fix.split.rewriting import caps
+from reducer.stages.fix.split.work import is_guessed
 
 LONGEST_FAILURE = 200
 WORTH_A_CAP = 0.1  # of the arithmetic
@@ -44,6 +45,7 @@ def split_of(
         )
         for one in saved
     )
+    live = [layout.index.top[at] for at in layout.live if at not in layout.index.computations]
     excluded = _excluded_operators(found) if deployment.option_prefix else []
     return Split(
         CHECKED if is_checked else UNCHECKED,
@@ -59,6 +61,7 @@ def split_of(
         unquantized=tuple(_unquantized(found)),
         measured=tuple(x for x in dict.fromkeys(in_engines) if any(d.is_measured for d in tensors.dimensions(x) or ())),
         provider_option=f"{deployment.option_prefix}_op_types_to_exclude={','.join(excluded)}" if excluded else "",
+        guessed=tuple(dict.fromkeys(found.variant.users_name(key_of(x)) for x in live if is_guessed(x, tensors))),
         share_if_capped=_share_if_capped(found),
         has_settings=deployment.has_settings,
         comparison=runs.said,

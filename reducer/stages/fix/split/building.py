@@ -38,7 +38,7 @@ class PartBuilder:
     def __init__(self, building: Building) -> None:
         self.building, self.runner, self.watcher = building, building.runner, building.watcher
         self.policy = replace(building.policy, keep_io=False, reserve=0)
-        self._passed: dict[str, Observation] = {}  # by the digest of each part's case
+        self._passed: dict[str, tuple[Case, Observation]] = {}  # the latest, by the digest of each part's own case
         self._wholes: dict[tuple[Variant, Sample | None], Case] = {}
 
     def whole(self, variant: Variant, sample: Sample | None) -> Case:
@@ -50,7 +50,7 @@ class PartBuilder:
     def first_trouble(self, parts: Sequence[Part], sample: Sample | None) -> Trouble | None:
         """All are parsed before any is built, as a refusal may change them all."""
         engines = [(part, part.case) for part in parts if part.in_tensorrt]
-        rounds = [(engines, ONLY_PARSE, 0)] if len(engines) > 1 else []
+        rounds = [(engines, ONLY_PARSE, 0)] if len(engines) > 1 and not sample else []
         cases = self._with_values(parts, sample) if sample else engines
         rounds += [(cases, Shortcuts(), attempt) for attempt in range(self.policy.repeats)]
         for some, shortcuts, attempt in rounds:
@@ -64,7 +64,7 @@ class PartBuilder:
                     self.runner.abandon()
                     return Trouble(case.digest, part, case, seen, failure)
                 if not seen.stopped_early:
-                    self._passed[part.case.digest] = seen
+                    self._passed[part.case.digest] = case, seen
         return None
 
     def failure_in(self, seen: Observation, case: Case) -> Signature | None:
@@ -87,11 +87,15 @@ class PartBuilder:
 
     def log(self, part: Part) -> str:
         """Of a part that has built."""
-        return self._passed[part.case.digest].output
+        return self._passed[part.case.digest][1].output
+
+    def sample(self, part: Part) -> Sample | None:
+        """On which it was right, if it was run."""
+        return self._passed[part.case.digest][0].sample
 
     def shape_inputs(self, part: Part) -> frozenset[str]:
         """Of a part that has built. Only the builder knows them for certain, and not every one tells."""
-        told = self._passed[part.case.digest].shape_inputs
+        told = self._passed[part.case.digest][1].shape_inputs
         return part.case.shape_inputs if told is None else frozenset(told)
 
     def unranged_shape_tensors(self, parts: Sequence[Part]) -> set[str]:

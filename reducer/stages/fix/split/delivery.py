@@ -69,7 +69,7 @@ def _confirm(engines: Sequence[Saved], builder: PartBuilder) -> None:
     runner = builder.runner
 
     def build(one: Saved) -> Observation:
-        request = replace(one.request, build_only=builder.policy.build_only)
+        request = replace(one.request, build_only=builder.policy.build_only, sample=builder.sample(one.part))
         return runner.build(request, fresh=runner.traits.searches_by_api)
 
     builder.watcher.working("confirming the parts", engines[0].part.case)

@@ -17,7 +17,8 @@ from reducer.stages.fix.split.blockers import Blockers
 from reducer.stages.fix.split.building import PartBuilder
 from reducer.stages.fix.split.delivery import deliver_split
 from reducer.stages.fix.split.no_split import NoSplit
-from reducer.stages.fix.split.search import SplitSearch, is_cheap
+from reducer.stages.fix.split.rewriting import Rewriter
+from reducer.stages.fix.split.search import SplitSearch
 from reducer.stages.fix.variant import Variant
 
 NEEDS_IO = (
@@ -40,7 +41,8 @@ class Fallback:
     ) -> None:
         """`earlier` is the search for a fix, which ended with `cure`."""
         self.earlier, self.judge, self.cure = earlier, judge, cure
-        self.allowed, self.needs_io, self.folder = allowed, needs_io, folder
+        self.needs_io, self.folder = needs_io, folder
+        self.rewriter = Rewriter(judge, list(earlier.rules), allowed, earlier.attempts)
         self._search: SplitSearch | None = None
         self._blockers: Blockers | None = None
         self._split: Split | None = None
@@ -49,10 +51,7 @@ class Fallback:
     def split(self, clock: Clock) -> Cure | None:
         """Returns a cure, in place of a split, if rules got past every failure after all."""
         start = self._furthest_that_is_cheap()
-        rules = [x for x in self.earlier.rules if not x.guarantee.is_concession or x.guarantee.value in self.allowed]
-        in_vain = (attempt for attempt in self.earlier.attempts if not attempt.changed)
-        spent = [(one.outcome.failure.id, one.variant.steps[-1]) for one in in_vain if one.outcome.failure]
-        self._search = search = SplitSearch(start, PartBuilder(self.judge), rules, spent, self.allowed)
+        self._search = search = SplitSearch(start, PartBuilder(self.judge), self.rewriter)
         try:
             if self.needs_io:
                 raise NoSplit(NEEDS_IO)
@@ -104,7 +103,7 @@ class Fallback:
         last, at_fault = (self.cure.variant, frozenset()) if self.cure else (furthest.variant, furthest.suspects)
         for _, _, variant in reversed(last.history):
             is_plain = not any(isinstance(step.rule.rewrite, CaseRewrite) for step in variant.steps)
-            if is_plain and not any(map(variant.is_new, at_fault)) and is_cheap(variant, self.judge, self.allowed):
+            if is_plain and not any(map(variant.is_new, at_fault)) and self.rewriter.is_cheap(variant):
                 return variant
         respelled = last.root.respelled()
-        return respelled if respelled.steps and is_cheap(respelled, self.judge, ()) else last.root
+        return respelled if respelled.steps and self.rewriter.is_cheap(respelled) else last.root

@@ -97,8 +97,11 @@ class Layout:
     @cached_property
     def heavy(self) -> frozenset[int]:
         """The nodes that are worth a part of their own in TensorRT."""
-        products = {at for at in self.live if self.work[at] and holds_a_product(self.index.top[at])}
+        products = {at for at in self.live if at not in self.index.computations and holds_a_product(self.index.top[at])}
         return frozenset(products | self.plugins)
+
+    def has_heavy(self, keys: Collection[str]) -> bool:
+        return any(self.index.position.get(key) in self.heavy for key in keys)
 
     def share(self, positions: Collection[int]) -> float:
         """Of the arithmetic."""

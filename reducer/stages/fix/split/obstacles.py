@@ -1,15 +1,17 @@
 """A failure that a split must get round: the nodes that it needs, and the ways of keeping them from one engine."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 import networkx
 
+from oracles.comparison import Comparison
 from oracles.logs.signature import Signature
 from reducer.graph.index import SHAPE_READERS, Index
 from reducer.graph.walk import key_of
 from reducer.stages.culprits import Culprits
+from reducer.stages.failing import Failing
 from reducer.stages.fix.split.layout import Demands
 
 FARTHEST = 12  # steps from the culprit, up to which a needed node is also looked for before each of its like
@@ -22,6 +24,7 @@ class Obstacle:
     places: tuple[tuple[str, ...], ...]  # at each, the keys of the main graph's nodes that it needs; "" if unknown
     culprit: int  # which of those it is
     keys: frozenset[str]  # all the nodes that it is known to need, at any depth
+    comparison: Comparison | None = None  # of a wrong result
     is_of_a_cut: bool = False  # the whole model does not have it
 
     @property
@@ -29,7 +32,7 @@ class Obstacle:
         return frozenset(place[self.culprit] for place in self.places)
 
 
-def obstacle_of(index: Index, failure: Signature, culprits: Culprits) -> Obstacle:
+def obstacle_of(index: Index, failing: Failing, culprits: Culprits) -> Obstacle:
     """`culprits` are of a case whose provenance leads to its own keys."""
     holders = sorted({*culprits.holders[-MOST_NODES:], culprits.chief})
     routes = [_route(index, culprits.chief, at) for at in holders]
@@ -37,12 +40,9 @@ def obstacle_of(index: Index, failure: Signature, culprits: Culprits) -> Obstacl
     for alike in sorted(culprits.positions - {culprits.chief}):
         places.append(tuple(_twin(index, alike, route, at) for route, at in zip(routes, holders)))
     keys = frozenset(node.output for node in culprits.nodes)
-    return Obstacle(failure, tuple(places), holders.index(culprits.chief), keys)
-
-
-def of_each(failure: Signature, keys: Collection[str]) -> Obstacle:
-    """As if each of these nodes had the failure by itself."""
-    return Obstacle(failure, tuple((key,) for key in keys), 0, frozenset(keys))
+    return Obstacle(
+        failing.target.signature, tuple(places), holders.index(culprits.chief), keys, failing.seen.comparison
+    )
 
 
 def _route(index: Index, start: int, end: int) -> list[int] | None:

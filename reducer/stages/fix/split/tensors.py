@@ -9,13 +9,19 @@ from onnx import TensorProto
 
 from oracles.backends.tensorrt.api import LARGEST_SHAPE_TENSOR
 from oracles.profile import Profile, Range
+from reducer.graph.asking import Ask, Part
 from reducer.graph.facts import Fact, Size, facts_of
+from reducer.graph.generating import candidates_at, point_of
+from reducer.graph.plugins import without_plugins
+from reducer.graph.reference import Ending, NoReference
 from reducer.graph.weights import byte_size
 from reducer.rewrites.analysis import Analysis
 from reducer.rewrites.sizes.algebra import equal
+from reducer.rewrites.sizes.known import Shape
 from reducer.rewrites.sizes.scope import Sizes
 from reducer.rewrites.sizes.terms import Term, term, unknown
 from reducer.search.partition import Reach
+from reducer.stages.fix.equivalence.side import Side
 
 INTEGERS = (TensorProto.INT32, TensorProto.INT64)
 # Every release takes these at an engine's border. 8 bits are taken only next to some nodes, and numpy lacks bfloat16.
@@ -47,6 +53,7 @@ def ranges_of(spans: Sequence[Sequence[Size]]) -> list[Range]:
 class Tensors:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.case, self.sizes = analysis, analysis.case, analysis.sizes
+        self.guessed: set[str] = set()  # the tensors for whose usual shapes nothing was known
         self._dimensions: dict[str, tuple[Dimension, ...] | None] = {}
 
     @cached_property
@@ -94,15 +101,28 @@ class Tensors:
         return ranges_of(spans)
 
     def usual_shape(self, name: str) -> tuple[int, ...]:
-        """At opt. A size that depends on data counts with its bound, or else as it was seen, or else as 1."""
+        """At opt. A size that depends on data counts as one run shows it, or else with its bound, or else as 1."""
         shape = self.at_opt.of(name).shape
+        if not _is_settled(shape) and name in self.case.index.position and name in self._seen_at_opt:
+            return self._seen_at_opt[name]
         most = [size.rough.high for size in shape or ()]
-        if shape is not None and math.prod(most) <= LARGEST:
-            return tuple(max(0, int(size)) for size in most)
-        fact = self._fact(name) if name in self.case.index.position else None
-        if fact and fact.shape:
-            return fact.shape.opt
+        if shape is None or math.prod(most) > LARGEST:
+            self.guessed.add(name)
         return tuple(max(0, int(size)) if size <= LARGEST else 1 for size in most)
+
+    @cached_property
+    def _seen_at_opt(self) -> dict[str, tuple[int, ...]]:
+        """The shapes that no proof settles. Empty if the model takes none of the generated inputs."""
+        known = ((name, self.at_opt.of(name)) for name in self.case.index.position)
+        asks = [Ask(name, Part.SHAPE) for name, one in known if not one.container and not _is_settled(one.shape)]
+        side = Side(self.analysis.of(replace(self.case, model=without_plugins(self.case.model))))
+        for inputs in candidates_at(self.case, point_of(self.case.profiles[0], "opt")):
+            (ran,) = side.run_each([inputs], asks)
+            if not isinstance(ran, NoReference):
+                return {ask.tensor: tuple(ran.tensors[ask.output].tolist()) for ask in asks}
+            if ran.is_costly or ran.ending is Ending.NOT_LOADED:
+                break
+        return {}
 
     def usual_bytes(self, name: str) -> int:
         return byte_size(self.element(name), self.usual_shape(name))
@@ -173,6 +193,10 @@ def _at_opt(profile: Profile) -> Profile:
         {name: Range(*[span.opt] * 3) for name, span in spans.items()} for spans in (profile.shapes, profile.values)
     )
     return Profile(shapes, values)
+
+
+def _is_settled(shape: Shape | None) -> bool:
+    return shape is not None and all(size.rough.low == size.rough.high for size in shape)
 
 
 def _size(sizes: Sizes, name: str, axis: int) -> Term:

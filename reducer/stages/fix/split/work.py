@@ -71,7 +71,9 @@ def holds_a_product(node: NodeProto) -> bool:
 
 def work_of(node: NodeProto, tensors: Tensors) -> int:
     if bodies := walk.bodies(node):
-        return _turns(node, tensors) * max(sum(work_of(inner, tensors) for inner in body.node) for body in bodies)
+        return (_turns(node, tensors) or 1) * max(
+            sum(work_of(inner, tensors) for inner in body.node) for body in bodies
+        )
     if node.op_type in RELABELLING:
         return 0
     result = tensors.usual_shape(walk.key_of(node))
@@ -82,13 +84,21 @@ def work_of(node: NodeProto, tensors: Tensors) -> int:
     return math.prod(result) if node.op_type in PICKING else max(math.prod(result), math.prod(operands[0]))
 
 
-def _turns(node: NodeProto, tensors: Tensors) -> int:
-    """1 where nothing bounds them."""
+def is_guessed(node: NodeProto, tensors: Tensors) -> bool:
+    """Whether `work_of` had to count a size of one of its products, or the turns of a loop, as 1."""
+    products = [inner for inner in walk.with_inner_nodes(node) if holds_a_product(inner)]
+    return any(
+        _turns(one, tensors) is None if walk.bodies(one) else walk.key_of(one) in tensors.guessed for one in products
+    )
+
+
+def _turns(node: NodeProto, tensors: Tensors) -> int | None:
+    """The most that its body runs. None where nothing bounds that."""
     if node.op_type == "Scan":
         axis = (attribute_of(node, None, "scan_input_axes") or [0])[-1]
         shape = tensors.usual_shape(node.input[-1])
-        return shape[axis] if -len(shape) <= axis < len(shape) else 1
-    if node.op_type == "Loop" and node.input[0]:
+        return shape[axis] if -len(shape) <= axis < len(shape) else None
+    if node.op_type == "Loop":
         most = only_item(tensors.at_opt.of(node.input[0]), 0, math.inf).rough.high
-        return max(1, int(most)) if most < LARGEST else 1
+        return int(most) if most < LARGEST else None
     return 1

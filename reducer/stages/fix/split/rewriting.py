@@ -1,0 +1,103 @@
+"""The rules within a split. They are used where they are cheap, and spare a part or keep a product in TensorRT."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
+
+from oracles.logs.signature import Signature
+from reducer.graph.walk import key_of
+from reducer.rewrites.contract import ANY_OPERATOR, CaseRewrite, Rule
+from reducer.rewrites.rules.barriers import CAPS
+from reducer.stages.fix import moves
+from reducer.stages.fix.building import Building
+from reducer.stages.fix.cure import Cure
+from reducer.stages.fix.search import Attempt, State, same_place
+from reducer.stages.fix.split.arrangement import Arrangement
+from reducer.stages.fix.split.building import Trouble
+from reducer.stages.fix.split.obstacles import Obstacle
+from reducer.stages.fix.variant import Step, Variant
+
+MOST_REWRITES = 6  # that are tried for one failure
+MOST_OF_IT = 0.5  # of the arithmetic
+
+Build = Callable[[Arrangement], Trouble | None]
+Locate = Callable[[Arrangement, Trouble], Obstacle | None]
+
+
+class Rewriter:
+    def __init__(
+        self, judge: Building, rules: Sequence[Rule], allowed: Collection[str], earlier: Sequence[Attempt]
+    ) -> None:
+        """`earlier` are the tries of the search for a fix. What changed nothing there is not tried again."""
+        usable = (rule for rule in rules if not rule.last_resort and not isinstance(rule.rewrite, CaseRewrite))
+        self.rules = [rule for rule in usable if not rule.guarantee.is_concession or rule.guarantee.value in allowed]
+        self.judge, self.allowed = judge, allowed
+        in_vain = (attempt for attempt in earlier if not attempt.changed)
+        self._spent = {(one.outcome.failure.id, one.variant.steps[-1]) for one in in_vain if one.outcome.failure}
+
+    def is_cheap(self, variant: Variant, may_be_slow: bool = False) -> bool:
+        """Whether its rewrites are better than a cut, which changes no value and gives nothing up."""
+        check = self.judge.equivalence(variant)
+        if check and check.verdict != "same" and not check.only_inside:
+            return False
+        cure = Cure(variant, check, self.judge.cost(variant))
+        is_fast = may_be_slow or not cure.cost.is_slow
+        return set(cure.concessions) <= set(self.allowed) and is_fast and not cure.cost.needs_much_memory
+
+    def past(
+        self, now: Arrangement, obstacle: Obstacle, cut: Arrangement, build: Build, locate: Locate
+    ) -> Arrangement | None:
+        """With the first rule that gets past the obstacle, and is better than the `cut` that does."""
+        before = State(now.variant, obstacle.failure, obstacle.comparison)
+        is_heavy = now.layout.has_heavy(obstacle.culprits)
+        for step in islice(self._steps(now, obstacle.failure, obstacle.keys, now.plan.outside), MOST_REWRITES):
+            self._spent.add((obstacle.failure.id, step))
+            if (after := now.after(step)) is None or self.judge.why_too_large(after.variant.case):
+                continue
+            self.judge.watcher.working(f"splitting: {step.rule.name}", after.variant.case)
+            if trouble := build(after):
+                if same_place(State(after.variant, trouble.failure, trouble.seen.comparison), before):
+                    continue
+                further = locate(after, trouble)
+                self_made = after.variant.follow(step.keys) & further.culprits if further else frozenset()
+                # A product is worth a failure in the nodes around its replacement, since those can leave instead.
+                if self_made and (not is_heavy or after.layout.has_heavy(self_made)):
+                    continue
+            if self._is_better(after, cut):
+                return after
+        return None
+
+    def rescued(self, cut: Arrangement, failure: Signature) -> Arrangement:
+        """A product that leaves only for the type or the size of a tensor may stay after a rewrite."""
+        leaving = (key_of(cut.layout.index.top[at]) for at in sorted(cut.layout.heavy & cut.plan.forced))
+        if not (tied := [key for key in leaving if key not in cut.demands.outside]):
+            return cut
+        of_products = (step for step in self._steps(cut, failure, tied, ()) if ANY_OPERATOR not in step.rule.operators)
+        for step in [*islice(of_products, MOST_REWRITES), *caps(cut.variant, self.rules)]:
+            after = cut.after(step) if cut.variant.sites(step.rule, step.keys) == step.keys else None
+            if after and after.lost_share < cut.lost_share and self._is_better(after, cut):
+                cut = after
+        return cut
+
+    def _is_better(self, rewritten: Arrangement, cut: Arrangement) -> bool:
+        """What is slow on the processor still gains, if most of the arithmetic would otherwise run there."""
+        was_slow = bool(cut.variant.steps) and self.judge.cost(cut.variant).is_slow
+        return self.is_cheap(rewritten.variant, may_be_slow=was_slow or cut.lost_share > MOST_OF_IT)
+
+    def _steps(
+        self, now: Arrangement, failure: Signature, keys: Collection[str], but: Collection[int]
+    ) -> Iterator[Step]:
+        """At these nodes and their like, and then at these alone, `but` for some positions."""
+        index = now.layout.index
+        left_alone = {key_of(index.top[at]) for at in but}
+        for move in moves.moves_at(now.variant, self.rules, failure, moves.with_holders(index, keys), moves.AT_FAULT):
+            if move.penalty > moves.AT_FAULT or (failure.id, move.step) in self._spent:
+                continue
+            for sites in (move.step.keys, move.step.near):
+                step = Step(move.step.rule, tuple(key for key in sites if key not in left_alone))
+                if step.keys and (failure.id, step) not in self._spent:
+                    yield step
+
+
+def caps(variant: Variant, rules: Collection[Rule]) -> list[Step]:
+    """Each bounds every size that depends on data. The highest comes first."""
+    return [Step(rule, keys) for rule in CAPS if rule in rules and (keys := variant.sites(rule))]
