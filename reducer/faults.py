@@ -10,13 +10,14 @@ STRICT = "REDUCE_STRICT"  # with this in the environment, as in every test, such
 
 
 @contextmanager
-def containing_faults(tell: Callable[[Exception], None]) -> Iterator[None]:
+def containing_faults(tell: Callable[[Exception], None], passing: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    """`passing` are further exceptions that are no faults."""
     try:
         yield
     except (ReduceError, OSError):  # the machine's
         raise
     except Exception as error:
-        if os.environ.get(STRICT):
+        if os.environ.get(STRICT) or isinstance(error, passing):
             raise
         tell(error)
 

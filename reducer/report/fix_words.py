@@ -22,12 +22,12 @@ def headline(fix: Fix, folder: Path) -> tuple[str, str]:
     """A label, and the rest of its line."""
     if fix.found and fix.of_wrong_result:
         return "Fixed", f"{folder / fix.model} runs rightly with {'the flags below' if fix.flags else 'your flags'}"
-    if fix.status == "unchecked" and fix.comparison and not (fix.check and fix.check.verdict == "unchecked"):
+    if fix.model and not fix.found and fix.comparison and not (fix.check and fix.check.verdict == "unchecked"):
         return "Not called a fix", f"{folder / fix.model} builds, but runs wrongly; --compare reduces that"
     if fix.found:
         settings = "the profile below" if fix.profile else "your profile and flags"
         return "Fixed", f"{folder / fix.model} builds with {settings}"
-    if fix.status == "unchecked":
+    if fix.model:
         return "Not called a fix", f"{folder / fix.model} builds, but could not be compared with your model"
     if not fix.stopped and any(way.allow for way in fix.other_ways):
         return "No fix found", "none that needs no concession; see below for one that does"

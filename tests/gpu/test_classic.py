@@ -6,6 +6,8 @@ import numpy as np
 import onnx
 import pytest
 
+from tests.reducer.rewrites.support import run
+from tests.reducer.stages.fix.split.support import entries, noise, with_weights
 from tests.support import cli, flags_for, operators, parse, records_of, report, saved
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]
@@ -31,6 +33,14 @@ DYNAMIC = """g (float[8,2] x) => (float[8,2] y) <int8[2,2] w = {3, -120, 77, 9}>
     q, s, z = DynamicQuantizeLinear (x) p = MatMulInteger (q, w, z) f = Cast <to = 1> (p) y = Mul (f, s) }"""
 HEALTHY = """g (float[2,4] x, double[2] d) => (uint8[2,4] u, int64[2,M] where, double[2] e) <float hundred = {100}> {
     a = Abs (x) f = Floor (a) m = Mul (f, hundred) u = Cast <to = 2> (m) where = NonZero (f) e = Neg (d) }"""
+# It has no DFT, and no rule has one of a dynamic length. A shape tensor and a scalar cross the cuts, and an output is int64.
+MIXED = """g (float[n,8] x) => (float[?,8] y, int64[2] s) <int64[2] ends = {0, 3}, int64[2] others = {1, 3}> {
+    twice = Concat <axis = 0> (x, x) a = MatMul (twice, v) s = Shape (twice) t = Shape (a) peak = ReduceMax <keepdims = 0> (a)
+    m = Mul (x, peak) signal = Unsqueeze (m, ends) spectrum = DFT <axis = 1> (signal) b = ReduceSum <keepdims = 0> (spectrum, others)
+    c = MatMul (b, w) d = Div (c, peak) y = Expand (d, t) }"""
+NEWER = """g (float[n,2,4] x) => (float[n,2,2] y) <int64[1] last = {-1}, int64[1] four = {4}> {
+    mean = ReduceMean (x, last) lead = Shape <end = 2> (x) s = Concat <axis = 0> (lead, four) e = Expand (mean, s)
+    y = Einsum <equation = "...ac,...bc->...ab"> (e, x) }"""
 
 
 def reduced(folder, text, *words):
@@ -135,3 +145,33 @@ def test_a_healthy_model_with_odd_types_and_sizes_is_right(python, through, requ
     builder = ["--", request.getfixturevalue("trtexec"), "--onnx=net.onnx"] if through == "trtexec" else ["net.onnx"]
     done = cli("--compare", "--inputs", "real.npz", *builder, cwd=tmp_path)
     assert done.returncode == 1 and "net.onnx is right" in done.stderr, done.stdout + done.stderr
+
+
+def test_a_split_runs_as_engines_and_from_its_script(python, tmp_path):
+    model = with_weights(MIXED, opset=17, v=(8, 8), w=(8, 8))
+    done = cli(
+        saved(model, tmp_path),
+        *flags_for(["x:1x8", "x:400x8", "x:450x8"]),
+        "--fix",
+        "--allow=split",
+        "-o",
+        "out",
+        cwd=tmp_path,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert report(tmp_path / "out")["fix"]["split"]["engine_points"] == ["opt", "min", "max"]
+    assert entries(tmp_path / "out" / "split")[-1]["shape_values"]
+    feed = {"x": noise(7, 8)}
+    np.savez(tmp_path / "in.npz", **feed)
+    subprocess.run([python, tmp_path / "out" / "split" / "run.py", "in.npz", "out.npz"], cwd=tmp_path, check=True)
+    for found, expected in zip(np.load(tmp_path / "out.npz").values(), run(model, feed), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-2, atol=1e-2, strict=True)
+
+
+def test_what_the_parser_misreads_or_refuses_is_respelled(python, tmp_path):
+    saved(parse(NEWER, opset=18), tmp_path)
+    done = cli("net.onnx", *flags_for(["x:1x2x4", "x:2x2x4", "x:3x2x4"]), "--fix", "-o", "out", cwd=tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    fix = report(tmp_path / "out")["fix"]
+    assert [change["rule"] for change in fix["changes"]] == ["whole-shape", "mean-as-sum", "einsum-ellipsis"]
+    assert fix["engine_points"] == ["opt", "min", "max"]

@@ -27,6 +27,7 @@ def deliver(cure: Cure, case: Case, building: Building, folder: Folder) -> Fix:
     """`case` is what the cure builds, perhaps under a narrower profile."""
     whole, traits = building.whole, building.runner.traits
     building.watcher.working("confirming the fix", case)
+    folder.remove([FIXED, UNCHECKED, data_of(FIXED), data_of(UNCHECKED)])
     name = FIXED if cure.is_checked else UNCHECKED
     saved, seen = _save_if_cured(case, name, building, folder)
     if name not in folder.files:

@@ -90,14 +90,15 @@ class Fixer:
         return replace(self._with_account(), builds=self.runner.builds - builds_before)
 
     def _fix_or_split(self, clock: Clock) -> Cure | None:
-        """With a budget, the search for a fix stops in time for a split, and then has what that leaves."""
+        """With a budget, a search that has built nothing stops in time for a split, and then has what that leaves."""
         cure, hasty = None, self.judge.within(FOR_REWRITES)
         try:
             cure = self._fix_as_allowed(hasty)
         except OutOfTime:
-            self._split_if_needed(cure, clock)
-            return self._fix_as_allowed(self.judge)
-        return self._split_if_needed(cure, clock) or cure
+            if not any(attempt.outcome.cured for attempt in self.search.attempts):
+                cure = self._split_if_needed(None, clock)
+            cure = cure or self._fix_as_allowed(self.judge)  # the journal answers all that it had done
+        return cure if self.fallback else self._split_if_needed(cure, clock) or cure
 
     def _split_if_needed(self, cure: Cure | None, clock: Clock) -> Cure | None:
         """Returns a cure, if the search for a split comes upon one."""
@@ -118,7 +119,8 @@ class Fixer:
         try:
             cure = finder.find()
         except OutOfTime:  # a costly cure, or one with needless rewrites, is still one
-            if cure := finder.best or (if_same(finder.built, self.judge) if finder.built else None):
+            is_last = judge is self.judge
+            if is_last and (cure := finder.best or (if_same(finder.built, judge) if finder.built else None)):
                 self._offer(cure, cure.variant.to_build)
             raise
         if cure:
@@ -196,6 +198,7 @@ class Fixer:
         given_up = [change for change in changes_of(cure, case) if Guarantee(change.guarantee).is_concession]
         kinds = tuple(dict.fromkeys([*(change.guarantee for change in given_up), *cure.concessions]))
         if set(kinds) <= set(self.allowed):
+            self.fix = Fix()  # an earlier one's file is replaced
             self.fix = deliver(cure, case, self.judge, self.folder)
             return
         cost = replace(cure.cost, unquantized=()) if given_up else cure.cost

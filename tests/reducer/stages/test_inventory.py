@@ -58,3 +58,17 @@ def test_a_failure_that_needs_much_of_the_rest_is_found():
 
     result = reducer.reduce(chain(11, {4: "Tanh"}, (2,)), oracle=oracle, all_failures=True)
     assert [(kinds, len(nodes)) for kinds, nodes in listed(result)[0]] == [(["Tanh"], 1), (["Relu"], 10)]
+
+
+@pytest.mark.slow
+def test_a_failure_is_listed_though_its_repro_reads_a_size_as_an_input():
+    """The reduction cuts the Shape off. The failure was there before that cut."""
+    model = parse("g (float[2] x) => (float[2] y) { [a] p = Tanh (x)  s = Shape (p)  [b] y = Expand (p, s) }")
+
+    def oracle(model):
+        return (
+            error("bad tanh") if "Tanh" in operators(model) else "Expand" in operators(model) and error("no such layer")
+        )
+
+    result = reducer.reduce(model, oracle=oracle, all_failures=True)
+    assert [kinds for kinds, _ in listed(result)[0]] == [["Tanh"], ["Expand"]]

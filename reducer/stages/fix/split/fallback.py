@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from reducer.clock import Clock
+from reducer.faults import containing_faults, fault_in_words
 from reducer.output.folder import Folder
 from reducer.report.fix import Fix, Split
 from reducer.rewrites.contract import CaseRewrite
@@ -20,6 +21,7 @@ from reducer.stages.fix.split.no_split import NoSplit
 from reducer.stages.fix.split.rewriting import Rewriter
 from reducer.stages.fix.split.search import SplitSearch
 from reducer.stages.fix.variant import Variant
+from reducer.stages.reuse import Disagreement
 
 NEEDS_IO = (
     "your program needs the model's own inputs and outputs, and a part has others; "
@@ -50,31 +52,41 @@ class Fallback:
 
     def split(self, clock: Clock) -> Cure | None:
         """Returns a cure, in place of a split, if rules got past every failure after all."""
-        start = self._furthest_that_is_cheap()
-        self._search = search = SplitSearch(start, PartBuilder(self.judge), self.rewriter)
-        try:
-            if self.needs_io:
-                raise NoSplit(NEEDS_IO)
-            if start is start.root:
-                search.begin_with(self.judge.failing, self.earlier.first_suspects)
-            check = search.find()
-            variant = search.now.variant
-            is_one_model = variant is not start and not search.now.remedies
-            if is_one_model and (cure := if_same(variant, self.judge)) and self.judge.outcome(variant).cured:
-                self._why_none = ""
-                return cure
-            self._split = deliver_split(search, check, self.folder)
-        except NoSplit as why:
-            self._why_none = str(why)
-        except OutOfTime:
-            self._why_none = clock.ran_out
-            raise
-        finally:
-            self.judge.runner.abandon()
+        with containing_faults(self._note_fault, passing=(OutOfTime, Disagreement)):
+            try:
+                return self._cure_or_split()
+            except NoSplit as why:
+                self._why_none = str(why)
+            except OutOfTime:
+                self._why_none = clock.ran_out
+                raise
+            finally:
+                self.judge.runner.abandon()
         return None
 
+    def _cure_or_split(self) -> Cure | None:
+        start = self._furthest_that_is_cheap()
+        self._search = search = SplitSearch(start, PartBuilder(self.judge), self.rewriter)
+        if self.needs_io:
+            raise NoSplit(NEEDS_IO)
+        if start is start.root:
+            search.begin_with(self.judge.failing, self.earlier.first_suspects)
+        check, variant = search.find(), search.now.variant
+        is_one_model = variant is not start and not search.now.remedies
+        if is_one_model and (cure := if_same(variant, self.judge)) and self.judge.outcome(variant).cured:
+            self._why_none = ""
+            return cure
+        self._split = deliver_split(search, check, self.folder)
+        return None
+
+    def _note_fault(self, error: Exception) -> None:
+        """It must not cost the user a fix that was found, nor the account of the search."""
+        self._search, self._why_none = None, fault_in_words("splitting", error)
+        self.judge.watcher.own_fault("splitting", error)
+
     def list_blockers(self) -> None:
-        assert self._search
+        if self._search is None:
+            return
         self._blockers = Blockers(self._search)
         try:
             self._blockers.look_further(in_engines=self._split is not None, keep_io=self.needs_io)

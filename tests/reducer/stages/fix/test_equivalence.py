@@ -174,7 +174,14 @@ def test_a_rounding_that_a_quantizer_magnifies_is_right():
 
 def test_a_model_that_magnifies_every_rounding_is_no_fix():
     original = model("t = Tanh(x)  a = Mul(t, huge)  b = Mul(a, huge)  y = Sin(b)")
-    assert "magnifies the rounding" in checked(original, "Tanh", lambda op, x: op.Tanh(x) * (1 + 1e-6)).why
+    found = checked(original, "Tanh", lambda op, x: op.Tanh(x) * (1 + 1e-6))
+    assert "magnifies the rounding" in found.why and not found.only_inside
+
+
+def test_a_rounding_that_grows_and_reaches_no_output_is_told_apart():
+    original = model("t = Tanh(x)  a = Mul(t, huge)  b = Mul(a, huge)  s = Sin(b)  u = Tanh(s)  y = Add(u, b)")
+    found = checked(original, "Tanh", lambda op, x: op.Tanh(x) * (1 + 1e-6))
+    assert (found.verdict, found.only_inside) == ("differs", True)
 
 
 def test_the_reference_does_not_saturate():

@@ -2,11 +2,13 @@
 
 import pytest
 
+from oracles.backends.backend import Traits
 from oracles.logs.signature import Signature
 from reducer.graph.case import Case
 from reducer.report.cost import Cost, Figure, Figures
 from reducer.report.fix import Equivalence
 from reducer.rewrites.contract import Guarantee, Rule
+from reducer.rewrites.rules.spellings import whole_shape
 from reducer.stages.fix import account
 from reducer.stages.fix.cure import Finder
 from reducer.stages.fix.judge import Outcome
@@ -64,8 +66,8 @@ def refusing(*kinds):
     return lambda index: [key for key, node in index.by_key.items() if node.op_type in kinds]
 
 
-def cured(model, judge, *rules):
-    start = Variant(Case(model), surroundings(), RuleLog(Watcher()))
+def cured(model, judge, *rules, respellings=()):
+    start = Variant(Case(model), surroundings(), RuleLog(Watcher()), respellings=respellings)
     failure = judge.outcome(start).failure
     search = Search(judge, dict.fromkeys(rules, 0), State(start, failure, suspects=judge.locate(start)))
     judge.builds = judge.searches = 0
@@ -160,3 +162,19 @@ def test_named_sites_are_not_taken_one_at_a_time():
 def test_a_costly_cure_is_taken_only_if_none_is_cheaper(costs, chosen):
     judge = Picky(refusing("Sin"), costs=costs)
     assert cured(chain(5, {2: "Sin"}), judge, swap("Sin", "Neg"), swap("Sin", "Abs"))[1] == [(chosen, "link2")]
+
+
+def test_what_the_builder_misreads_is_respelled_first_and_never_undone():
+    """No build needs the respelling. It also reaches what the other rule writes."""
+    respelling = swap("Cos", "Sin")
+    model, judge = chain(4, {0: "Cos", 2: "Tanh"}), Picky(refusing("Tanh"))
+    search, changes = cured(model, judge, swap("Tanh", "Cos"), respellings=(respelling,))
+    assert changes == [("Cos-Sin", "step0"), ("Tanh-Cos", "step2")]
+    assert operators(search.attempts[-1].variant.case.model) == ["Relu", "Relu", "Sin", "Sin"]
+
+
+@pytest.mark.parametrize(
+    ("release", "is_needed"), [("8.6.0", True), ("10.3.0", False), ("1.7.1.116", False), ("", False)]
+)
+def test_only_an_older_parser_needs_a_respelling(release, is_needed):
+    assert whole_shape.is_needed_by(Traits("", "", release)) is is_needed

@@ -9,6 +9,7 @@ import pytest
 import reducer
 from oracles.errors import UsageError
 from reducer.report import cost as cost_words
+from reducer.stages.fix import building
 from tests.reducer.rewrites.support import run
 from tests.support import PROFILE, cli, failing_model, flags_for, holds, operators, parse, report, saved, script
 
@@ -245,3 +246,12 @@ def test_a_size_that_was_made_up_decides_no_branch():
     with pytest.warns(UserWarning, match="input z is dynamic"):
         fix = reducer.reduce(model, flags=flags_for(["x:1", "x:2", "x:4"]), oracle=holds("If"), fix=True).report["fix"]
     assert [change["rule"] for change in fix["changes"]] == ["if-select"]
+
+
+@pytest.mark.slow
+def test_a_model_that_has_grown_huge_is_built_only_with_a_timeout(monkeypatch):
+    monkeypatch.setattr(building, "MOST_NODES", 2)
+    monkeypatch.setattr(building, "MOST_GROWTH", 2)
+    fix = reducer.reduce(parse(PICK), oracle=holds("Hardmax"), fix=True).report["fix"]
+    assert fix["status"] == "none" and "is built only with a --timeout" in fix["tried"][0]["outcome"]
+    assert reducer.reduce(parse(PICK), oracle=holds("Hardmax"), fix=True, timeout=60).fixed is not None

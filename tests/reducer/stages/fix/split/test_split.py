@@ -8,6 +8,7 @@ import pytest
 
 import reducer
 from reducer.stages.fix import saving, stage
+from reducer.stages.fix.split import layout
 from tests.reducer.rewrites.support import run
 from tests.reducer.stages.compare.support import faulty
 from tests.reducer.stages.fix.split.support import assert_folder_agrees, entries, noise, with_weights
@@ -279,3 +280,11 @@ def test_an_interrupt_leaves_no_parts(tmp_path):
 
     result = reducer.reduce(between_products(), oracle=interrupting, flags=FLAGS, fix=True)
     assert (result.interrupted, result.split, list(result.folder.rglob("part-*"))) == (True, None, [])
+
+
+def test_a_fault_of_our_own_costs_only_the_split(monkeypatch):
+    monkeypatch.delenv("REDUCE_STRICT")
+    monkeypatch.setattr(layout, "divide", lambda problem: 1 / 0)
+    with pytest.warns(UserWarning, match="a fault of reduce itself"):
+        fix = reducer.reduce(between_products(), oracle=refusing("Sin"), flags=FLAGS, fix=True).report["fix"]
+    assert fix["no_split"].startswith("splitting raised ZeroDivisionError") and fix["blockers"][0]["nodes"] == ["wave"]
