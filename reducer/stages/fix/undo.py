@@ -28,6 +28,20 @@ def without_needless(cure: Variant, judge: Judge, on_best: Callable[[Variant], N
     return undoing.best
 
 
+def replayed(last: Variant, places: set[Place]) -> Variant | None:
+    """Its chain again, at these sites only. None if a rule no longer fits."""
+    variant = last.root
+    for at, (before, step, after) in enumerate(last.history):
+        keys = tuple(key for key in step.keys if (at, key) in places)
+        if variant is before and keys == step.keys:
+            variant = after
+        elif keys := variant.sites(step.rule, keys):
+            if (following := variant.after(Step(step.rule, keys))) is None:
+                return None
+            variant = following
+    return variant
+
+
 class _Undoing:
     def __init__(self, cure: Variant, judge: Judge, on_best: Callable[[Variant], None]) -> None:
         self.cure, self.judge, self.on_best = cure, judge, on_best
@@ -64,26 +78,16 @@ class _Undoing:
         return not any(self._keep_if_cured(places, tries[at + 1 :]) for at, places in enumerate(tries))
 
     def _keep_if_cured(self, places: set[Place], upcoming: Iterable[set[Place]] = ()) -> bool:
-        variant, ahead = self._replayed(places), filter(None, map(self._replayed, upcoming))
-        is_known_to_fail = variant is self.cure.parent
+        variant, ahead = (
+            replayed(self.cure, places),
+            (x for later in upcoming if (x := replayed(self.cure, later)) and x.steps),
+        )
+        is_known_to_fail = variant is self.cure.parent or variant is self.cure.root
         if variant is None or is_known_to_fail or not self.judge.outcome(variant, ahead).cured:
             return False
         self.best, self.kept = variant, places
         self.on_best(variant)
         return True
-
-    def _replayed(self, places: set[Place]) -> Variant | None:
-        """The chain again, at these sites only. None if nothing is left of it."""
-        variant = self.cure.root
-        for at, (before, step, after) in enumerate(self.cure.history):
-            keys = tuple(key for key in step.keys if (at, key) in places)
-            if variant is before and keys == step.keys:
-                variant = after
-            elif keys := variant.sites(step.rule, keys):
-                if (following := variant.after(Step(step.rule, keys))) is None:
-                    return None
-                variant = following
-        return variant if variant.parent else None
 
 
 def _by_looks(index: Index, places: Group) -> list[Group]:

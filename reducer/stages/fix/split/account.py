@@ -46,7 +46,6 @@ def split_of(
         for one in saved
     )
     live = [layout.index.top[at] for at in layout.live if at not in layout.index.computations]
-    excluded = _excluded_operators(found) if deployment.option_prefix else []
     return Split(
         CHECKED if is_checked else UNCHECKED,
         is_checked,
@@ -60,7 +59,6 @@ def split_of(
         changes_check=checks[1],
         unquantized=tuple(_unquantized(found)),
         measured=tuple(x for x in dict.fromkeys(in_engines) if any(d.is_measured for d in tensors.dimensions(x) or ())),
-        provider_option=f"{deployment.option_prefix}_op_types_to_exclude={','.join(excluded)}" if excluded else "",
         guessed=tuple(dict.fromkeys(found.variant.users_name(key_of(x)) for x in live if is_guessed(x, tensors))),
         share_if_capped=_share_if_capped(found),
         has_settings=deployment.has_settings,
@@ -131,12 +129,13 @@ def _share_if_capped(found: Arrangement) -> float | None:
     return 1 - best.layout.share(best.plan.outside) if best.lost_share < found.lost_share - WORTH_A_CAP else None
 
 
-def _excluded_operators(found: Arrangement) -> list[str]:
-    """Those of the nodes at fault, if no other node has one of them, and nothing else was needed."""
-    index, demands = found.layout.index, found.demands
-    if found.variant.steps or demands.apart:
-        return []
-    operators = sorted({index.by_key[key].op_type for key in demands.outside})
-    outside = {key_of(node) for at in found.plan.outside for node in walk.with_inner_nodes(index.top[at])}
-    has_others = any(node.op_type in operators and key not in outside for key, node in index.by_key.items())
-    return [] if has_others else operators
+def provider_option(found: Arrangement, at_fault: Collection[str], prefix: str) -> str:
+    """The option that leaves these nodes' operators to another provider, if no node in an engine has one of them."""
+    index = found.layout.index
+    if not prefix or found.variant.steps or found.demands.apart or not at_fault:
+        return ""
+    operators = sorted({index.by_key[key].op_type for key in at_fault})
+    in_engines = (node for part in found.parts if part.in_tensorrt for node in part.case.index.nodes)
+    if any(node.op_type in operators for node in in_engines):
+        return ""
+    return f"{prefix}_op_types_to_exclude={','.join(operators)}"

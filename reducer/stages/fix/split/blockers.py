@@ -20,7 +20,9 @@ class Blockers:
     """`listed` is at every moment all that has been found, and `doubt` why there may be more."""
 
     def __init__(self, search: SplitSearch) -> None:
-        self.search, self.variant, self.runner = search, search.now.variant, search.runner
+        self.search, self.runner, self.arrangement = search, search.runner, search.most_rewritten or search.now
+        self.variant = self.arrangement.variant
+        self.unplanned: set[str] = set()  # the keys of the nodes at fault that the search did not meet
         self._keys: dict[str, tuple[Signature, set[str]]] = {}  # by the failure's id
         self.doubt = "the search was stopped"
         for obstacle in search.obstacles:
@@ -38,7 +40,7 @@ class Blockers:
 
     def look_further(self, in_engines: bool, keep_io: bool) -> None:
         """If the plan's parts are `in_engines` that build, only the nodes outside are left to look at."""
-        now, builder = self.search.now, self.search.builder
+        now, builder = self.arrangement, self.search.builder
         whole = builder.whole(self.variant, self.search.sample)
         known = {whole.index.position.get(key) for one in self.search.obstacles for key in one.culprits}
         rest = set(now.plan.outside if in_engines else whole.index.operations) - known
@@ -59,6 +61,7 @@ class Blockers:
                 found, _ = take_inventory(failing, repro, self.runner, watcher, lambda node: node.output, whole)
                 for entry in found.failures:
                     self._add(entry.signature, entry.nodes)
+                    self.unplanned.update(entry.nodes)
                 self.doubt = "" if found.rest_builds else found.rest
                 if found.interrupted:
                     raise KeyboardInterrupt

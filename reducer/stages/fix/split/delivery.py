@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import NamedTuple
 
 from oracles.observation import Observation
 from oracles.sample import Sample
@@ -22,13 +23,19 @@ from reducer.stages.reuse import Disagreement
 MOST_SAMPLES = 3  # on which engines that build turn out to be wrong
 
 
-def deliver_split(search: SplitSearch, check: Equivalence, folder: Folder) -> Split:
+class Delivered(NamedTuple):
+    split: Split
+    option_prefix: str  # as in a Deployment
+    wrong_on: Sample | None
+
+
+def deliver_split(search: SplitSearch, check: Equivalence, folder: Folder) -> Delivered:
     """Raises NoSplit. Engines that run wrongly are a failure like any other, so the search goes on from there."""
-    found, wrong_on = _deliver(search, check, folder)
+    found = _deliver(search, check, folder)
     for _ in range(MOST_SAMPLES):
-        if wrong_on is None:
+        if found.wrong_on is None:
             break
-        delivered, search.sample = search.now, wrong_on
+        delivered, search.sample = search.now, found.wrong_on
         try:
             check = search.find()
         except (NoSplit, OutOfTime):  # what was delivered says that it is wrong
@@ -36,11 +43,11 @@ def deliver_split(search: SplitSearch, check: Equivalence, folder: Folder) -> Sp
             break
         if search.now is delivered:  # each part is right by itself
             break
-        found, wrong_on = _deliver(search, check, folder)
+        found = _deliver(search, check, folder)
     return found
 
 
-def _deliver(search: SplitSearch, check: Equivalence, folder: Folder) -> tuple[Split, Sample | None]:
+def _deliver(search: SplitSearch, check: Equivalence, folder: Folder) -> Delivered:
     found, builder = search.now, search.builder
     building, variant = builder.building, found.variant
     try:
@@ -61,7 +68,7 @@ def _deliver(search: SplitSearch, check: Equivalence, folder: Folder) -> tuple[S
     summary = split_of(found, saved, logs, deployment, checks, row.runs)
     if summary.is_checked:
         files.approve(folder)
-    return summary, row.wrong_on
+    return Delivered(summary, deployment.option_prefix, row.wrong_on)
 
 
 def _confirm(engines: Sequence[Saved], builder: PartBuilder) -> None:

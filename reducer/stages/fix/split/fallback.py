@@ -14,9 +14,10 @@ from reducer.stages.fix.building import Building
 from reducer.stages.fix.cure import Cure, if_same
 from reducer.stages.fix.delivery import keep_partial
 from reducer.stages.fix.search import Search
+from reducer.stages.fix.split.account import provider_option
 from reducer.stages.fix.split.blockers import Blockers
 from reducer.stages.fix.split.building import PartBuilder
-from reducer.stages.fix.split.delivery import deliver_split
+from reducer.stages.fix.split.delivery import Delivered, deliver_split
 from reducer.stages.fix.split.no_split import NoSplit
 from reducer.stages.fix.split.rewriting import Rewriter
 from reducer.stages.fix.split.search import SplitSearch
@@ -47,7 +48,7 @@ class Fallback:
         self.rewriter = Rewriter(judge, list(earlier.rules), allowed, earlier.attempts)
         self._search: SplitSearch | None = None
         self._blockers: Blockers | None = None
-        self._split: Split | None = None
+        self._delivered: Delivered | None = None
         self._why_none = "the run was interrupted"
 
     def split(self, clock: Clock) -> Cure | None:
@@ -76,7 +77,7 @@ class Fallback:
         if is_one_model and (cure := if_same(variant, self.judge)) and self.judge.outcome(variant).cured:
             self._why_none = ""
             return cure
-        self._split = deliver_split(search, check, self.folder)
+        self._delivered = deliver_split(search, check, self.folder)
         return None
 
     def _note_fault(self, error: Exception) -> None:
@@ -89,18 +90,20 @@ class Fallback:
             return
         self._blockers = Blockers(self._search)
         try:
-            self._blockers.look_further(in_engines=self._split is not None, keep_io=self.needs_io)
+            self._blockers.look_further(in_engines=self._delivered is not None, keep_io=self.needs_io)
         except NoSplit as why:
             self._blockers.doubt = str(why)
 
     def told(self, fix: Fix, is_allowed: bool) -> Fix:
         """Saves the partial model, if there is to be one."""
-        fix = replace(fix, split=self._split, no_split="" if self._split else self._why_none)
-        if not fix.found and is_allowed and self._split and self._split.is_checked:
+        split = self._split()
+        fix = replace(fix, split=split, no_split="" if split else self._why_none)
+        if not fix.found and is_allowed and split and split.is_checked:
             fix = replace(fix, status="split")
         if fix.model or self._search is None:
             return fix
-        blockers, variant = self._blockers or Blockers(self._search), self._search.now.variant
+        blockers = self._blockers or Blockers(self._search)
+        variant = blockers.variant
         for rule in self.earlier.rules:  # so that each has said why it leaves these nodes alone
             variant.sites(rule, blockers.keys)
         fix = replace(fix, blockers=blockers.listed, more_blockers=blockers.doubt)
@@ -108,6 +111,19 @@ class Fallback:
             return fix
         partial = keep_partial(variant.to_build, self.folder, self.judge.runner)
         return replace(fix, partial=partial, partial_changes=account.changes(variant))
+
+    def _split(self) -> Split | None:
+        """The provider would be given the other nodes outside too, so each of those must be known to build, or not."""
+        if self._delivered is None or self._search is None:
+            return None
+        found, blockers = self._search.now, self._blockers
+        at_fault = found.demands.outside.union(blockers.unplanned if blockers else ())
+        is_known = len(found.plan.outside) == len(found.demands.outside) or (blockers and not blockers.doubt)
+        if not is_known or self._search.most_rewritten:
+            return self._delivered.split
+        return replace(
+            self._delivered.split, provider_option=provider_option(found, at_fault, self._delivered.option_prefix)
+        )
 
     def _furthest_that_is_cheap(self) -> Variant:
         """Not past a rewrite in whose nodes the next failure is."""

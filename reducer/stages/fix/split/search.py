@@ -29,6 +29,7 @@ class SplitSearch:
     def __init__(self, start: Variant, builder: PartBuilder, rewriter: Rewriter) -> None:
         self.builder, self.rewriter, self.runner, self.watcher = builder, rewriter, builder.runner, builder.watcher
         self.now = Arrangement(start, Layout(start.analysis))
+        self.most_rewritten: Arrangement | None = None  # as it was, if rewrites have been taken back since
         self.sample: Sample | None = start.case.sample  # on which each part must also be right
         self.obstacles: list[Obstacle] = []  # that no rule got past
         self._met = Counter[tuple[str, str]]()  # by failure and operator
@@ -47,7 +48,7 @@ class SplitSearch:
                 self._get_round(trouble)
             elif unranged := self.builder.unranged_shape_tensors(self.now.parts):
                 self._bar(unranged, "the builder takes a tensor for a shape tensor whose values have no bounds")
-            else:
+            elif not self._takes_back_rewrites():
                 self.watcher.working("comparing the parts with your model", self.now.variant.case)
                 check, escaped = compare_in_a_row(self.now.variant.analysis, self.now.parts, self.builder.building)
                 if check.verdict != "differs":
@@ -58,13 +59,23 @@ class SplitSearch:
     def _build(self, arrangement: Arrangement) -> Trouble | None:
         return self.builder.first_trouble(arrangement.parts, self.sample)
 
+    def _takes_back_rewrites(self) -> bool:
+        """Those that only onnxruntime would run, once, if the parts are no worse for it."""
+        fewer = None if self.most_rewritten else self.now.less_rewrites_outside()
+        if fewer is None or fewer.is_worse_than(self.now) or not fewer.has_an_engine:
+            return False
+        if self._build(fewer) or (fewer.variant.steps and not self.rewriter.is_cheap(fewer.variant, may_be_slow=True)):
+            return False
+        self.most_rewritten, self.now = self.now, fewer
+        return True
+
     def _require_sense(self) -> None:
         layout, plan = self.now.layout, self.now.plan
         if stranded := layout.plugins.intersection(plan.outside):
             node = layout.index.top[min(stranded)]
             name = self.now.variant.users_name(key_of(node))
             raise NoSplit(f"`{name}` would have to run in onnxruntime, which does not know one of its operators")
-        if not any(part.in_tensorrt for part in self.now.parts):
+        if not self.now.has_an_engine:
             raise NoSplit("nothing would be left for TensorRT")
 
     def _bar(self, tensors: Collection[str], otherwise: str) -> None:
@@ -82,7 +93,7 @@ class SplitSearch:
     def _get_past(self, obstacle: Obstacle) -> None:
         """By a rewrite, unless a cut costs nothing more or there is none."""
         cut = self._cheapest_way_round(self._widened(obstacle))
-        is_free = cut.plan.rank.lost <= self.now.plan.rank.lost and len(cut.parts) <= len(self.now.parts)
+        is_free = not cut.is_worse_than(self.now) and cut.has_an_engine
         rewritten = None if is_free else self.rewriter.past(self.now, obstacle, cut, self._build, self._locate)
         self.obstacles += [] if rewritten else [obstacle]
         self.now = rewritten or self.rewriter.rescued(cut, obstacle.failure)

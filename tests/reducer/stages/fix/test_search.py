@@ -169,7 +169,7 @@ def test_what_the_builder_misreads_is_respelled_first_and_never_undone():
     respelling = swap("Cos", "Sin")
     model, judge = chain(4, {0: "Cos", 2: "Tanh"}), Picky(refusing("Tanh"))
     search, changes = cured(model, judge, swap("Tanh", "Cos"), respellings=(respelling,))
-    assert changes == [("Cos-Sin", "step0"), ("Tanh-Cos", "step2")]
+    assert changes == [("Cos-Sin", "link0"), ("Tanh-Cos", "link2")]
     assert operators(search.attempts[-1].variant.case.model) == ["Relu", "Relu", "Sin", "Sin"]
 
 

@@ -135,6 +135,16 @@ def test_rules_cure_what_they_can_on_both_sides_of_a_failure_that_they_cannot():
     np.testing.assert_allclose(run(partial, FEED), run(model, FEED), rtol=1e-5)
 
 
+def test_a_rewrite_that_only_onnxruntime_would_run_is_taken_back():
+    model = with_weights(
+        "g (float[n, 8] x) => (float[n, 8] y) { a = MatMul(x, w)  [wave] s = Sin(a)  [pick] y = Hardmax(s) }", w=(8, 8)
+    )
+    result = reducer.reduce(model, oracle=refusing("Hardmax", "Sin"), flags=FLAGS, fix=True)
+    assert outline(result.split) == [("tensorrt", ["MatMul"]), ("onnxruntime", ["Hardmax", "Sin"])]
+    fix = result.report["fix"]
+    assert ([one["nodes"] for one in fix["partial_changes"]], fix["split"]["provider_option"]) == ([["pick"]], "")
+
+
 def test_every_failure_is_listed_with_all_its_nodes_even_where_no_engine_would_get_them():
     model = with_weights(
         """g (float[n, 8] x) => (float[n, 8] y) { a = MatMul(x, w)
@@ -144,6 +154,7 @@ def test_every_failure_is_listed_with_all_its_nodes_even_where_no_engine_would_g
     fix = reducer.reduce(model, oracle=refusing("Sin", "Cos", "Tan"), flags=FLAGS, fix=True).report["fix"]
     assert [one["nodes"] for one in fix["blockers"]] == [["s1", "s2"], ["c1", "c2"], ["t"]]
     assert (fix["more_blockers"], fix["partial"]) == ("", "")
+    assert fix["split"]["provider_option"] == "trt_op_types_to_exclude=Cos,Sin,Tan"
     assert {"s2", "c2", "t"} <= {one["node"] for one in fix["declined"] if one["rule"] == "definition"}
 
 
