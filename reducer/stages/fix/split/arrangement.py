@@ -36,6 +36,8 @@ class Arrangement:
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
+        if self.demands == Demands():  # as the search for a fix builds it, so that those builds answer
+            return (Part(replace(self.variant.traced(), sample=None), True, tuple(self.layout.live), {}),)
         return parts_of(self.layout, self.plan)
 
     @property
@@ -43,14 +45,17 @@ class Arrangement:
         return any(part.in_tensorrt for part in self.parts)
 
     @property
+    def lost(self) -> frozenset[int]:
+        """The positions of the products that run outside."""
+        return self.layout.heavy.intersection(self.plan.outside)
+
+    @property
     def lost_share(self) -> float:
-        """Of the arithmetic, in products that run outside."""
-        return self.layout.share(self.layout.heavy.intersection(self.plan.outside))
+        return self.layout.share(self.lost)
 
     def is_worse_than(self, other: "Arrangement") -> bool:
         """Whether it has more parts, or more products outside."""
-        lost, others_lost = (len(one.layout.heavy.intersection(one.plan.outside)) for one in (self, other))
-        return lost > others_lost or len(self.parts) > len(other.parts)
+        return len(self.lost) > len(other.lost) or len(self.parts) > len(other.parts)
 
     def after(self, step: Step) -> "Arrangement | None":
         variant = self.variant.after(step)

@@ -74,7 +74,7 @@ class Rewriter:
         of_products = (step for step in self._steps(cut, failure, tied, ()) if ANY_OPERATOR not in step.rule.operators)
         for step in [*islice(of_products, MOST_REWRITES), *caps(cut.variant, self.rules)]:
             after = cut.after(step) if cut.variant.sites(step.rule, step.keys) == step.keys else None
-            if after and after.lost_share < cut.lost_share and self._is_better(after, cut):
+            if after and len(after.lost) < len(cut.lost) and self._is_better(after, cut):
                 cut = after
         return cut
 

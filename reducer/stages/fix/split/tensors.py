@@ -150,7 +150,8 @@ class Tensors:
         dimensions = self.dimensions(name) or ()
         most = math.prod(max(high for _, _, high in dimension.spans or ()) for dimension in dimensions)
         is_small = most <= LARGEST_SHAPE_TENSOR and all(dimension.fixed is not None for dimension in dimensions)
-        if is_small and name in self.case.index.sizing:
+        index = self.case.index  # of floats from the data, only the builder can tell
+        if is_small and name in index.sizing and (self.element(name) in INTEGERS or name in index.static):
             return self.values(name) is not None
         return most <= LARGEST
 

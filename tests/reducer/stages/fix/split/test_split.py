@@ -218,10 +218,8 @@ def test_a_fix_with_a_concession_gets_a_split_beside_it():
 def test_a_cap_is_named_and_with_leave_keeps_products_in_tensorrt():
     model = with_weights(
         """g (float[1, 8] x) => (float[?, 8] y) <int64 zero = {0}, int64 one = {1}, int64[1] last = {1}, float four = {4}> {
-            e = Abs(x)  sum = ReduceSum<keepdims = 0>(e)  more = Add(sum, four)  n = Cast<to = 7>(more)  steps = Range(zero, n, one)
-            column = Unsqueeze(steps, last)  f = Cast<to = 1>(column)  b = Sin(f)  rows = Mul(b, a)  y = MatMul(rows, w) }""".replace(
-            "e = Abs(x)", "a = MatMul(x, w)  e = Abs(a)"
-        ),
+            a = MatMul(x, w)  e = Abs(a)  sum = ReduceSum<keepdims = 0>(e)  more = Add(sum, four)  n = Cast<to = 7>(more)  steps = Range(zero, n, one)
+            column = Unsqueeze(steps, last)  f = Cast<to = 1>(column)  b = Sin(f)  rows = Mul(b, a)  y = MatMul(rows, w) }""",
         w=(8, 8),
     )
     plain, allowed = (
