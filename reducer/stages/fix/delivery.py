@@ -6,6 +6,7 @@ from oracles.binding import for_candidate
 from oracles.flags import Flag
 from oracles.observation import Observation
 from oracles.request import Request, Weights, builder_profiles
+from oracles.sample import Sample
 from oracles.shapes import profile_flags
 from reducer.graph import walk
 from reducer.graph.case import Case
@@ -23,8 +24,8 @@ from reducer.stages.reuse import Disagreement
 FIXED, UNCHECKED, PARTIAL = "fixed/model.onnx", "unchecked/model.onnx", "partial/model.onnx"
 
 
-def deliver(cure: Cure, case: Case, building: Building, folder: Folder) -> Fix:
-    """`case` is what the cure builds, perhaps under a narrower profile."""
+def deliver(cure: Cure, case: Case, building: Building, folder: Folder) -> tuple[Fix, Sample | None]:
+    """`case` is what the cure builds, perhaps under a narrower profile. Also returns any values on which it is wrong."""
     whole, traits = building.whole, building.runner.traits
     building.watcher.working("confirming the fix", case)
     folder.remove([FIXED, UNCHECKED, data_of(FIXED), data_of(UNCHECKED)])
@@ -34,7 +35,9 @@ def deliver(cure: Cure, case: Case, building: Building, folder: Folder) -> Fix:
         if building.runner.has_reused:
             raise Disagreement("the fix")
         outcome = building.outcome_in(seen, case)
-        return Fix(stopped=f"a model was cured once, but not in a fresh process: {outcome.failure or outcome.why}")
+        return Fix(
+            stopped=f"a model was cured once, but not in a fresh process: {outcome.failure or outcome.why}"
+        ), None
     opset = walk.opset(case.model)
     fix = Fix(
         "fixed" if cure.is_checked else "unchecked",
@@ -50,10 +53,11 @@ def deliver(cure: Cure, case: Case, building: Building, folder: Folder) -> Fix:
     if case.sample:
         fix = replace(fix, engine_ran=True, comparison=how_it_compares(seen, case.sample))
     if not fix.found:
-        return fix
+        return fix, None
     original = cure.variant.root.analysis
-    fix = with_runs(fix, run_engines(original, saved, building.feeds, building.runner, building.watcher))
-    return fix if fix.found else _set_apart(fix, folder)
+    runs = run_engines(original, saved, building.feeds, building.runner, building.watcher)
+    fix = with_runs(fix, runs)
+    return fix if fix.found else _set_apart(fix, folder), runs.wrong_on
 
 
 def changes_of(cure: Cure, case: Case) -> tuple[Change, ...]:

@@ -34,7 +34,7 @@ class EngineRuns:
     points: tuple[str, ...] = ()  # at which it was right
     left_out: tuple[LeftOut, ...] = ()
     said: str = ""  # the worst that a comparison showed
-    is_wrong: bool = False
+    wrong_on: Sample | None = None
     seconds: float | None = None  # at opt
 
 
@@ -58,7 +58,7 @@ def run_engines(
         said = how_it_compares(seen, sample_of(case))
         if not seen.is_right:
             where = "on your inputs" if point == GIVEN else f"at {point}"
-            return replace(runs, said=f"{where}, {said}", is_wrong=True)
+            return replace(runs, said=f"{where}, {said}", wrong_on=case.sample)
         if _largest(seen) > largest:
             runs, largest = replace(runs, said=said), _largest(seen)
         runs = replace(runs, points=tuple(dict.fromkeys([*runs.points, point])))
@@ -84,7 +84,7 @@ def with_runs(fix: Fix, runs: EngineRuns) -> Fix:
     if fix.cost and runs.seconds is not None:
         seconds = replace(fix.cost.seconds, after=Figure(runs.seconds, ENGINE))
         fix = replace(fix, cost=replace(fix.cost, seconds=seconds))
-    return replace(fix, status="unchecked") if runs.is_wrong else fix
+    return replace(fix, status="unchecked") if runs.wrong_on else fix
 
 
 def engine_ran_in(build: Observation, traits: Traits) -> bool | None:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from oracles.sample import Sample
 from reducer.clock import Clock
 from reducer.graph.case import Case
 from reducer.graph.samples import expecting
@@ -71,6 +72,7 @@ class Fixer:
         self.suspects = _suspects(self.start.case, reduced.case) if failing.target.is_root else frozenset()
         self.search = self._search(allowed, self.judge)
         self.ways: list[WayOut] = []
+        self.wrong_on: Sample | None = None  # the values on which the engine of a rewritten model was wrong
         self.fallback: Fallback | None = None
 
     def run(self, clock: Clock) -> Fix:
@@ -109,7 +111,7 @@ class Fixer:
         # Beside a fix, a split is of use only if it gives nothing up.
         allowed = () if fix.found else self.allowed
         self.fallback = Fallback(self.search, self.judge, cure, allowed, self.needs_io, self.folder)
-        if found := self.fallback.split(clock):
+        if found := self.fallback.split(clock, self.wrong_on):
             self._offer(found, found.variant.to_build)
         return found
 
@@ -199,7 +201,7 @@ class Fixer:
         kinds = tuple(dict.fromkeys([*(change.guarantee for change in given_up), *cure.concessions]))
         if set(kinds) <= set(self.allowed):
             self.fix = Fix()  # an earlier one's file is replaced
-            self.fix = deliver(cure, case, self.judge, self.folder)
+            self.fix, self.wrong_on = deliver(cure, case, self.judge, self.folder)
             return
         cost = replace(cure.cost, unquantized=()) if given_up else cure.cost
         effects = [*cost.drawbacks, *(change.does for change in given_up)]

@@ -31,7 +31,7 @@ def split_of(
 ) -> Split:
     """`logs` are those of the engines' builds, by their files. `checks` are of the parts, and of the rewrites."""
     layout, tensors = found.layout, found.layout.tensors
-    is_checked = checks[0].verdict == "same" and not runs.is_wrong
+    is_checked = checks[0].verdict == "same" and not runs.wrong_on
     crossing = {name: source for part in found.parts for name, source in part.received.items()}
     in_engines = [source for part in found.parts if part.in_tensorrt for source in part.received.values()]
     parts = tuple(

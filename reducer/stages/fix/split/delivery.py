@@ -14,7 +14,7 @@ from reducer.stages.fix.engine_runs import EngineRuns
 from reducer.stages.fix.split import files
 from reducer.stages.fix.split.account import split_of
 from reducer.stages.fix.split.building import PartBuilder
-from reducer.stages.fix.split.engines import RowRuns, run_in_a_row
+from reducer.stages.fix.split.engines import run_in_a_row
 from reducer.stages.fix.split.files import Saved
 from reducer.stages.fix.split.no_split import NoSplit
 from reducer.stages.fix.split.search import SplitSearch
@@ -53,10 +53,10 @@ def _deliver(search: SplitSearch, check: Equivalence, folder: Folder) -> Deliver
     try:
         saved = files.save_parts(found.parts, builder, folder)
         engines = [one for one in saved if one.part.in_tensorrt]
-        row = RowRuns(EngineRuns(not_compared=check.why))
+        runs = EngineRuns(not_compared=check.why)
         if check.verdict == "same":
-            row = run_in_a_row(variant.root.analysis, saved, building)
-        if not row.runs.said or building.runner.traits.searches_by_api:
+            runs = run_in_a_row(variant.root.analysis, saved, building)
+        if not runs.said or building.runner.traits.searches_by_api:
             _confirm(engines, builder)
         deployment = building.runner.deployment({one.name: one.request for one in engines})
         files.save_the_rest(variant.case, saved, deployment, folder)
@@ -65,10 +65,10 @@ def _deliver(search: SplitSearch, check: Equivalence, folder: Folder) -> Deliver
         raise
     logs = {one.name: builder.log(one.part) for one in engines}
     checks = check, building.equivalence(variant) if variant.steps else None
-    summary = split_of(found, saved, logs, deployment, checks, row.runs)
+    summary = split_of(found, saved, logs, deployment, checks, runs)
     if summary.is_checked:
         files.approve(folder)
-    return Delivered(summary, deployment.option_prefix, row.wrong_on)
+    return Delivered(summary, deployment.option_prefix, runs.wrong_on)
 
 
 def _confirm(engines: Sequence[Saved], builder: PartBuilder) -> None:

@@ -1,7 +1,7 @@
 """Run the saved parts in a row, TensorRT's as engines, and compare the outputs with those of the user's model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from oracles.comparison import Comparison, Difference
 from oracles.measure import measure
@@ -21,25 +21,19 @@ from reducer.stages.fix.split.check import holding_profiles
 from reducer.stages.fix.split.files import Saved
 
 
-@dataclass(frozen=True)
-class RowRuns:
-    runs: EngineRuns
-    wrong_on: Sample | None = None
-
-
 class _Failed(Exception):
     """How a part failed when it was run."""
 
 
-def run_in_a_row(original: Analysis, saved: Sequence[Saved], building: Building) -> RowRuns:
+def run_in_a_row(original: Analysis, saved: Sequence[Saved], building: Building) -> EngineRuns:
     runner, whole = building.runner, original.case
     if why := why_none_runs(whole, runner, building.watcher):
-        return RowRuns(EngineRuns(why_none=why))
+        return EngineRuns(why_none=why)
     engines = [one.part.case for one in saved if one.part.in_tensorrt]
     if why := next(filter(None, map(runner.why_not_fed, engines)), ""):
-        return RowRuns(EngineRuns(not_compared=why))
+        return EngineRuns(not_compared=why)
     if any(port.container for port in whole.inputs):
-        return RowRuns(EngineRuns(not_compared=why_not_comparable(whole)))
+        return EngineRuns(not_compared=why_not_comparable(whole))
     runs, largest = EngineRuns(), 0.0
     for point, case in at_each_point(faithful(original), building.feeds, runner):
         if isinstance(case, Case) and not holding_profiles(whole, sample_of(case).values):
@@ -52,13 +46,13 @@ def run_in_a_row(original: Analysis, saved: Sequence[Saved], building: Building)
         try:
             comparison = _compared(saved, sample, bool(why_not_comparable(whole)), building)
         except _Failed as how:
-            return RowRuns(replace(runs, said=f"{where}, {how}", is_wrong=True), sample)
+            return replace(runs, said=f"{where}, {how}", wrong_on=sample)
         if not comparison.is_right and comparison.worst:
-            return RowRuns(replace(runs, said=f"{where}, {describe(comparison.worst)}", is_wrong=True), sample)
+            return replace(runs, said=f"{where}, {describe(comparison.worst)}", wrong_on=sample)
         largest = max([largest, *(difference.largest for difference in comparison.differences)])
         said = f"the largest difference is {largest:.3g}, within {sample.tolerance}"
         runs = replace(runs, said=said, points=tuple(dict.fromkeys([*runs.points, point])))
-    return RowRuns(runs if runs.points else replace(runs, not_compared=runs.left_out[0].why))
+    return runs if runs.points else replace(runs, not_compared=runs.left_out[0].why)
 
 
 def _compared(saved: Sequence[Saved], sample: Sample, is_random: bool, building: Building) -> Comparison:

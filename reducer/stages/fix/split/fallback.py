@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from oracles.sample import Sample
 from reducer.clock import Clock
 from reducer.faults import containing_faults, fault_in_words
 from reducer.output.folder import Folder
@@ -51,11 +52,14 @@ class Fallback:
         self._delivered: Delivered | None = None
         self._why_none = "the run was interrupted"
 
-    def split(self, clock: Clock) -> Cure | None:
-        """Returns a cure, in place of a split, if rules got past every failure after all."""
+    def split(self, clock: Clock, wrong_on: Sample | None) -> Cure | None:
+        """Returns a cure, in place of a split, if rules got past every failure after all.
+
+        `wrong_on` are values on which the earlier cure's engine was wrong, so that each part is run on them.
+        """
         with containing_faults(self._note_fault, passing=(OutOfTime, Disagreement)):
             try:
-                return self._cure_or_split()
+                return self._cure_or_split(wrong_on)
             except NoSplit as why:
                 self._why_none = str(why)
             except OutOfTime:
@@ -65,9 +69,9 @@ class Fallback:
                 self.judge.runner.abandon()
         return None
 
-    def _cure_or_split(self) -> Cure | None:
+    def _cure_or_split(self, wrong_on: Sample | None) -> Cure | None:
         start = self._furthest_that_is_cheap()
-        self._search = search = SplitSearch(start, PartBuilder(self.judge), self.rewriter)
+        self._search = search = SplitSearch(start, PartBuilder(self.judge), self.rewriter, wrong_on)
         if self.needs_io:
             raise NoSplit(NEEDS_IO)
         if start is start.root:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 
 from oracles.logs.signature import Signature
-from reducer.graph.walk import key_of
+from reducer.graph.walk import bodies, key_of
 from reducer.rewrites.contract import ANY_OPERATOR, CaseRewrite, Rule
 from reducer.rewrites.rules.barriers import CAPS
 from reducer.stages.fix import moves
@@ -48,7 +48,9 @@ class Rewriter:
     ) -> Arrangement | None:
         """With the first rule that gets past the obstacle, and is better than the `cut` that does."""
         before = State(now.variant, obstacle.failure, obstacle.comparison)
-        is_heavy = now.layout.has_heavy(obstacle.culprits)
+        # The nodes of a body would come out once for each turn, so a Loop is not taken apart for its products.
+        has_body = any(bodies(now.layout.index.by_key[key]) for key in obstacle.culprits)
+        is_product = now.layout.has_heavy(obstacle.culprits) and not has_body
         for step in islice(self._steps(now, obstacle.failure, obstacle.keys, now.plan.outside), MOST_REWRITES):
             self._spent.add((obstacle.failure.id, step))
             if (after := now.after(step)) is None or self.judge.why_too_large(after.variant.case):
@@ -60,7 +62,7 @@ class Rewriter:
                 further = locate(after, trouble)
                 self_made = after.variant.follow(step.keys) & further.culprits if further else frozenset()
                 # A product is worth a failure in the nodes around its replacement, since those can leave instead.
-                if self_made and (not is_heavy or after.layout.has_heavy(self_made)):
+                if self_made and (not is_product or after.layout.has_heavy(self_made)):
                     continue
             if self._is_better(after, cut):
                 return after

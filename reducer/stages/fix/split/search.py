@@ -26,11 +26,11 @@ ONE_BY_ONE = 3  # times that nodes of one operator are found to have one failure
 class SplitSearch:
     """`now` is at every moment the furthest that it has got."""
 
-    def __init__(self, start: Variant, builder: PartBuilder, rewriter: Rewriter) -> None:
+    def __init__(self, start: Variant, builder: PartBuilder, rewriter: Rewriter, sample: Sample | None) -> None:
         self.builder, self.rewriter, self.runner, self.watcher = builder, rewriter, builder.runner, builder.watcher
         self.now = Arrangement(start, Layout(start.analysis))
         self.most_rewritten: Arrangement | None = None  # as it was, if rewrites have been taken back since
-        self.sample: Sample | None = start.case.sample  # on which each part must also be right
+        self.sample = sample or start.case.sample  # on which each part must also be right
         self.obstacles: list[Obstacle] = []  # that no rule got past
         self._met = Counter[tuple[str, str]]()  # by failure and operator
         self._located: dict[Trouble, Obstacle | None] = {}

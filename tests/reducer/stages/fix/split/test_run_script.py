@@ -22,6 +22,9 @@ WITHOUT_RULES = "import reducer.cli, reducer.rewrites.rules as rules; rules.RULE
 PICKING = """g (float[n, 8] x) => (float[?, 8] y) <int64[1] first = {0}> {
     twice = Concat<axis = 0>(x, x)  [one] a = MatMul(twice, v)  s = Shape(a)  peak = ReduceMax<keepdims = 0>(a)
     sum = ReduceSum(a, first)  [pick] b = Hardmax(sum)  [two] c = MatMul(b, w)  d = Mul(c, peak)  y = Expand(d, s) }"""
+# The squares overflow in float16, which no build shows.
+OVERFLOWING = """g (float[n, 8] x) => (float[n, 8] y) <float large = {3000}, float two = {2}> {
+    [pick] h = Hardmax(x)  a = MatMul(h, v)  b = Mul(a, large)  [square] s = Pow(b, two)  [root] r = Sqrt(s)  y = Div(r, large) }"""
 
 
 def python(*words, cwd, env=None):
@@ -87,12 +90,7 @@ def test_each_engine_gets_its_own_flags(tmp_path):
 
 
 def test_engines_that_build_and_run_wrongly_lose_further_nodes(tmp_path):
-    """The squares overflow in float16, which no build shows."""
-    model = with_weights(
-        """g (float[n, 8] x) => (float[n, 8] y) <float large = {3000}, float two = {2}> {
-            [pick] h = Hardmax(x)  a = MatMul(h, v)  b = Mul(a, large)  [square] s = Pow(b, two)  [root] r = Sqrt(s)  y = Div(r, large) }""",
-        v=(8, 8),
-    )
+    model = with_weights(OVERFLOWING, v=(8, 8))
     split, feed = split_without_rules(tmp_path, saved(model, tmp_path), *FLAGS, "--fp16"), {"x": noise(9, 8)}
     assert [one["nodes"] for one in split["reasons"] if one["kind"] == "outside"] == [["pick"], ["square"]]
     np.testing.assert_allclose(outputs_of(tmp_path, feed), run(model, feed), atol=1e-2)
@@ -130,3 +128,14 @@ def test_names_stay_text(tmp_path):
     split_without_rules(tmp_path, saved(model, tmp_path), *FLAGS)
     feed = {"x": noise(2, 8)}
     np.testing.assert_allclose(outputs_of(tmp_path, feed), run(model, feed), rtol=1e-4)
+
+
+def test_a_fix_whose_engine_is_wrong_gives_way_to_a_split(tmp_path):
+    model = with_weights(OVERFLOWING, v=(8, 8))
+    words = ["-m", "reducer", saved(model, tmp_path), *FLAGS, "--fp16", "--fix", "-o", "out"]
+    done = python(*words, cwd=tmp_path, env=ENGINE)
+    assert done.returncode == 4 and "Not called a fix" in done.stdout, done.stdout + done.stderr
+    split = report(tmp_path / "out")["fix"]["split"]
+    assert (split["is_checked"], [one["rule"] for one in split["changes"]][0]) == (True, "hardmax")
+    feed = {"x": noise(9, 8)}
+    np.testing.assert_allclose(outputs_of(tmp_path, feed), run(model, feed), atol=1e-2)
