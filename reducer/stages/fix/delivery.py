@@ -25,7 +25,7 @@ FIXED, UNCHECKED, PARTIAL = "fixed/model.onnx", "unchecked/model.onnx", "partial
 
 
 def deliver(cure: Cure, case: Case, building: Building, folder: Folder) -> tuple[Fix, Sample | None]:
-    """`case` is what the cure builds, perhaps under a narrower profile. Also returns any values on which it is wrong."""
+    """`case` is what the cure builds, perhaps under a narrower profile. Also returns values on which it is wrong."""
     whole, traits = building.whole, building.runner.traits
     building.watcher.working("confirming the fix", case)
     folder.remove([FIXED, UNCHECKED, data_of(FIXED), data_of(UNCHECKED)])
