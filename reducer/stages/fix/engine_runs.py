@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from oracles.backends.backend import Traits
+from oracles.backends.comparing.subject import SwitchKind
+from oracles.comparison import Comparison
 from oracles.errors import UsageError
 from oracles.logs.usage import engine_seconds
 from oracles.observation import Observation
@@ -36,6 +38,17 @@ class EngineRuns:
     said: str = ""  # the worst that a comparison showed
     wrong_on: Sample | None = None
     seconds: float | None = None  # at opt
+    in_tf32: float = 0.0  # times the tolerance, where it was right only with TF32 off
+
+    def with_tf32(self, comparison: Comparison | None) -> "EngineRuns":
+        worst = comparison and comparison.worst
+        return replace(self, in_tf32=max(self.in_tf32, worst.times if worst else 0))
+
+    @property
+    def in_words(self) -> str:
+        if not self.in_tf32 or self.wrong_on:
+            return self.said
+        return f"{self.said}, with `--noTF32`; TF32's rounding, the default, reaches {self.in_tf32:.2g} times that"
 
 
 def run_engines(
@@ -55,6 +68,11 @@ def run_engines(
         seen = runner.build(replace(request, measure=True, keep_engine=True))
         if seen.reused and not seen.is_right:
             seen = runner.build(request, fresh=True)
+        if point == "opt" and runs.seconds is None:
+            runs = replace(runs, seconds=engine_seconds(seen.output))
+        if may_be_tf32(seen.comparison, original.case, sample_of(case)) and (strict := without_tf32(request, runner)):
+            again = runner.build(replace(strict, keep_engine=True))
+            runs, seen = (runs.with_tf32(seen.comparison), again) if again.is_right else (runs, seen)
         said = how_it_compares(seen, sample_of(case))
         if not seen.is_right:
             where = "on your inputs" if point == GIVEN else f"at {point}"
@@ -62,9 +80,20 @@ def run_engines(
         if _largest(seen) > largest:
             runs, largest = replace(runs, said=said), _largest(seen)
         runs = replace(runs, points=tuple(dict.fromkeys([*runs.points, point])))
-        if point == "opt" and runs.seconds is None:
-            runs = replace(runs, seconds=engine_seconds(seen.output))
     return runs if runs.points else replace(runs, not_compared=runs.left_out[0].why)
+
+
+def may_be_tf32(comparison: Comparison | None, original: Case, sample: Sample) -> bool:
+    """Whether only small values of large tensors are off, as by rounding. `--compare` has its own tolerance."""
+    wrong = [difference for difference in comparison.differences if difference.kind] if comparison else []
+    is_slight = all(one.kind == "values" and one.share <= sample.tolerance.rtol for one in wrong)
+    return bool(wrong) and is_slight and original.sample is None
+
+
+def without_tf32(request: Request, runner: Runner) -> Request | None:
+    """None if the builder has no such switch, or it is off already."""
+    switch = next((one for one in runner.switches(request.flags) if one.kind is SwitchKind.NO_TF32), None)
+    return replace(request, flags=switch.flags) if switch else None
 
 
 def why_none_runs(case: Case, runner: Runner, watcher: Watcher) -> str:
@@ -80,7 +109,7 @@ def with_runs(fix: Fix, runs: EngineRuns) -> Fix:
     fix = replace(fix, no_engine=runs.why_none, not_compared=runs.not_compared)
     fix = replace(fix, engine_points=runs.points, engine_left_out=runs.left_out)
     if runs.said:
-        fix = replace(fix, engine_ran=True, comparison=runs.said)
+        fix = replace(fix, engine_ran=True, comparison=runs.in_words)
     if fix.cost and runs.seconds is not None:
         seconds = replace(fix.cost.seconds, after=Figure(runs.seconds, ENGINE))
         fix = replace(fix, cost=replace(fix.cost, seconds=seconds))

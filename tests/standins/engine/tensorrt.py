@@ -3,6 +3,7 @@
 It computes with onnx.reference. Under the FP16 flag each node's operands and results are rounded to float16, unless
 its layer is held in FP32. Polygraphy's real runner drives it, over a stand-in for the CUDA runtime. It refuses what
 TensorRT refuses: shapes and values outside the profile, a shape tensor on the device, and an input that is not set.
+With STANDIN_TF32, the operands of MatMul lose their last bits unless the TF32 flag is cleared, as on an Ampere GPU.
 """
 
 import ctypes
@@ -221,7 +222,8 @@ class Builder:
         ]
         ports = {one.name: (TensorIOMode.INPUT.name, one.dtype.name, one.is_shape_tensor) for one in network.inputs}
         ports |= {one.name: (TensorIOMode.OUTPUT.name, one.dtype.name, False) for one in network.outputs}
-        return pickle.dumps((network.model, ports, config.profiles, half, held))
+        tf32 = BuilderFlag.TF32 in config.flags and "STANDIN_TF32" in os.environ
+        return pickle.dumps((network.model, ports, config.profiles, half, held, tf32))
 
 
 class Runtime:
@@ -238,10 +240,15 @@ def _as_half(array):
     return array.astype(np.float16).astype(np.float32) if getattr(array, "dtype", None) == np.float32 else array
 
 
+def _as_tf32(array):
+    return (array.view(np.uint32) & np.uint32(0xFFFFE000)).view(np.float32)
+
+
 class ICudaEngine:
     streamable_weights_size = 0
 
-    def __init__(self, model, ports, profiles, half, held):
+    def __init__(self, model, ports, profiles, half, held, tf32):
+        self.tf32 = tf32
         self.model, self.ports, self.profiles, self.half, self.held = model, ports, profiles, half, held
         self.num_io_tensors, self.get_tensor_name = len(ports), list(ports).__getitem__
         self.dims = {one.name: _dims(one) for one in (*model.graph.input, *model.graph.output)}
@@ -279,6 +286,7 @@ class ICudaEngine:
         for node, (computes_in_full, results_in_full) in zip(evaluator.rt_nodes_, self.held):
             rounds = self.half and node.op_type != "Constant"
             operands = [operand(name) if rounds and not computes_in_full else known[name] for name in node.input]
+            operands = list(map(_as_tf32, operands)) if self.tf32 and node.op_type == "MatMul" else operands
             results = node.run(*operands, context=known) if node.need_context() else node.run(*operands)
             known.update(zip(node.output, map(_as_half, results) if rounds and not results_in_full else results))
         return {one.name: known[one.name] for one in self.model.graph.output}

@@ -62,7 +62,7 @@ def split_of(
         guessed=tuple(dict.fromkeys(found.variant.users_name(key_of(x)) for x in live if is_guessed(x, tensors))),
         share_if_capped=_share_if_capped(found),
         has_settings=deployment.has_settings,
-        comparison=runs.said,
+        comparison=runs.in_words,
         engine_points=runs.points,
         engine_left_out=runs.left_out,
         no_engine=runs.why_none or runs.not_compared,

@@ -41,7 +41,7 @@ class Blockers:
     def look_further(self, in_engines: bool, keep_io: bool) -> None:
         """If the plan's parts are `in_engines` that build, only the nodes outside are left to look at."""
         now, builder = self.arrangement, self.search.builder
-        whole = builder.whole(self.variant, self.search.sample)
+        whole = builder.whole(self.variant, self.variant.case.sample)
         known = {whole.index.position.get(key) for one in self.search.obstacles for key in one.culprits}
         rest = set(now.plan.outside if in_engines else whole.index.operations) - known
         if not rest:

@@ -15,7 +15,14 @@ from reducer.report.fix import GIVEN, LeftOut
 from reducer.rewrites.analysis import Analysis
 from reducer.stages.compare.inputs import why_not_comparable
 from reducer.stages.fix.building import Building
-from reducer.stages.fix.engine_runs import EngineRuns, at_each_point, how_it_compares, why_none_runs
+from reducer.stages.fix.engine_runs import (
+    EngineRuns,
+    at_each_point,
+    how_it_compares,
+    may_be_tf32,
+    why_none_runs,
+    without_tf32,
+)
 from reducer.stages.fix.equivalence.faithful import faithful
 from reducer.stages.fix.split.check import holding_profiles
 from reducer.stages.fix.split.files import Saved
@@ -34,7 +41,7 @@ def run_in_a_row(original: Analysis, saved: Sequence[Saved], building: Building)
         return EngineRuns(not_compared=why)
     if any(port.container for port in whole.inputs):
         return EngineRuns(not_compared=why_not_comparable(whole))
-    runs, largest = EngineRuns(), 0.0
+    runs, largest, is_random = EngineRuns(), 0.0, bool(why_not_comparable(whole))
     for point, case in at_each_point(faithful(original), building.feeds, runner):
         if isinstance(case, Case) and not holding_profiles(whole, sample_of(case).values):
             case = "they are outside the profile"
@@ -44,7 +51,10 @@ def run_in_a_row(original: Analysis, saved: Sequence[Saved], building: Building)
         building.watcher.working(f"running the parts as engines: {point}", case)
         sample, where = sample_of(case), "on your inputs" if point == GIVEN else f"at {point}"
         try:
-            comparison = _compared(saved, sample, bool(why_not_comparable(whole)), building)
+            comparison = _compared(saved, sample, is_random, building)
+            if may_be_tf32(comparison, whole, sample) and (strict := _without_tf32(saved, building)):
+                again = _compared(strict, sample, is_random, building)
+                runs, comparison = (runs.with_tf32(comparison), again) if again.is_right else (runs, comparison)
         except _Failed as how:
             return replace(runs, said=f"{where}, {how}", wrong_on=sample)
         if not comparison.is_right and comparison.worst:
@@ -53,6 +63,12 @@ def run_in_a_row(original: Analysis, saved: Sequence[Saved], building: Building)
         said = f"the largest difference is {largest:.3g}, within {sample.tolerance}"
         runs = replace(runs, said=said, points=tuple(dict.fromkeys([*runs.points, point])))
     return runs if runs.points else replace(runs, not_compared=runs.left_out[0].why)
+
+
+def _without_tf32(saved: Sequence[Saved], building: Building) -> list[Saved]:
+    """Empty if the builder has no such switch."""
+    requests = [without_tf32(one.request, building.runner) for one in saved]
+    return [replace(one, request=request) for one, request in zip(saved, requests) if request] if all(requests) else []
 
 
 def _compared(saved: Sequence[Saved], sample: Sample, is_random: bool, building: Building) -> Comparison:

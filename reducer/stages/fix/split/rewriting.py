@@ -17,6 +17,7 @@ from reducer.stages.fix.split.obstacles import Obstacle
 from reducer.stages.fix.variant import Step, Variant
 
 MOST_REWRITES = 6  # that are tried for one failure
+MOST_ADDED = 2000  # nodes beyond twice the model's, above which one build costs more than the cut
 MOST_OF_IT = 0.5  # of the arithmetic
 
 Build = Callable[[Arrangement], Trouble | None]
@@ -47,13 +48,14 @@ class Rewriter:
         self, now: Arrangement, obstacle: Obstacle, cut: Arrangement, build: Build, locate: Locate
     ) -> Arrangement | None:
         """With the first rule that gets past the obstacle, and is better than the `cut` that does."""
+        most_nodes = 2 * now.variant.root.case.nodes + MOST_ADDED
         before = State(now.variant, obstacle.failure, obstacle.comparison)
         # The nodes of a body would come out once for each turn, so a Loop is not taken apart for its products.
         has_body = any(bodies(now.layout.index.by_key[key]) for key in obstacle.culprits)
         is_product = now.layout.has_heavy(obstacle.culprits) and not has_body
         for step in islice(self._steps(now, obstacle.failure, obstacle.keys, now.plan.outside), MOST_REWRITES):
             self._spent.add((obstacle.failure.id, step))
-            if (after := now.after(step)) is None or self.judge.why_too_large(after.variant.case):
+            if (after := now.after(step)) is None or after.variant.case.nodes > most_nodes:
                 continue
             self.judge.watcher.working(f"splitting: {step.rule.name}", after.variant.case)
             if trouble := build(after):

@@ -136,6 +136,19 @@ def test_a_fix_whose_engine_is_wrong_gives_way_to_a_split(tmp_path):
     done = python(*words, cwd=tmp_path, env=ENGINE)
     assert done.returncode == 4 and "Not called a fix" in done.stdout, done.stdout + done.stderr
     split = report(tmp_path / "out")["fix"]["split"]
-    assert (split["is_checked"], [one["rule"] for one in split["changes"]][0]) == (True, "hardmax")
+    assert (split["is_checked"], split["changes"][0]["rule"]) == (True, "hardmax")
     feed = {"x": noise(9, 8)}
     np.testing.assert_allclose(outputs_of(tmp_path, feed), run(model, feed), atol=1e-2)
+
+
+@pytest.mark.parametrize("start", [("-m", "reducer"), ("-c", WITHOUT_RULES)])
+def test_the_rounding_of_tf32_refuses_neither_a_fix_nor_a_split(tmp_path, start):
+    """Some sums nearly cancel, so their errors pass the tolerance, though they are small beside the other sums."""
+    model = with_weights(
+        """g (float[n, 8] x) => (float[n, 8] y) <float large = {1000}> {
+            h = Hardmax(x)  a = Add(h, x)  b = Mul(a, large)  y = MatMul(b, v) }""",
+        v=(8, 8),
+    )
+    words = [*start, saved(model, tmp_path), *FLAGS, "--fix", "--allow=split", "-o", "out"]
+    done = python(*words, cwd=tmp_path, env=ENGINE | {"STANDIN_TF32": "1"})
+    assert done.returncode == 0 and "with `--noTF32`; TF32's rounding" in done.stdout, done.stdout + done.stderr
