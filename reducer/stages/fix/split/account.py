@@ -124,9 +124,11 @@ def _share_if_capped(found: Arrangement) -> float | None:
     """In TensorRT, by the plan alone. None unless a cap on the sizes that depend on data would gain much."""
     if found.lost_share < WORTH_A_CAP:
         return None
-    capped = filter(None, map(found.after, caps(found.variant, CAPS)))
-    best = min(capped, key=lambda one: one.lost_share, default=found)
-    return 1 - best.layout.share(best.plan.outside) if best.lost_share < found.lost_share - WORTH_A_CAP else None
+    lowest = caps(found.variant, CAPS)[-1:]
+    capped = next(map(found.after, lowest), None)
+    if capped is None or capped.lost_share > found.lost_share - WORTH_A_CAP:
+        return None
+    return 1 - capped.layout.share(capped.plan.outside)
 
 
 def provider_option(found: Arrangement, at_fault: Collection[str], prefix: str) -> str:

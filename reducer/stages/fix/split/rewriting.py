@@ -33,7 +33,8 @@ class Rewriter:
         self.rules = [rule for rule in usable if not rule.guarantee.is_concession or rule.guarantee.value in allowed]
         self.judge, self.allowed = judge, allowed
         in_vain = (attempt for attempt in earlier if not attempt.changed)
-        self._spent = {(one.outcome.failure.id, one.variant.steps[-1]) for one in in_vain if one.outcome.failure}
+        self._in_vain = {(one.outcome.failure.id, one.variant.steps[-1]) for one in in_vain if one.outcome.failure}
+        self._tried: set[tuple[str, Step]] = set()  # likewise by the failure's id
 
     def is_cheap(self, variant: Variant, may_be_slow: bool = False) -> bool:
         """Whether its rewrites are better than a cut, which changes no value and gives nothing up."""
@@ -49,24 +50,13 @@ class Rewriter:
     ) -> Arrangement | None:
         """With the first rule that gets past the obstacle, and is better than the `cut` that does."""
         most_nodes = 2 * now.variant.root.case.nodes + MOST_ADDED
-        before = State(now.variant, obstacle.failure, obstacle.comparison)
-        # The nodes of a body would come out once for each turn, so a Loop is not taken apart for its products.
-        has_body = any(bodies(now.layout.index.by_key[key]) for key in obstacle.culprits)
-        is_product = now.layout.has_heavy(obstacle.culprits) and not has_body
         for step in islice(self._steps(now, obstacle.failure, obstacle.keys, now.plan.outside), MOST_REWRITES):
-            self._spent.add((obstacle.failure.id, step))
+            self._tried.add((obstacle.failure.id, step))
             if (after := now.after(step)) is None or after.variant.case.nodes > most_nodes:
                 continue
             self.judge.watcher.working(f"splitting: {step.rule.name}", after.variant.case)
-            if trouble := build(after):
-                if same_place(State(after.variant, trouble.failure, trouble.seen.comparison), before):
-                    continue
-                further = locate(after, trouble)
-                self_made = after.variant.follow(step.keys) & further.culprits if further else frozenset()
-                # A product is worth a failure in the nodes around its replacement, since those can leave instead.
-                if self_made and (not is_product or after.layout.has_heavy(self_made)):
-                    continue
-            if self._is_better(after, cut):
+            trouble = build(after)
+            if (not trouble or _is_progress(now, obstacle, after, trouble, locate)) and self._is_better(after, cut):
                 return after
         return None
 
@@ -75,7 +65,9 @@ class Rewriter:
         leaving = (key_of(cut.layout.index.top[at]) for at in sorted(cut.layout.heavy & cut.plan.forced))
         if not (tied := [key for key in leaving if key not in cut.demands.outside]):
             return cut
-        of_products = (step for step in self._steps(cut, failure, tied, ()) if ANY_OPERATOR not in step.rule.operators)
+        nodes, is_odd = cut.layout.index.by_key, cut.layout.tensors.is_of_other_type
+        steps = self._steps(cut, failure, [key for key in tied if any(map(is_odd, nodes[key].input))], ())
+        of_products = (step for step in steps if ANY_OPERATOR not in step.rule.operators)
         for step in [*islice(of_products, MOST_REWRITES), *caps(cut.variant, self.rules)]:
             after = cut.after(step) if cut.variant.sites(step.rule, step.keys) == step.keys else None
             if after and len(after.lost) < len(cut.lost) and self._is_better(after, cut):
@@ -94,12 +86,38 @@ class Rewriter:
         index = now.layout.index
         left_alone = {key_of(index.top[at]) for at in but}
         for move in moves.moves_at(now.variant, self.rules, failure, moves.with_holders(index, keys), moves.AT_FAULT):
-            if move.penalty > moves.AT_FAULT or (failure.id, move.step) in self._spent:
+            if move.penalty > moves.AT_FAULT or (failure.id, move.step) in self._in_vain:
                 continue
             for sites in (move.step.keys, move.step.near):
                 step = Step(move.step.rule, tuple(key for key in sites if key not in left_alone))
-                if step.keys and (failure.id, step) not in self._spent:
+                if step.keys and (failure.id, step) not in self._tried:
                     yield step
+
+
+def _is_progress(now: Arrangement, obstacle: Obstacle, after: Arrangement, trouble: Trouble, locate: Locate) -> bool:
+    """Whether the trouble that follows a rewrite is another node's."""
+    step, before = after.variant.steps[-1], State(now.variant, obstacle.failure, obstacle.comparison)
+    is_same = same_place(State(after.variant, trouble.failure, trouble.seen.comparison), before)
+    if is_same and step.keys == now.variant.sites(step.rule, _like(now, step.keys)):
+        return False
+    # The rule has left some nodes of this kind alone, so even the same failure may now be theirs.
+    if (further := locate(after, trouble)) is None:
+        return not is_same
+    if is_same and further.places[0][further.culprit] in obstacle.culprits:
+        return False
+    # A product is worth a failure in the nodes around its replacement, since those can leave instead. A Loop is not,
+    # as they would leave once for each turn.
+    self_made = after.variant.follow(step.keys) & further.culprits
+    has_body = any(bodies(now.layout.index.by_key[key]) for key in obstacle.culprits)
+    is_product = now.layout.has_heavy(obstacle.culprits) and not has_body
+    return not self_made or (is_product and not after.layout.has_heavy(self_made))
+
+
+def _like(now: Arrangement, keys: Collection[str]) -> list[str]:
+    """All the nodes of these nodes' operators that are still in TensorRT."""
+    index = now.layout.index
+    operators, outside = {index.by_key[key].op_type for key in keys}, {key_of(index.top[at]) for at in now.plan.outside}
+    return [key for key, node in index.by_key.items() if node.op_type in operators and key not in outside]
 
 
 def caps(variant: Variant, rules: Collection[Rule]) -> list[Step]:

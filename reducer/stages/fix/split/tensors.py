@@ -139,6 +139,10 @@ class Tensors:
             return Reach.AMONG_OUTSIDE
         return Reach.ANYWHERE if self._has_a_profile(name) else Reach.TO_OUTSIDE
 
+    def is_of_other_type(self, name: str) -> bool:
+        """Than an engine takes. An operand that is left out is not."""
+        return bool(name) and self.element(name) not in ENGINE_TYPES
+
     def has_bounds(self, name: str) -> bool:
         dimensions = self.dimensions(name)
         return dimensions is not None and all(dimension.spans for dimension in dimensions)

@@ -1,5 +1,6 @@
 """A split from end to end, with predicates and programs for builders."""
 
+import dataclasses
 import zipfile
 
 import numpy as np
@@ -7,6 +8,8 @@ import onnx
 import pytest
 
 import reducer
+from reducer.rewrites.rules import selection
+from reducer.stages import culprits
 from reducer.stages.fix import saving, stage
 from reducer.stages.fix.split import layout
 from tests.reducer.rewrites.support import run
@@ -133,6 +136,24 @@ def test_rules_cure_what_they_can_on_both_sides_of_a_failure_that_they_cannot():
     partial = onnx.load(result.folder / fix["partial"])
     assert {"Pow", "Sin", "Hardmax"} & set(operators(partial)) == {"Sin"}
     np.testing.assert_allclose(run(partial, FEED), run(model, FEED), rtol=1e-5)
+
+
+def test_a_rule_is_used_at_some_nodes_where_it_is_wrong_at_others(monkeypatch):
+    """Each Hardmax fails by itself, in the same words. At the second, the rule does not compute the same."""
+
+    def wrong_at_second(op, site):
+        return op.Neg(site.input(0)) if site.key == "y" else selection.hardmax.rewrite(op, site)
+
+    monkeypatch.setattr(stage, "RULES", [dataclasses.replace(selection.hardmax, rewrite=wrong_at_second)])
+    monkeypatch.setattr(culprits, "RADII", ())  # so that neither is known to fail like the other
+    model = with_weights(
+        """g (float[n, 8] x) => (float[n, 8] y) {
+            a = MatMul(x, w)  [first] b = Hardmax(a)  c = MatMul(b, w)  [second] y = Hardmax(c) }""",
+        w=(8, 8),
+    )
+    result = reducer.reduce(model, oracle=refusing("Hardmax"), flags=FLAGS, fix=True)
+    assert [place for place, _ in outline(result.split)] == ["tensorrt", "onnxruntime"]
+    assert_folder_agrees(model, result.split, FEED)
 
 
 def test_a_rewrite_that_only_onnxruntime_would_run_is_taken_back():
