@@ -36,7 +36,7 @@ def headline(fix: Fix, folder: Path) -> tuple[str, str]:
     return "No fix found", fix.stopped or f"{count(len(fix.tried), 'rewrite')} tried"
 
 
-def sections(fix: Fix, folder: Path) -> dict[str, list[str]]:
+def sections(fix: Fix, folder: Path = Path()) -> dict[str, list[str]]:
     """Lines under their headings. None is empty."""
     found = {
         "Changed": [*change_lines(fix.changes), *([f"raises the opset to {fix.opset}"] if fix.opset else [])],
