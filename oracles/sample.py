@@ -3,7 +3,7 @@
 import hashlib
 import io
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from oracles.comparison import Tolerance
 from oracles.flags import Flag
+from oracles.profile import Profile
 
 Array = NDArray[Any]
 Arrays = Mapping[str, Array]
@@ -50,3 +51,13 @@ def as_npz(arrays: Arrays) -> bytes:
 
 def digest_of(feeds: Sequence[Arrays]) -> str:
     return hashlib.sha256(b"".join(map(as_npz, feeds))).hexdigest()[:16]
+
+
+def beyond_profile(profile: Profile, inputs: Arrays) -> Iterator[str]:
+    """The inputs whose shapes or values it does not hold."""
+    for name, span in profile.shapes.items():
+        if isinstance(inputs[name], np.ndarray) and not span.holds(inputs[name].shape):
+            yield name
+    for name, span in profile.values.items():
+        if not span.holds(inputs[name].ravel().tolist()):
+            yield name

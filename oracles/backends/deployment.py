@@ -41,7 +41,7 @@ def deployment_for(comparing: Comparing, parts: Mapping[str, Request]) -> Deploy
         return _by_trtexec(backend, parts)
     if isinstance(backend, RuntimeBackend):
         return _by_provider(backend, parts)
-    return Deployment(render_script("run_plain"), _commands(parts), has_settings=False)
+    return Deployment(render_script("run_plain", module="tensorrt"), _commands(parts), has_settings=False)
 
 
 def _command(tool: str, name: str, request: Request, flags: Sequence[str]) -> tuple[str, ...]:

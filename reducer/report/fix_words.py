@@ -152,12 +152,16 @@ def check_lines(check: Equivalence | None) -> list[str]:
 
 def _engine(fix: Fix) -> list[str]:
     if fix.comparison:
-        points = ["your inputs" if point == GIVEN else point for point in fix.engine_points]
-        return [f"{fix.comparison} ({', '.join(points)})" if points and fix.found else fix.comparison]
+        points = points_in_words(fix.engine_points)
+        return [f"{fix.comparison} ({points})" if points and fix.found else fix.comparison]
     if fix.engine_ran is None:
         return ["your own code passed on the saved file; no engine's results were compared"]
     engine = "its engine ran, but those results were not compared" if fix.engine_ran else "no engine was run"
     return [f"the saved file was built in a fresh process; {engine}{why_no_engine(fix.not_compared or fix.no_engine)}"]
+
+
+def points_in_words(points: Sequence[str]) -> str:
+    return ", ".join("your inputs" if point == GIVEN else point for point in points)
 
 
 def why_no_engine(reason: str) -> str:

@@ -6,8 +6,17 @@ from pathlib import Path
 
 from reducer.report.cost import in_bytes
 from reducer.report.escape import some_of
-from reducer.report.fix import GIVEN, Equivalence, Fix, PartSummary, Reason, Split
-from reducer.report.fix_words import MOST_NAMED, by_reason, change_lines, check_lines, count, first_of, why_no_engine
+from reducer.report.fix import Equivalence, Fix, PartSummary, Reason, Split
+from reducer.report.fix_words import (
+    MOST_NAMED,
+    by_reason,
+    change_lines,
+    check_lines,
+    count,
+    first_of,
+    points_in_words,
+    why_no_engine,
+)
 
 MOST_OPERATORS = 6
 MOST_PARTS = 12
@@ -99,7 +108,7 @@ def _rewrites_check(check: Equivalence | None) -> list[str]:
 def _engines(split: Split) -> str:
     if not split.comparison:
         return f"the saved parts were built; no engine was run{why_no_engine(split.no_engine)}"
-    points = ", ".join("your inputs" if point == GIVEN else point for point in split.engine_points)
+    points = points_in_words(split.engine_points)
     return f"as engines, in a row{f' ({points})' if split.is_checked else ''}: {split.comparison}"
 
 

@@ -12,7 +12,7 @@ from oracles.backends.tensorrt.backend import TensorRTBackend
 from oracles.backends.trtexec import LEVEL
 from oracles.flags import IO_FORMATS, LOWER_PRECISIONS, OF_LOWER_PRECISIONS, Flag
 from oracles.request import Request
-from oracles.sample import Sample
+from oracles.sample import Sample, beyond_profile
 from oracles.worker.trial import HOST_FOLDER
 
 TIMED_RUNS = 5
@@ -36,8 +36,7 @@ def builder_switches(flags: tuple[Flag, ...], has_levels: bool) -> list[Switch]:
 def holding_profile(request: Request, sample: Sample) -> int:
     """The first of the profiles within which the values lie."""
     for number, profile in enumerate(request.builder_profiles):
-        has_shapes = all(span.holds(sample.values[name].shape) for name, span in profile.shapes.items())
-        if has_shapes and all(span.holds(tuple(sample.values[name].flat)) for name, span in profile.values.items()):
+        if not any(beyond_profile(profile, sample.values)):
             return number
     return 0
 

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from oracles.backends.hosted import SHARED_TIMING_CACHE
-from oracles.backends.scripts import Excerpt, render_script, worker_source
+from oracles.backends.scripts import render_script, worker_source
 from oracles.backends.tensorrt.opening import PLUGIN_FLAGS, Opening, opening
 from oracles.backends.tensorrt.release import Release
 from oracles.backends.tensorrt.statements import statements
@@ -73,14 +73,11 @@ class Api:
     def script(self, request: Request) -> str:
         """For a reader, who has the model and any other files beside the script."""
         build = self._build(_with_plugins_beside(request))
-        setup, code = opening(build), "\n".join(statements(build))
-        return render_script(
+        return self._render(
             "tensorrt",
-            release=self.release,
-            helpers=_helpers(setup, code),
-            setup=setup,
-            statements=code,
-            calibration=CALIBRATION_FILE if calibration_files(request.flags) else "",
+            opening(build),
+            "\n".join(statements(build)),
+            is_calibrated=bool(calibration_files(request.flags)),
             profiles=request.builder_profiles,
             parse_failed=PARSE_FAILED,
             build_failed=BUILD_FAILED,
@@ -90,15 +87,13 @@ class Api:
         """run.py, for these models by their files' names."""
         builds = {name: self._build(request) for name, request in parts.items()}
         codes = {name: "\n".join(statements(build)) for name, build in builds.items()}
-        setup, code = opening(next(iter(builds.values()))), "\n".join(codes.values())
-        return render_script(
+        return self._render(
             "run_api",
-            release=self.release,
-            helpers=_helpers(setup, code),
-            setup=setup,
-            statements=code,
+            opening(next(iter(builds.values()))),
+            "\n".join(codes.values()),
+            is_calibrated=any(calibration_files(one.flags) for one in parts.values()),
+            module=self.release.module,
             by_part=codes,
-            calibration=CALIBRATION_FILE if any(calibration_files(one.flags) for one in parts.values()) else "",
         )
 
     def command(self, request: Request) -> tuple[str, ...]:
@@ -124,14 +119,22 @@ class Api:
     def _build(self, request: Request) -> Build:
         return Build(self.release, request, for_candidate(request, self.release.has("DataType.INT64")))
 
-
-def _helpers(setup: Opening, code: str) -> Excerpt:
-    called = [code]
-    if setup.device is not None:
-        called.append("choose_gpu")
-    if setup.static_plugins:
-        called.append("load_plugin")
-    return worker_source([module.__name__ for module in HELPERS], "\n".join(called))
+    def _render(self, template: str, setup: Opening, code: str, is_calibrated: bool, **values: Any) -> str:
+        """A script that builds, with the worker's functions that its opening and its `code` call."""
+        called = [code]
+        if setup.device is not None:
+            called.append("choose_gpu")
+        if setup.static_plugins:
+            called.append("load_plugin")
+        return render_script(
+            template,
+            release=self.release,
+            helpers=worker_source([module.__name__ for module in HELPERS], "\n".join(called)),
+            setup=setup,
+            statements=code,
+            calibration=CALIBRATION_FILE if is_calibrated else "",
+            **values,
+        )
 
 
 def plugin_files(request: Request) -> dict[str, str]:

@@ -28,10 +28,8 @@ def einsum_without_ellipsis(op: Writer, site: Site) -> list[Value]:
         for at, (term, x) in enumerate(zip(terms, operands))
         if "..." in term
     }
-    (count, *others), free = (
-        map(len, axes.values()),
-        [letter for letter in string.ascii_lowercase if letter not in given],
-    )
+    count, *others = map(len, axes.values())
+    free = [letter for letter in string.ascii_lowercase if letter not in given]
     require(set(others) <= {count} and count <= len(free), "its ellipses differ in rank, or too few letters are left")
     expanded = list(operands)
     for (at, own), (other, theirs) in itertools.permutations(axes.items(), 2):

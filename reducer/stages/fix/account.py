@@ -1,8 +1,9 @@
 """Tell a search and its result in the user's own names."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
+from oracles.logs.signature import Signature
 from reducer.graph.walk import operator_of
 from reducer.report.fix import Blocker, Change, Decline, Tried
 from reducer.rewrites.contract import ANY_OPERATOR, CaseRewrite, Rule
@@ -31,11 +32,15 @@ def _change(variant: Variant, rule: Rule) -> Change:
 
 
 def blocker(state: State) -> Blocker:
-    variant = state.variant
-    suspects = [(key, node) for key, node in variant.case.index.by_key.items() if key in state.suspects]
-    at_fault = {key: node for key, node in suspects if node.op_type != "Constant"}
+    nodes = state.variant.case.index.by_key
+    return blocker_at(state.variant, state.failure, state.suspects, lambda key: operator_of(nodes[key]))
+
+
+def blocker_at(variant: Variant, failure: Signature, keys: Collection[str], operator: Callable[[str], str]) -> Blocker:
+    """`operator` gives the one to name for a node's key."""
+    at_fault = [key for key, node in variant.case.index.by_key.items() if key in keys and node.op_type != "Constant"]
     nodes = tuple(dict.fromkeys(map(variant.users_name, at_fault)))
-    return Blocker(state.failure, nodes, tuple(dict.fromkeys(map(operator_of, at_fault.values()))), changes(variant))
+    return Blocker(failure, nodes, tuple(dict.fromkeys(map(operator, at_fault))), changes(variant))
 
 
 def declines(log: RuleLog, at_fault: Collection[str]) -> tuple[Decline, ...]:

@@ -40,6 +40,16 @@ class EngineRuns:
     seconds: float | None = None  # at opt
     in_tf32: float = 0.0  # times the tolerance, where it was right only with TF32 off
 
+    def right_at(self, point: str) -> "EngineRuns":
+        return replace(self, points=tuple(dict.fromkeys([*self.points, point])))
+
+    def wrong_at(self, point: str, sample: Sample, how: str) -> "EngineRuns":
+        where = "on your inputs" if point == GIVEN else f"at {point}"
+        return replace(self, said=f"{where}, {how}", wrong_on=sample)
+
+    def leaving_out(self, point: str, why: str) -> "EngineRuns":
+        return replace(self, left_out=(*self.left_out, LeftOut(point, why)))
+
     def with_tf32(self, comparison: Comparison | None) -> "EngineRuns":
         worst = comparison and comparison.worst
         return replace(self, in_tf32=max(self.in_tf32, worst.times if worst else 0))
@@ -61,7 +71,7 @@ def run_engines(
     runs, largest = EngineRuns(), -1.0
     for point, case in at_each_point(replace(faithful(original), profiles=saved.profiles), feeds, runner):
         if isinstance(case, str):
-            runs = replace(runs, left_out=(*runs.left_out, LeftOut(point, case)))
+            runs = runs.leaving_out(point, case)
             continue
         watcher.working(f"running the engine: {point}", case)
         request = replace(saved, profiles=case.profiles, sample=case.sample, timeout=runner.limits.timeout)
@@ -75,11 +85,10 @@ def run_engines(
             runs, seen = (runs.with_tf32(seen.comparison), again) if again.is_right else (runs, seen)
         said = how_it_compares(seen, sample_of(case))
         if not seen.is_right:
-            where = "on your inputs" if point == GIVEN else f"at {point}"
-            return replace(runs, said=f"{where}, {said}", wrong_on=case.sample)
+            return runs.wrong_at(point, sample_of(case), said)
         if _largest(seen) > largest:
             runs, largest = replace(runs, said=said), _largest(seen)
-        runs = replace(runs, points=tuple(dict.fromkeys([*runs.points, point])))
+        runs = runs.right_at(point)
     return runs if runs.points else replace(runs, not_compared=runs.left_out[0].why)
 
 

@@ -27,20 +27,17 @@ def as_files(cases: Sequence[Case], data: str, folder: Folder, runner: Runner) -
     The weights go in the file `data` if the user's were external, if they must be, or if the models share many.
     """
     store = runner.store
-    extents = [{extent(tensor) for tensor in walk.all_tensors(case.model) if is_external(tensor)} for case in cases]
-    repeated = sum(place.length * (count - 1) for place, count in Counter(x for some in extents for x in some).items())
+    extents = [[extent(tensor) for tensor in walk.all_tensors(case.model) if is_external(tensor)] for case in cases]
+    holders = Counter(place for some in extents for place in set(some))
+    repeated = sum(place.length * (count - 1) for place, count in holders.items())
     shares = repeated > WORTH_SHARING and not runner.traits.needs_whole_file
-    sizes = (case.model.ByteSize() + _weight_bytes(case) for case in cases)
+    sizes = (case.model.ByteSize() + sum(place.length for place in some) for case, some in zip(cases, extents))
     if not any(extents) or not (runner.had_external_data or shares or max(sizes) > WHOLE_FILE):
         return [case.request(store, WHOLE_FILE) for case in cases]
     path = folder.claim(data)
     weights = Weights(str(path.parent), (path.name,))
     models = _with_one_file(cases, store, path)
     return [replace(case.request(store, 0), model=model, weights=weights) for case, model in zip(cases, models)]
-
-
-def _weight_bytes(case: Case) -> int:
-    return sum(extent(tensor).length for tensor in walk.all_tensors(case.model) if is_external(tensor))
 
 
 def _with_one_file(cases: Sequence[Case], store: Store, path: Path) -> list[bytes]:

@@ -78,10 +78,8 @@ class _Undoing:
         return not any(self._keep_if_cured(places, tries[at + 1 :]) for at, places in enumerate(tries))
 
     def _keep_if_cured(self, places: set[Place], upcoming: Iterable[set[Place]] = ()) -> bool:
-        variant, ahead = (
-            replayed(self.cure, places),
-            (x for later in upcoming if (x := replayed(self.cure, later)) and x.steps),
-        )
+        variant = replayed(self.cure, places)
+        ahead = (other for later in upcoming if (other := replayed(self.cure, later)) and other.steps)
         is_known_to_fail = variant is self.cure.parent or variant is self.cure.root
         if variant is None or is_known_to_fail or not self.judge.outcome(variant, ahead).cured:
             return False

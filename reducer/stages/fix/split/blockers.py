@@ -10,7 +10,7 @@ from reducer.graph.draft import Unrepairable
 from reducer.report.fix import Blocker
 from reducer.stages.culprits import region_of
 from reducer.stages.failing import further_failure
-from reducer.stages.fix.account import changes
+from reducer.stages.fix.account import blocker_at
 from reducer.stages.fix.split.search import SplitSearch
 from reducer.stages.inventory import TITLE, take_inventory
 from reducer.stages.shrink import locate
@@ -31,7 +31,8 @@ class Blockers:
 
     @property
     def listed(self) -> tuple[Blocker, ...]:
-        found = (self._blocker(failure, keys) for failure, keys in self._keys.values())
+        variant = self.variant
+        found = (blocker_at(variant, failure, keys, variant.users_operator) for failure, keys in self._keys.values())
         return tuple(blocker for blocker in found if blocker.nodes)
 
     @property
@@ -68,9 +69,3 @@ class Blockers:
 
     def _add(self, failure: Signature, keys: Collection[str]) -> None:
         self._keys.setdefault(failure.id, (failure, set()))[1].update(keys)
-
-    def _blocker(self, failure: Signature, keys: set[str]) -> Blocker:
-        variant = self.variant
-        ordered = [key for key, node in variant.case.index.by_key.items() if key in keys and node.op_type != "Constant"]
-        nodes, operators = (tuple(dict.fromkeys(map(x, ordered))) for x in (variant.users_name, variant.users_operator))
-        return Blocker(failure, nodes, operators, changes(variant))

@@ -1,13 +1,11 @@
 """Whether the parts in a row compute what the whole model does, with every tensor inside its part's profile."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
-
-import numpy as np
 
 from oracles.inputs import Inputs, generated
 from oracles.profile import Profile
-from oracles.sample import Arrays, digest_of
+from oracles.sample import Arrays, beyond_profile, digest_of
 from oracles.shapes import shape_text
 from reducer.graph.asking import Ask
 from reducer.graph.case import Case
@@ -34,16 +32,6 @@ def compare_in_a_row(whole: Analysis, parts: Sequence[Part], judge: Building) ->
             return found, []
         journal.add(key, {"check": asdict(found), "escaped": row.escaped})
     return Equivalence.from_record(journal.records[key]["check"]), journal.records[key]["escaped"]
-
-
-def beyond_profile(profile: Profile, inputs: Arrays) -> Iterator[str]:
-    """The inputs whose shapes or values it does not hold."""
-    for name, span in profile.shapes.items():
-        if isinstance(inputs[name], np.ndarray) and not span.holds(inputs[name].shape):
-            yield name
-    for name, span in profile.values.items():
-        if not span.holds(inputs[name].ravel().tolist()):
-            yield name
 
 
 def holding_profiles(case: Case, inputs: Arrays) -> list[int]:

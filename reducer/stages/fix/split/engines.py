@@ -11,7 +11,6 @@ from oracles.worker.measure import tensors_among
 from reducer.graph.case import Case
 from reducer.graph.reference import NoReference
 from reducer.graph.samples import sample_of
-from reducer.report.fix import GIVEN, LeftOut
 from reducer.rewrites.analysis import Analysis
 from reducer.stages.compare.inputs import why_not_comparable
 from reducer.stages.fix.building import Building
@@ -46,22 +45,22 @@ def run_in_a_row(original: Analysis, saved: Sequence[Saved], building: Building)
         if isinstance(case, Case) and not holding_profiles(whole, sample_of(case).values):
             case = "they are outside the profile"
         if isinstance(case, str):
-            runs = replace(runs, left_out=(*runs.left_out, LeftOut(point, case)))
+            runs = runs.leaving_out(point, case)
             continue
         building.watcher.working(f"running the parts as engines: {point}", case)
-        sample, where = sample_of(case), "on your inputs" if point == GIVEN else f"at {point}"
+        sample = sample_of(case)
         try:
             comparison = _compared(saved, sample, is_random, building)
             if may_be_tf32(comparison, whole, sample) and (strict := _without_tf32(saved, building)):
                 again = _compared(strict, sample, is_random, building)
                 runs, comparison = (runs.with_tf32(comparison), again) if again.is_right else (runs, comparison)
         except _Failed as how:
-            return replace(runs, said=f"{where}, {how}", wrong_on=sample)
+            return runs.wrong_at(point, sample, str(how))
         if not comparison.is_right and comparison.worst:
-            return replace(runs, said=f"{where}, {describe(comparison.worst)}", wrong_on=sample)
+            return runs.wrong_at(point, sample, describe(comparison.worst))
         largest = max([largest, *(difference.largest for difference in comparison.differences)])
         said = f"the largest difference is {largest:.3g}, within {sample.tolerance}"
-        runs = replace(runs, said=said, points=tuple(dict.fromkeys([*runs.points, point])))
+        runs = replace(runs.right_at(point), said=said)
     return runs if runs.points else replace(runs, not_compared=runs.left_out[0].why)
 
 
