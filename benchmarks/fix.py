@@ -113,15 +113,17 @@ class Trial:
         if status not in (0, 4):
             sys.exit(f"reduce ended with status {status} on {self.case.name}:\n{output[-2000:]}")
         report = json.loads((folder / "report.json").read_text())
-        fix, verdict = report["fix"], "no"
+        fix, verdict, said = report["fix"], "no", ""
         if fix["status"] == "fixed":
-            verdict = "cured" if self.passes(folder / fix["model"]) else "WRONG"
+            status, said = self.judge("judge_fix", folder / fix["model"])
+            verdict = "cured" if status == 0 else "WRONG"
         return fix, {
             "verdict": verdict,
             "rules": [f"{change['rule']} ×{len(change['nodes'])}" for change in fix["changes"]],
             "reduction": report["builds"] - fix["builds"],
             "builds": report["builds"],
             "cost": fix["cost"],
+            "judge": said[-600:],
             "split": self.judged_split(folder, fix["split"]),
             "no_split": fix["no_split"],
         }

@@ -52,7 +52,8 @@ class GpuTrial(Trial):
             parts = json.loads((result / "parts.json").read_text())["parts"]
             engines = {result / part["model"]: part for part in parts if part["runs_in"] == "tensorrt"}
         jobs = [(str(model), _ranges(profile)) for model, profile in engines.items()]
-        _, log = self.run(["python", "-c", BUILD, self.module, json.dumps(jobs)], seconds)
+        kept = self.out / f"{self.case.name}-{name}.txt"
+        _, log = self.run(["python", "-c", BUILD, self.module, json.dumps(jobs)], seconds, kept)
         built: dict[str, int | None] = dict.fromkeys(map(str, engines))
         for model, (own, status) in zip(built, re.findall(r"(.*?)\nSTATUS (\d+)", log, re.DOTALL)):
             sizes = map(int, re.findall(r"Total Activation Memory: (\d+)", own))

@@ -39,6 +39,7 @@ CONCESSION = 1  # the penalty of a rule that gives something up
 KEPT_FOR_CHECKING = 0.25  # of what is left of the budget
 FOR_REWRITES = 0.6  # of the time for searching, after which a split has its turn
 NARROWER = Guarantee.NARROWER_PROFILE.value
+MEND_THE_PROFILE = "each part would inherit the mistake in your profile; mend that, and run this again"
 
 
 class Fixer:
@@ -63,6 +64,7 @@ class Fixer:
                 feeds = (sample.values,)
         whole_failing = replace(failing, case=self.whole, policy=_policy(failing.policy, reduced))
         self.judge = Building(whole_failing, feeds, runner, watcher)
+        self.is_profiles_fault = reduced.explanation.blame.on == "profile"
         self.needs_io = reduced.keeps_io and runner.traits.opaque
         surroundings = Surroundings(runner.store, runner.reference, runner.traits, model.ranged, watcher.note)
         respellings = tuple(rule for rule in RULES if rule.is_needed_by(runner.traits))
@@ -107,6 +109,9 @@ class Fixer:
         fix = self.fix
         gives_up = any(Guarantee(change.guarantee).is_concession for change in fix.changes)
         if fix.found and fix.cost and not gives_up and not fix.cost.drawbacks:
+            return None
+        if self.is_profiles_fault:
+            self.fix = replace(fix, no_split=MEND_THE_PROFILE)
             return None
         # Beside a fix, a split is of use only if it gives nothing up.
         allowed = () if fix.found else self.allowed

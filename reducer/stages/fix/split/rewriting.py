@@ -1,9 +1,10 @@
 """The rules within a split. They are used where they are cheap, and spare a part or keep a product in TensorRT."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from itertools import islice
 
 from oracles.logs.signature import Signature
+from reducer.graph.index import Index, fingerprint
 from reducer.graph.walk import bodies, key_of
 from reducer.rewrites.contract import ANY_OPERATOR, CaseRewrite, Rule
 from reducer.rewrites.rules.barriers import CAPS
@@ -82,13 +83,13 @@ class Rewriter:
     def _steps(
         self, now: Arrangement, failure: Signature, keys: Collection[str], but: Collection[int]
     ) -> Iterator[Step]:
-        """At these nodes and their like, and then at these alone, `but` for some positions."""
+        """At all nodes of these operators, at those with these attributes, and at these alone, `but` for some."""
         index = now.layout.index
         left_alone = {key_of(index.top[at]) for at in but}
         for move in moves.moves_at(now.variant, self.rules, failure, moves.with_holders(index, keys), moves.AT_FAULT):
             if move.penalty > moves.AT_FAULT or (failure.id, move.step) in self._in_vain:
                 continue
-            for sites in (move.step.keys, move.step.near):
+            for sites in (move.step.keys, _set_alike(index, move.step), move.step.near):
                 step = Step(move.step.rule, tuple(key for key in sites if key not in left_alone))
                 if step.keys and (failure.id, step) not in self._tried:
                     yield step
@@ -111,6 +112,16 @@ def _is_progress(now: Arrangement, obstacle: Obstacle, after: Arrangement, troub
     has_body = any(bodies(now.layout.index.by_key[key]) for key in obstacle.culprits)
     is_product = now.layout.has_heavy(obstacle.culprits) and not has_body
     return not self_made or (is_product and not after.layout.has_heavy(self_made))
+
+
+def _set_alike(index: Index, step: Step) -> list[str]:
+    """The sites that have the attributes of one at fault. A rule may be exact in one mode, and round in another."""
+
+    def settings(key: str) -> Hashable:
+        return fingerprint(index.by_key[key], bool)
+
+    at_fault = set(map(settings, step.near))
+    return [key for key in step.keys if settings(key) in at_fault]
 
 
 def _like(now: Arrangement, keys: Collection[str]) -> list[str]:

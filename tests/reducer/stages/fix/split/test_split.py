@@ -12,6 +12,7 @@ from reducer.rewrites.rules import selection
 from reducer.stages import culprits
 from reducer.stages.fix import saving, stage
 from reducer.stages.fix.split import layout
+from reducer.stages.fix.split.arrangement import Arrangement
 from tests.reducer.rewrites.support import run
 from tests.reducer.stages.compare.support import faulty
 from tests.reducer.stages.fix.split.support import assert_folder_agrees, entries, noise, with_weights
@@ -154,6 +155,37 @@ def test_a_rule_is_used_at_some_nodes_where_it_is_wrong_at_others(monkeypatch):
     result = reducer.reduce(model, oracle=refusing("Hardmax"), flags=FLAGS, fix=True)
     assert [place for place, _ in outline(result.split)] == ["tensorrt", "onnxruntime"]
     assert_folder_agrees(model, result.split, FEED)
+
+
+def test_nodes_with_the_same_attributes_are_rewritten_in_one_step(monkeypatch):
+    def wrong_along_rows(op, site):
+        return op.Neg(site.input(0)) if site.attribute("axis") == 0 else selection.hardmax.rewrite(op, site)
+
+    monkeypatch.setattr(stage, "RULES", [dataclasses.replace(selection.hardmax, rewrite=wrong_along_rows)])
+    monkeypatch.setattr(culprits, "RADII", ())
+    model = with_weights(
+        """g (float[n, 8] x) => (float[n, 8] y) {
+            a = MatMul(x, w)  [first] b = Hardmax<axis = 1>(a)  c = MatMul(b, w)  [second] d = Hardmax<axis = 1>(c)
+            e = MatMul(d, w)  [third] y = Hardmax<axis = 0>(e) }""",
+        w=(8, 8),
+    )
+    tried, after = [], Arrangement.after
+    monkeypatch.setattr(Arrangement, "after", lambda now, step: tried.append(set(step.keys)) or after(now, step))
+    split = reducer.reduce(model, oracle=refusing("Hardmax"), flags=FLAGS, fix=True).report["fix"]["split"]
+    assert {"b", "d"} in tried and {"b"} not in tried and {"d"} not in tried
+    assert [one["nodes"] for one in split["changes"]] == [["first", "second"]] and len(split["parts"]) == 2
+
+
+def test_a_mistake_in_the_profile_gets_no_split():
+    model = with_weights(
+        "g (float[a, 8] x, float[b, 8] z) => (float[?, 8] y) { p = MatMul(x, w)  s = Add(p, z)  y = MatMul(s, w) }",
+        w=(8, 8),
+    )
+    flags = flags_for(["x:2x8,z:2x8", "x:4x8,z:3x8", "x:9x8,z:9x8"])
+    result = reducer.reduce(model, flags=flags, fix=True, allow="split")
+    fix = result.report["fix"]
+    assert (result.report["blame"]["on"], result.split, fix["status"]) == ("profile", None, "none")
+    assert "the mistake in your profile" in fix["no_split"]
 
 
 def test_a_rewrite_that_only_onnxruntime_would_run_is_taken_back():
