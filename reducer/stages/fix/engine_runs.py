@@ -1,7 +1,8 @@
 """Run a saved model as an engine, at min, opt and max, and compare it with the original in the reference."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 from oracles.backends.backend import Traits
 from oracles.backends.comparing.subject import SwitchKind
@@ -61,6 +62,48 @@ class EngineRuns:
         return f"{self.said}, with `--noTF32`; TF32's rounding, the default, reaches {self.in_tf32:.2g} times that"
 
 
+class Ran(NamedTuple):
+    """What the engine, or the parts in a row, made of one sample."""
+
+    is_right: bool
+    said: str
+    comparison: Comparison | None = None
+    seconds: float | None = None
+
+    @property
+    def largest(self) -> float:
+        return _largest(self.comparison)
+
+
+class Engines(Protocol):
+    def run(self, point: str, case: Case) -> Ran:
+        """On the case's sample."""
+
+    def run_without_tf32(self, case: Case) -> Ran | None:
+        """None if the builder has no such switch, or it is off already."""
+
+
+def held_to(original: Case, engines: Engines, points: Iterable[tuple[str, Case | str]]) -> EngineRuns:
+    """Stops at the first point that is wrong. `points` are as `at_each_point` gives them."""
+    runs, largest = EngineRuns(), -1.0
+    for point, case in points:
+        if isinstance(case, str):
+            runs = runs.leaving_out(point, case)
+            continue
+        ran, sample = engines.run(point, case), sample_of(case)
+        if point == "opt" and runs.seconds is None:
+            runs = replace(runs, seconds=ran.seconds)
+        again = engines.run_without_tf32(case) if _may_be_tf32(ran.comparison, original, sample) else None
+        if again and again.is_right:
+            runs, ran = runs.with_tf32(ran.comparison), again
+        if not ran.is_right:
+            return runs.wrong_at(point, sample, ran.said)
+        if ran.largest > largest:
+            runs, largest = replace(runs, said=ran.said), ran.largest
+        runs = runs.right_at(point)
+    return runs if runs.points else replace(runs, not_compared=runs.left_out[0].why)
+
+
 def run_engines(
     original: Analysis, saved: Request, feeds: Sequence[Arrays], runner: Runner, watcher: Watcher
 ) -> EngineRuns:
@@ -68,31 +111,36 @@ def run_engines(
         return EngineRuns(why_none=why)
     if why := why_not_comparable(original.case) or runner.why_not_fed(original.case):
         return EngineRuns(not_compared=why)
-    runs, largest = EngineRuns(), -1.0
-    for point, case in at_each_point(replace(faithful(original), profiles=saved.profiles), feeds, runner):
-        if isinstance(case, str):
-            runs = runs.leaving_out(point, case)
-            continue
-        watcher.working(f"running the engine: {point}", case)
-        request = replace(saved, profiles=case.profiles, sample=case.sample, timeout=runner.limits.timeout)
-        seen = runner.build(replace(request, measure=True, keep_engine=True))
+    points = at_each_point(replace(faithful(original), profiles=saved.profiles), feeds, runner)
+    return held_to(original.case, _OneEngine(saved, runner, watcher), points)
+
+
+@dataclass(frozen=True)
+class _OneEngine:
+    saved: Request
+    runner: Runner
+    watcher: Watcher
+
+    def run(self, point: str, case: Case) -> Ran:
+        self.watcher.working(f"running the engine: {point}", case)
+        seen = self.runner.build(replace(self._request(case), measure=True, keep_engine=True))
         if seen.reused and not seen.is_right:
-            seen = runner.build(request, fresh=True)
-        if point == "opt" and runs.seconds is None:
-            runs = replace(runs, seconds=engine_seconds(seen.output))
-        if may_be_tf32(seen.comparison, original.case, sample_of(case)) and (strict := without_tf32(request, runner)):
-            again = runner.build(replace(strict, keep_engine=True))
-            runs, seen = (runs.with_tf32(seen.comparison), again) if again.is_right else (runs, seen)
-        said = how_it_compares(seen, sample_of(case))
-        if not seen.is_right:
-            return runs.wrong_at(point, sample_of(case), said)
-        if _largest(seen) > largest:
-            runs, largest = replace(runs, said=said), _largest(seen)
-        runs = runs.right_at(point)
-    return runs if runs.points else replace(runs, not_compared=runs.left_out[0].why)
+            seen = self.runner.build(self._request(case), fresh=True)
+        return _ran(seen, case)
+
+    def run_without_tf32(self, case: Case) -> Ran | None:
+        strict = without_tf32(self._request(case), self.runner)
+        return _ran(self.runner.build(replace(strict, keep_engine=True)), case) if strict else None
+
+    def _request(self, case: Case) -> Request:
+        return replace(self.saved, profiles=case.profiles, sample=case.sample, timeout=self.runner.limits.timeout)
 
 
-def may_be_tf32(comparison: Comparison | None, original: Case, sample: Sample) -> bool:
+def _ran(seen: Observation, case: Case) -> Ran:
+    return Ran(seen.is_right, how_it_compares(seen, sample_of(case)), seen.comparison, engine_seconds(seen.output))
+
+
+def _may_be_tf32(comparison: Comparison | None, original: Case, sample: Sample) -> bool:
     """Whether only small values of large tensors are off, as by rounding. `--compare` has its own tolerance."""
     wrong = [difference for difference in comparison.differences if difference.kind] if comparison else []
     is_slight = all(one.kind == "values" and one.share <= sample.tolerance.rtol for one in wrong)
@@ -150,8 +198,12 @@ def at_each_point(case: Case, feeds: Sequence[Arrays], runner: Runner) -> Iterat
             yield name, str(error)
 
 
-def _largest(seen: Observation) -> float:
-    return max((difference.largest for difference in seen.comparison.differences), default=0) if seen.comparison else 0
+def _largest(comparison: Comparison | None) -> float:
+    return max((difference.largest for difference in comparison.differences), default=0) if comparison else 0
+
+
+def in_tolerance(comparison: Comparison, sample: Sample) -> str:
+    return f"the largest difference is {_largest(comparison):.3g}, within {sample.tolerance}"
 
 
 def how_it_compares(seen: Observation, sample: Sample) -> str:
@@ -162,4 +214,4 @@ def how_it_compares(seen: Observation, sample: Sample) -> str:
     start = "the saved file was run, and compared with your model in unoptimized onnxruntime"
     if worst.kind:
         return f"{start}: {describe(worst)}"
-    return f"{start}: the largest difference is {_largest(seen):.3g}, within {sample.tolerance}"
+    return f"{start}: {in_tolerance(seen.comparison, sample)}"

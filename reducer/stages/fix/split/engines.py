@@ -1,7 +1,7 @@
 """Run the saved parts in a row, TensorRT's as engines, and compare the outputs with those of the user's model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from oracles.comparison import Comparison, Difference
 from oracles.measure import measure
@@ -16,9 +16,11 @@ from reducer.stages.compare.inputs import why_not_comparable
 from reducer.stages.fix.building import Building
 from reducer.stages.fix.engine_runs import (
     EngineRuns,
+    Ran,
     at_each_point,
+    held_to,
     how_it_compares,
-    may_be_tf32,
+    in_tolerance,
     why_none_runs,
     without_tf32,
 )
@@ -40,34 +42,40 @@ def run_in_a_row(original: Analysis, saved: Sequence[Saved], building: Building)
         return EngineRuns(not_compared=why)
     if any(port.container for port in whole.inputs):
         return EngineRuns(not_compared=why_not_comparable(whole))
-    runs, largest, is_random = EngineRuns(), 0.0, bool(why_not_comparable(whole))
-    for point, case in at_each_point(faithful(original), building.feeds, runner):
-        if isinstance(case, Case) and not holding_profiles(whole, sample_of(case).values):
-            case = "they are outside the profile"
-        if isinstance(case, str):
-            runs = runs.leaving_out(point, case)
-            continue
-        building.watcher.working(f"running the parts as engines: {point}", case)
-        sample = sample_of(case)
+    points = (
+        (point, _if_within(whole, case)) for point, case in at_each_point(faithful(original), building.feeds, runner)
+    )
+    return held_to(whole, _Row(saved, bool(why_not_comparable(whole)), building), points)
+
+
+def _if_within(whole: Case, case: Case | str) -> Case | str:
+    is_outside = isinstance(case, Case) and not holding_profiles(whole, sample_of(case).values)
+    return "they are outside the profile" if is_outside else case
+
+
+@dataclass(frozen=True)
+class _Row:
+    saved: Sequence[Saved]
+    is_random: bool
+    building: Building
+
+    def run(self, point: str, case: Case) -> Ran:
+        self.building.watcher.working(f"running the parts as engines: {point}", case)
+        return self._ran(self.saved, sample_of(case))
+
+    def run_without_tf32(self, case: Case) -> Ran | None:
+        requests = [without_tf32(one.request, self.building.runner) for one in self.saved]
+        strict = [replace(one, request=request) for one, request in zip(self.saved, requests) if request]
+        return self._ran(strict, sample_of(case)) if all(requests) else None
+
+    def _ran(self, saved: Sequence[Saved], sample: Sample) -> Ran:
         try:
-            comparison = _compared(saved, sample, is_random, building)
-            if may_be_tf32(comparison, whole, sample) and (strict := _without_tf32(saved, building)):
-                again = _compared(strict, sample, is_random, building)
-                runs, comparison = (runs.with_tf32(comparison), again) if again.is_right else (runs, comparison)
+            comparison = _compared(saved, sample, self.is_random, self.building)
         except _Failed as how:
-            return runs.wrong_at(point, sample, str(how))
+            return Ran(False, str(how))
         if not comparison.is_right and comparison.worst:
-            return runs.wrong_at(point, sample, describe(comparison.worst))
-        largest = max([largest, *(difference.largest for difference in comparison.differences)])
-        said = f"the largest difference is {largest:.3g}, within {sample.tolerance}"
-        runs = replace(runs.right_at(point), said=said)
-    return runs if runs.points else replace(runs, not_compared=runs.left_out[0].why)
-
-
-def _without_tf32(saved: Sequence[Saved], building: Building) -> list[Saved]:
-    """Empty if the builder has no such switch."""
-    requests = [without_tf32(one.request, building.runner) for one in saved]
-    return [replace(one, request=request) for one, request in zip(saved, requests) if request] if all(requests) else []
+            return Ran(False, describe(comparison.worst), comparison)
+        return Ran(True, in_tolerance(comparison, sample), comparison)
 
 
 def _compared(saved: Sequence[Saved], sample: Sample, is_random: bool, building: Building) -> Comparison:
