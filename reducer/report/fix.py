@@ -138,6 +138,7 @@ class Split:
     engine_points: tuple[str, ...] = ()
     engine_left_out: tuple[LeftOut, ...] = ()
     no_engine: str = ""  # why that was not done
+    retried: tuple[str, ...] = ()  # as for a Fix
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,7 @@ class Fix:
     no_engine: str = ""  # or why none can
     engine_points: tuple[str, ...] = ()  # at which it was run, and was right
     engine_left_out: tuple[LeftOut, ...] = ()
+    retried: tuple[str, ...] = ()  # how builds of the saved file failed, that passed when they were tried again
     cost: Cost | None = None
     of_wrong_result: bool = False  # it cures a wrong result, and not a failure to build
     flags: tuple[str, ...] = ()  # to build it with, if they are not the user's

@@ -63,8 +63,18 @@ def check_sections(fix: Fix) -> dict[str, list[str]]:
         "Checked": [*check_lines(fix.check), *(_engine(fix) if fix.model else [])],
         "Your model itself fails within its profile": by_reason([one for one in left_out if one.original_fails]),
         "Left out": by_reason([*(one for one in left_out if not one.original_fails), *not_run]),
+        **retried_section(fix.retried),
         "It costs": [*(fix.cost.lines() if fix.cost else []), *(x for change in fix.changes for x in _costs(change))],
     }
+
+
+def retried_section(faults: Sequence[str]) -> dict[str, list[str]]:
+    """The words are those of a machine's fault, but a builder's own bug can give them too."""
+    lines = [
+        f"{count(len(faults), 'build')} failed, and passed when tried again: {'; '.join(dict.fromkeys(faults))}",
+        "the cause may be this machine, or the builder; if your build fails so, repeat it, and keep the engine",
+    ]
+    return {"It did not build every time": lines if faults else []}
 
 
 def by_reason(left_out: Sequence[LeftOut]) -> list[str]:

@@ -15,6 +15,7 @@ from reducer.report.fix_words import (
     count,
     first_of,
     points_in_words,
+    retried_section,
     why_no_engine,
 )
 
@@ -65,6 +66,7 @@ def sections(fix: Fix, folder: Path) -> dict[str, list[str]]:
             _engines(split),
         ],
         "Left out": by_reason([*split.check.left_out, *not_run]),
+        **retried_section(split.retried),
         "Mind": _warnings(split),
         "For exit status 0": ["add `--allow split`"] if split.is_checked and not fix.is_way_out else [],
     }

@@ -50,6 +50,7 @@ class Runner:
         self.releases = [release.traits for release in releases]  # those of --also-on
         self.builds = 0  # each counts once, also if it was replayed or started ahead of its turn
         self.building_seconds = 0.0  # in builds that really ran
+        self.faults_overcome: list[str] = []  # one for each build that passed when it was tried again
         self.embed_up_to = EMBEDDED_REMOTELY if self.traits.remote else EMBEDDED_BYTES
         if self.traits.needs_whole_file and not had_external_data:
             self.embed_up_to = WHOLE_FILE
@@ -96,23 +97,12 @@ class Runner:
     def build(self, request: Request, fresh: bool = False, stop: Stop | None = None) -> Observation:
         """One build that no cache answers, retried while the machine is at fault."""
         stop = stop or Stop()
-        for pause in (*RETRY_PAUSES, None):
-            self._count()
-            seen = self._observe(request, stop, fresh)
-            self.building_seconds += seen.seconds
-            if pause is None or not machine_fault(seen, self.traits.opaque):
-                break
-            if stop.wait(pause):
-                raise Cancelled
-            fresh = True
-        return seen
+        return self._retried(lambda fresh: Produced(self._observe(request, stop, fresh), None), fresh, stop).seen
 
     def produce(self, request: Request, sample: Sample, fresh: bool = False) -> Produced:
-        """One build that is run on the sample's values, and hands back its outputs."""
-        self._count()
-        produced = self._backend.produce(request, sample, Stop(), fresh or self.fresh_only)
-        self.building_seconds += produced.seen.seconds
-        return produced
+        """Such a build that is run on the sample's values, and hands back its outputs."""
+        stop = Stop()
+        return self._retried(lambda x: self._backend.produce(request, sample, stop, x or self.fresh_only), fresh, stop)
 
     def deployment(self, parts: Mapping[str, Request]) -> Deployment:
         """How a program of the user's builds and runs these models, given by their files' names."""
@@ -213,6 +203,21 @@ class Runner:
     def close(self) -> None:
         self.abandon()
         self._threads.shutdown(cancel_futures=True)
+
+    def _retried(self, once: Callable[[bool], Produced], fresh: bool, stop: Stop) -> Produced:
+        faults: list[str] = []
+        for pause in (*RETRY_PAUSES, None):
+            self._count()
+            produced = once(fresh or bool(faults))
+            self.building_seconds += produced.seen.seconds
+            if pause is None or not (fault := machine_fault(produced.seen, self.traits.opaque)):
+                break
+            if stop.wait(pause):
+                raise Cancelled
+            faults.append(fault)
+        if produced.seen.status == 0:
+            self.faults_overcome.extend(faults)
+        return produced
 
     def _await(self, trial: Trial, meanwhile: Callable[[], None]) -> Observation | None:
         future = self.start(trial)

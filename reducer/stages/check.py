@@ -84,4 +84,5 @@ def check(original: UserModel, other: UserModel, runner: Runner, watcher: Watche
         found = replace(found, model=other.source.name, engine_ran=engine_ran_in(seen, runner.traits))
         if found.found:
             found = with_runs(found, run_engines(before, request, other.feeds, runner, watcher))
+    found = replace(found, retried=tuple(runner.faults_overcome))
     return CheckReport(other.source.name, runner.traits.name, verdict is Verdict.BUILDS, failure, found)

@@ -26,6 +26,12 @@ FIXED, UNCHECKED, PARTIAL = "fixed/model.onnx", "unchecked/model.onnx", "partial
 
 def deliver(cure: Cure, case: Case, building: Building, folder: Folder) -> tuple[Fix, Sample | None]:
     """`case` is what the cure builds, perhaps under a narrower profile. Also returns values on which it is wrong."""
+    earlier = len(building.runner.faults_overcome)
+    fix, wrong_on = _confirmed(cure, case, building, folder)
+    return replace(fix, retried=tuple(building.runner.faults_overcome[earlier:])), wrong_on
+
+
+def _confirmed(cure: Cure, case: Case, building: Building, folder: Folder) -> tuple[Fix, Sample | None]:
     whole, traits = building.whole, building.runner.traits
     building.watcher.working("confirming the fix", case)
     folder.remove([FIXED, UNCHECKED, data_of(FIXED), data_of(UNCHECKED)])

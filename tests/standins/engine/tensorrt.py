@@ -4,6 +4,7 @@ It computes with onnx.reference. Under the FP16 flag each node's operands and re
 its layer is held in FP32. Polygraphy's real runner drives it, over a stand-in for the CUDA runtime. It refuses what
 TensorRT refuses: shapes and values outside the profile, a shape tensor on the device, and an input that is not set.
 With STANDIN_TF32, the operands of MatMul lose their last bits unless the TF32 flag is cleared, as on an Ampere GPU.
+With STANDIN_FLAKY, a file, every other build of a model with a MatMul runs out of memory.
 """
 
 import ctypes
@@ -216,6 +217,10 @@ class Builder:
             is_given = config.profiles and all(one.name in ranges for ranges in config.profiles)
             if (one.is_shape_tensor or -1 in declared[one.name]) and not is_given:
                 return _error("Error Code 4: API Usage Error (no optimization profile has been defined.)")
+        if _is_flaky_now(network.model):
+            return _error(
+                "2: [localCheckMacros.cpp::getErrorStr::64] Error Code 2: OutOfMemory (no further information)"
+            )
         obeys = BuilderFlag.OBEY_PRECISION_CONSTRAINTS in config.flags
         held = [
             (obeys and one.precision is float32, obeys and one.output_types.get(0) is float32) for one in network.layers
@@ -234,6 +239,14 @@ class Runtime:
         if os.environ.get("STANDIN_NO_GPU"):
             return _error("IRuntime::deserializeCudaEngine: Error Code 1: Cuda Runtime (CUDA error 35)")
         return ICudaEngine(*pickle.loads(plan))
+
+
+def _is_flaky_now(model):
+    if "STANDIN_FLAKY" not in os.environ or all(node.op_type != "MatMul" for node in model.graph.node):
+        return False
+    with open(os.environ["STANDIN_FLAKY"], "a") as builds:
+        builds.write("x")
+        return builds.tell() % 2 == 1
 
 
 def _as_half(array):

@@ -49,7 +49,7 @@ def deliver_split(search: SplitSearch, check: Equivalence, folder: Folder) -> De
 
 def _deliver(search: SplitSearch, check: Equivalence, folder: Folder) -> Delivered:
     found, builder = search.now, search.builder
-    building, variant = builder.building, found.variant
+    building, variant, earlier = builder.building, found.variant, len(builder.runner.faults_overcome)
     try:
         saved = files.save_parts(found.parts, builder, folder)
         engines = [one for one in saved if one.part.in_tensorrt]
@@ -66,6 +66,7 @@ def _deliver(search: SplitSearch, check: Equivalence, folder: Folder) -> Deliver
     logs = {one.name: builder.log(one.part) for one in engines}
     checks = check, building.equivalence(variant) if variant.steps else None
     summary = split_of(found, saved, logs, deployment, checks, runs)
+    summary = replace(summary, retried=tuple(builder.runner.faults_overcome[earlier:]))
     if summary.is_checked:
         files.approve(folder)
     return Delivered(summary, deployment.option_prefix, runs.wrong_on)

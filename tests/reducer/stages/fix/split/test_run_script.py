@@ -41,7 +41,7 @@ def split_without_rules(folder, *words):
 def outputs_of(folder, feed, env=ENGINE):
     np.savez(folder / "in.npz", **feed)
     done = python(folder / "out" / "split" / "run.py", "in.npz", "out.npz", cwd=folder, env=env)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == 0 and "DeprecationWarning" not in done.stderr, done.stdout + done.stderr
     return list(np.load(folder / "out.npz").values())
 
 
@@ -152,3 +152,15 @@ def test_the_rounding_of_tf32_refuses_neither_a_fix_nor_a_split(tmp_path, start)
     words = [*start, saved(model, tmp_path), *FLAGS, "--fix", "--allow=split", "-o", "out"]
     done = python(*words, cwd=tmp_path, env=ENGINE | {"STANDIN_TF32": "1"})
     assert done.returncode == 0 and "with `--noTF32`; TF32's rounding" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("start", [("-m", "reducer"), ("-c", WITHOUT_RULES)])
+def test_a_fix_or_a_split_that_builds_only_at_times_says_so(tmp_path, start):
+    model = with_weights("g (float[2, 8] x) => (float[2, 8] y) { h = Hardmax(x)  y = MatMul(h, v) }", v=(8, 8))
+    words = [*start, saved(model, tmp_path), "--fix", "--allow=split", "-o", "out"]
+    steady = python(*words, cwd=tmp_path, env=ENGINE)
+    assert steady.returncode == 0 and "every time" not in steady.stdout
+    flaky = python(*words, cwd=tmp_path, env=ENGINE | {"STANDIN_FLAKY": str(tmp_path / "builds")})
+    assert flaky.returncode == 0 and "It did not build every time" in flaky.stdout, flaky.stdout + flaky.stderr
+    fix = report(tmp_path / "out")["fix"]
+    assert "OutOfMemory" in (fix["split"] or fix)["retried"][0]
