@@ -1,5 +1,6 @@
 """Build the parts that are TensorRT's, and where there is a sample, run them on the values that reach them."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -40,6 +41,12 @@ class PartBuilder:
         self.policy = replace(building.policy, keep_io=False, reserve=0)
         self._passed: dict[str, tuple[Case, Observation]] = {}  # the latest, by the digest of each part's own case
         self._wholes: dict[tuple[Variant, Sample | None], Case] = {}
+
+    def within(self, share: float) -> "PartBuilder":
+        """The same builder, with this share of the time that is left."""
+        sooner = copy.copy(self)
+        sooner.policy = self.policy.within(share)
+        return sooner
 
     def whole(self, variant: Variant, sample: Sample | None) -> Case:
         """With a provenance that leads to its own keys. It is kept, with all that has been learnt of it."""

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 from oracles.sample import Sample
 from reducer.graph.walk import key_of
 from reducer.report.fix import Equivalence
+from reducer.runner.trial import OutOfTime
 from reducer.stages.culprits import find_culprits, is_made_by_a_cut
 from reducer.stages.failing import Failing
 from reducer.stages.fix.split.arrangement import Arrangement, Remedy
@@ -20,6 +22,7 @@ from reducer.stages.fix.variant import Variant
 from reducer.stages.shrink import locate
 
 MOST_ROUNDS = 100
+FOR_RULES = 0.5  # of the budget that is left, after which it only cuts
 ONE_BY_ONE = 3  # times that nodes of one operator are found to have one failure, after which all of them are taken to
 
 
@@ -28,6 +31,7 @@ class SplitSearch:
 
     def __init__(self, start: Variant, builder: PartBuilder, rewriter: Rewriter, sample: Sample | None) -> None:
         self.builder, self.rewriter, self.runner, self.watcher = builder, rewriter, builder.runner, builder.watcher
+        self._hasty = builder.within(FOR_RULES)
         self.now = Arrangement(start, Layout(start.analysis))
         self.most_rewritten: Arrangement | None = None  # as it was, if rewrites have been taken back since
         self.sample = sample or start.case.sample  # on which each part must also be right
@@ -84,7 +88,7 @@ class SplitSearch:
         self.now = self.now.barring(tensors)
 
     def _get_round(self, trouble: Trouble) -> None:
-        obstacle = self._locate(self.now, trouble)
+        obstacle = self._locate(self.builder, self.now, trouble)
         if obstacle is None:  # it needs no node of the model, so it is the part's inputs
             self._bar(trouble.part.received.values(), f"a part fails in no node of yours: {trouble.failure.message}")
             return
@@ -94,13 +98,25 @@ class SplitSearch:
         """By a rewrite, unless a cut costs nothing more or there is none."""
         cut = self._cheapest_way_round(self._widened(obstacle))
         is_free = not cut.is_worse_than(self.now) and cut.has_an_engine
-        rewritten = None if is_free else self.rewriter.past(self.now, obstacle, cut, self._build, self._locate)
+        rewritten = None if is_free else self._rewritten(obstacle, cut)
         self.obstacles += [] if rewritten else [obstacle]
         self.now = rewritten or self.rewriter.rescued(cut, obstacle.failure)
 
-    def _locate(self, arrangement: Arrangement, trouble: Trouble) -> Obstacle | None:
+    def _rewritten(self, obstacle: Obstacle, cut: Arrangement) -> Arrangement | None:
+        """Rules only make a split better, so they must not take the time that it needs."""
+
+        def build(arrangement: Arrangement) -> Trouble | None:
+            return self._hasty.first_trouble(arrangement.parts, self.sample)
+
+        try:
+            return self.rewriter.past(self.now, obstacle, cut, build, partial(self._locate, self._hasty))
+        except OutOfTime:  # if the whole budget has run out, the next build says so
+            self.runner.abandon()
+            return None
+
+    def _locate(self, builder: PartBuilder, arrangement: Arrangement, trouble: Trouble) -> Obstacle | None:
         if trouble not in self._located:
-            failing = self.builder.failing(trouble)
+            failing = builder.failing(trouble)
             repro = locate(failing, self.runner, self.watcher.during("splitting"))
             keys = [origin.output for origin in repro.provenance.origins(repro.model)]
             obstacle = self._obstacle(arrangement, failing, keys)

@@ -331,6 +331,17 @@ def test_the_budget_leaves_time_for_a_split(tmp_path):
     assert (outline(result.split), result.report["fix"]["stopped"]) == (AROUND_SIN, "the budget of 16 s ran out")
 
 
+def test_a_rewrite_that_builds_slowly_does_not_take_the_time_of_the_cuts(tmp_path, monkeypatch):
+    monkeypatch.setattr(stage, "RULES", [selection.hardmax])
+    source = """import sys, time
+data = open(sys.argv[1], "rb").read()
+time.sleep(600 if b"ArgMax" in data else 0)
+sys.exit("[E] no maxima" if b"Hardmax" in data else 0)"""
+    model, command = saved(between_products("b = Hardmax(a)"), tmp_path), [script(tmp_path / "build", source), "{}"]
+    result = reducer.reduce(model, command=command, flags=FLAGS, fix=True, budget=32)
+    assert outline(result.split)[1] == ("onnxruntime", ["Hardmax"])
+
+
 def test_an_interrupt_leaves_no_parts(tmp_path):
     built = []
 
