@@ -99,7 +99,8 @@ def _is_progress(now: Arrangement, obstacle: Obstacle, after: Arrangement, troub
     """Whether the trouble that follows a rewrite is another node's."""
     step, before = after.variant.steps[-1], State(now.variant, obstacle.failure, obstacle.comparison)
     is_same = same_place(State(after.variant, trouble.failure, trouble.seen.comparison), before)
-    if is_same and step.keys == now.variant.sites(step.rule, _like(now, step.keys)):
+    spares_culprits = obstacle.culprits.isdisjoint(moves.with_holders(now.layout.index, step.keys))
+    if is_same and (spares_culprits or step.keys == now.variant.sites(step.rule, _like(now, step.keys))):
         return False
     # The rule has left some nodes of this kind alone, so even the same failure may now be theirs.
     if (further := locate(after, trouble)) is None:

@@ -9,9 +9,9 @@ import pytest
 
 import reducer
 from reducer.rewrites.rules import selection
-from reducer.stages import culprits
+from reducer.stages import culprits, shrink
 from reducer.stages.fix import saving, stage
-from reducer.stages.fix.split import layout
+from reducer.stages.fix.split import layout, search
 from reducer.stages.fix.split.arrangement import Arrangement
 from tests.reducer.rewrites.support import run
 from tests.reducer.stages.compare.support import faulty
@@ -174,6 +174,29 @@ def test_nodes_with_the_same_attributes_are_rewritten_in_one_step(monkeypatch):
     split = reducer.reduce(model, oracle=refusing("Hardmax"), flags=FLAGS, fix=True).report["fix"]["split"]
     assert {"b", "d"} in tried and {"b"} not in tried and {"d"} not in tried
     assert [one["nodes"] for one in split["changes"]] == [["first", "second"]] and len(split["parts"]) == 2
+
+
+def test_a_failure_that_stays_after_a_rewrite_of_what_feeds_it_is_not_looked_for_again(monkeypatch):
+    """The failure needs either form of the first node. Finding its nodes costs dozens of builds each time."""
+    monkeypatch.setattr(stage, "RULES", [selection.hardmax])
+    located = []
+    monkeypatch.setattr(search, "locate", lambda *arguments: located.append(1) or shrink.locate(*arguments))
+
+    def fails(model):
+        kinds = operators(model)
+        if kinds.count("ArgMax") > 1:
+            return "[E] too many maxima"
+        made_by = {name: node for node in model.graph.node for name in node.output}
+        reaching = [name for node in model.graph.node if node.op_type == "Sin" for name in node.input]
+        for name in reaching:
+            reaching += made_by[name].input if name in made_by else []
+        return (
+            "[E] no sines" if {made_by[x].op_type for x in reaching if x in made_by} & {"Hardmax", "ArgMax"} else None
+        )
+
+    model = between_products("h = Hardmax(a)  s = Sin(h)  c = MatMul(s, w)  b = Hardmax<axis = 0>(c)")
+    assert reducer.reduce(model, oracle=fails, flags=FLAGS, fix=True).split
+    assert len(located) == 1  # for the other failure, which rewriting both nodes makes
 
 
 def test_a_mistake_in_the_profile_gets_no_split():
