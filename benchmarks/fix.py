@@ -36,6 +36,24 @@ HANG_SECONDS = 120  # a build of a model that is known to hang
 HELD_BY_THE_JUDGE = {"most_memory": "cost", "int8_products": "precision"}
 
 
+def run(
+    command: list[str], work: Path, env: dict[str, str], seconds: float | None = None, path: Path | None = None
+) -> tuple[int | None, str]:
+    """The exit status, or None if the time ran out, and the output, which is also kept at `path`."""
+    with path.open("w+", errors="replace") if path else tempfile.TemporaryFile("w+", errors="replace") as log:
+        process = subprocess.Popen(command, cwd=work, env=env, stdout=log, stderr=log, start_new_session=True)
+        try:
+            status: int | None = process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            status = None
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, 9)
+                process.wait()
+        log.seek(0)
+        return status, log.read()
+
+
 class Trial:
     def __init__(self, case: Path, work: Path, out: Path, releases: dict[str, str], has_rules: bool = True) -> None:
         self.case, self.work, self.out = case, work, out
@@ -49,21 +67,7 @@ class Trial:
         self.arguments = shlex.split(subprocess.check_output(unpack, text=True))
 
     def run(self, command: list[str], seconds: float | None = None, path: Path | None = None) -> tuple[int | None, str]:
-        """The exit status, or None if the time ran out, and the output, which is also kept at `path`."""
-        with path.open("w+", errors="replace") if path else tempfile.TemporaryFile("w+", errors="replace") as log:
-            process = subprocess.Popen(
-                command, cwd=self.work, env=self.env, stdout=log, stderr=log, start_new_session=True
-            )
-            try:
-                status: int | None = process.wait(seconds)
-            except subprocess.TimeoutExpired:
-                status = None
-            finally:
-                if process.poll() is None:
-                    os.killpg(process.pid, 9)
-                    process.wait()
-            log.seek(0)
-            return status, log.read()
+        return run(command, self.work, self.env, seconds, path)
 
     def judge(self, name: str, result: Path, seconds: float = JUDGE_SECONDS) -> tuple[int | None, str]:
         """Runs the corpus's judge of this name."""
