@@ -1,0 +1,43 @@
+"""What a model's quantization means for the judge."""
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from benchmarks.zoo.graphs import all_nodes
+from benchmarks.zoo.judge.closeness import magnitude
+
+FLOAT_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+INTEGER_PRODUCTS = ("ConvInteger", "MatMulInteger", "QGemm", "QLinearConv", "QLinearMatMul")
+MOVERS = ("Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+
+
+def quantizes(model: onnx.ModelProto) -> bool:
+    return any(node.op_type in ("QuantizeLinear", "DynamicQuantizeLinear") for node in all_nodes(model))
+
+
+def quantized_products(model: onnx.ModelProto) -> int:
+    nodes, dequantized = all_nodes(model), set()
+    for node in nodes:
+        if node.op_type == "DequantizeLinear" or (node.op_type in MOVERS and node.input[0] in dequantized):
+            dequantized.add(node.output[0])
+    return sum(
+        node.op_type in INTEGER_PRODUCTS or (node.op_type in FLOAT_PRODUCTS and dequantized.issuperset(node.input[:2]))
+        for node in nodes
+    )
+
+
+def dequantized_steps(model: onnx.ModelProto) -> dict[str, float]:
+    weights = {weight.name: weight for weight in model.graph.initializer}
+    return {
+        node.output[0]: float(numpy_helper.to_array(weights[node.input[1]]).max())
+        for node in model.graph.node
+        if node.op_type == "DequantizeLinear" and node.input[1] in weights
+    }
+
+
+def likely_step(tensor: np.ndarray) -> float:
+    """Of a tensor of a quantized model that has no scale of its own. Indices and sizes have none."""
+    if tensor.dtype in (np.int8, np.uint8):
+        return 1
+    return magnitude(tensor) / 127 if tensor.dtype.kind == "f" or tensor.dtype == np.int32 else 0

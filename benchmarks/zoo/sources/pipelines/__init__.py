@@ -1,0 +1,27 @@
+"""Networks together with their pre- and post-processing, as people write them in PyTorch.
+
+Each is a module with the class attribute `inputs`, and `is_scripted` if it has control flow. A new one goes in the
+`PIPELINES` of its file.
+"""
+
+import re
+
+import numpy as np
+
+from benchmarks.zoo.sources.pipelines import detection, generation, graphs, images, points, recommenders, speech
+from benchmarks.zoo.subject import Subject
+
+BY_NAME = {
+    re.sub(r"(?<=.)(?=[A-Z])", "-", pipeline.__name__).lower(): pipeline
+    for field in (detection, generation, graphs, images, points, recommenders, speech)
+    for pipeline in field.PIPELINES
+}
+
+
+def architectures() -> list[str]:
+    return list(BY_NAME)
+
+
+def make(architecture: str, random: np.random.Generator) -> Subject:
+    pipeline = BY_NAME[architecture]
+    return Subject(pipeline(), pipeline.inputs, getattr(pipeline, "is_scripted", False))
