@@ -67,6 +67,7 @@ class Rule:
     passes_on: tuple[str, ...] = ()
     in_float32: bool = False  # it gets operands of 16 bits as float32, and its results are cast back
     spreads_nan: bool = False  # what is not finite may reach more results, though only in its own item of the batch
+    requantizes: bool = False  # its results are quantized, and one that lies between two levels may go to either
 
     def is_needed_by(self, builder: Traits) -> bool:
         return bool(self.misread_before and builder.release and builder.predates(*self.misread_before))

@@ -14,6 +14,7 @@ from reducer.rewrites.rules import (
     features,
     fourier,
     identities,
+    independent_turns,
     integer_products,
     loops,
     microsoft,
@@ -25,6 +26,7 @@ from reducer.rewrites.rules import (
     pooling,
     precision,
     quantization,
+    quantized_operators,
     recurrent,
     resizing,
     sampling,
@@ -33,6 +35,7 @@ from reducer.rewrites.rules import (
     shape_arithmetic,
     spellings,
     suppression,
+    zero_points,
 )
 
 RULES: tuple[Rule, ...] = (
@@ -52,6 +55,8 @@ RULES: tuple[Rule, ...] = (
     integer_products.dynamic_quantization,
     integer_products.on_floats,
     integer_products.requantized,
+    quantized_operators.on_reals,
+    zero_points.symmetric_product,
     identities.positions_of_all,
     identities.without_neutral,
     identities.power,
@@ -59,12 +64,14 @@ RULES: tuple[Rule, ...] = (
     shape_arithmetic.open_in_integers,
     branches.only_branch,
     branches.select,
+    independent_turns.at_once,
     peeling.fixed_windows,
     selection.one_hot,
     selection.hardmax,
     selection.top_k_in_rounds,
     scatter.scatter_reduced,
     scatter.add_rows,
+    scatter.scatter_sorted,
     scatter.tensor_scatter,
     scatter.max_unpool,
     containers.read_sequence,
@@ -105,6 +112,7 @@ RULES: tuple[Rule, ...] = (
     compaction.non_zero,
     compaction.compress,
     compaction.unique,
+    compaction.unique_sorted,
     suppression.suppress,
     resizing.resize,
     loops.unroll_loop,
@@ -120,4 +128,17 @@ RULES: tuple[Rule, ...] = (
     barriers.on_first_activation,
     barriers.on_other_activations,
     precision.KEEP_FP32,
+)
+
+# Rules that finish each other's work, in the order in which they do.
+FAMILIES: tuple[tuple[Rule, ...], ...] = (
+    (
+        integer_products.dynamic_quantization,
+        integer_products.requantized,
+        quantized_operators.on_reals,
+        zero_points.symmetric_product,
+        quantization.fold_constant,
+        embeddings.float_table,
+        quantization.pair_as_arithmetic,
+    ),
 )

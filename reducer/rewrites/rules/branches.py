@@ -13,6 +13,28 @@ def _branches(site: Site) -> list[GraphProto]:
     return [site.attribute("then_branch"), site.attribute("else_branch")]
 
 
+def _decided(site: Site) -> GraphProto | None:
+    """The only branch that the profile can reach."""
+    condition, (taken, other) = site.input(0).number, _branches(site)
+    return taken if site.op.proved.holds(condition) else other if site.op.proved.holds(1 - condition) else None
+
+
+def origin(value: Value) -> Value:
+    """The tensor that this one copies, by way of Identity or of an If that only ever passes it on."""
+    while maker := value.maker:
+        if maker.operator == "Identity":
+            value = maker.input(0)
+            continue
+        branch = _decided(maker) if maker.operator == "If" else None
+        if branch is None:
+            break
+        passed = origin(value.op.value(branch.output[list(maker.node.output).index(value.name)].name))
+        if passed.name in walk.defined(branch):
+            break
+        value = passed
+    return value
+
+
 @rule(
     "if-decided",
     "replaces an If with the only branch that the profile can reach",
@@ -21,10 +43,10 @@ def _branches(site: Site) -> list[GraphProto]:
     advice="Take the test out of the exported code. In PyTorch, `x.squeeze(dim)` exports an If; `x[..., 0]` does not.",
 )
 def only_branch(op: Writer, site: Site) -> list[Value]:
-    condition = site.input(0).number
-    is_taken = op.holds(condition)
-    require(is_taken or op.holds(1 - condition), "either branch can be taken")
-    return Body(op, _branches(site)[0 if is_taken else 1]).run()
+    branch = _decided(site)
+    if branch is None:
+        raise Declined("either branch can be taken")
+    return Body(op, branch).run()
 
 
 def _run_both(op: Writer, site: Site) -> list[list[Value]]:

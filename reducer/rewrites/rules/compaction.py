@@ -1,23 +1,16 @@
 """Operators whose result has a size that depends on data: fill a buffer of the largest size, then cut it."""
 
-import math
-from collections.abc import Sequence
-
+import numpy as np
 from onnx import TensorProto
 
 from reducer.rewrites import EXACT, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.barriers import barrier
-from reducer.rewrites.sizes.algebra import at_least, product
-from reducer.rewrites.sizes.terms import Term
+from reducer.rewrites.rules.room import FEW_PAIRS, MOST_ELEMENTS, require_room
+from reducer.rewrites.rules.sorting import sorted_order, starts_run
+from reducer.rewrites.sizes.algebra import at_least
 
 INT32, INT64 = TensorProto.INT32, TensorProto.INT64
-MOST_ELEMENTS = 2**31 - 1  # in one of TensorRT's tensors
-
-
-def require_room(op: Writer, sizes: Sequence[Term]) -> None:
-    """For a tensor of these sizes at the profile's max. Where they have no bound, only the builder can tell."""
-    most = op.most(product(sizes))
-    require(most <= MOST_ELEMENTS or most == math.inf, f"it would need a tensor of {most:,.0f} elements at max")
+MOST_COLUMNS = 4  # as a batch number and three coordinates are
 
 
 def gather_places(op: Writer, places: Value) -> Value:
@@ -70,6 +63,45 @@ def compress(op: Writer, site: Site) -> Value:
     return op.Gather(x, true_positions(op, op.Slice(condition, [0], op.size(x, axis), [0])), axis=axis)
 
 
+def _items(op: Writer, site: Site) -> tuple[Value, int, Value]:
+    """The tensor of Unique, the axis along which its items lie, and a matrix with a row for each."""
+    x, axis = site.input(0), site.attribute("axis")
+    require(x.type not in (TensorProto.STRING, TensorProto.BOOL), "the items have no order")
+    x, axis = (op.Reshape(x, [-1]), 0) if axis is None else (x, axis % x.rank)
+    others = (other for other in range(x.rank) if other != axis)
+    return x, axis, op.Flatten(op.Transpose(x, perm=[axis, *others]), axis=1)
+
+
+def _can_be_sorted(rows: Value) -> bool:
+    return rows.type in (INT32, INT64) and rows.dims is not None and 0 < (rows.dims[1] or 0) <= MOST_COLUMNS
+
+
+@rule(
+    "unique-sorted",
+    "writes Unique of integers as a radix sort",
+    EXACT,
+    "Unique",
+    cost="a running count and a scatter for every four bits of an item",
+)
+def unique_sorted(op: Writer, site: Site) -> list[Value | None]:
+    x, axis, rows = _items(op, site)
+    require(_can_be_sorted(rows), f"an item is not {MOST_COLUMNS} integers or fewer")
+    columns = [op.Gather(rows, at, axis=1) for at in range(rows.size(1))]
+    order = sorted_order(op, columns, np.iinfo(rows.dtype).max, is_signed=True)
+    is_first = op.cast(starts_run(op, op.Gather(rows, order)), INT32)
+    runs = op.CumSum(is_first, 0)
+    starts = gather_places(op, runs * is_first)
+    counts = op.Gather(op.Concat(starts, op.size(rows, 0), axis=0), op.positions(starts, 0) + 1) - starts
+    firsts, inverse = op.Gather(order, starts), op.ScatterElements(runs, order, runs - 1)
+    if not site.attribute("sorted"):  # in the order in which they first occur
+        is_first = op.ScatterElements(is_first, order, is_first)
+        places = op.CumSum(is_first, 0)
+        occurring = gather_places(op, places * is_first)
+        counts = op.Gather(counts, op.Gather(inverse, occurring))
+        firsts, inverse = occurring, op.Gather(places, op.Gather(firsts, inverse)) - 1
+    return [op.Gather(x, firsts, axis=axis), firsts, op.cast(inverse, INT64), counts]
+
+
 @rule(
     "unique",
     "writes Unique as a comparison of every pair of items",
@@ -78,11 +110,8 @@ def compress(op: Writer, site: Site) -> Value:
     cost="time and memory grow with the square of the number of items",
 )
 def unique(op: Writer, site: Site) -> list[Value | None]:
-    x, axis = site.input(0), site.attribute("axis")
-    require(x.type not in (TensorProto.STRING, TensorProto.BOOL), "the items have no order")
-    x, axis = (op.Reshape(x, [-1]), 0) if axis is None else (x, axis % x.rank)
-    require_room(op, [x.extent(axis), *x.extents])
-    rows = op.Flatten(op.Transpose(x, perm=[axis, *(other for other in range(x.rank) if other != axis)]), axis=1)
+    x, axis, rows = _items(op, site)
+    require_room(op, [x.extent(axis), *x.extents], FEW_PAIRS if _can_be_sorted(rows) else MOST_ELEMENTS)
     mine, theirs = op.Unsqueeze(rows, [1]), op.Unsqueeze(rows, [0])
     differences = op.cast(op.Not(op.Equal(mine, theirs)), INT32)
     same = op.cast(op.Equal(op.ReduceSum(differences, [2], keepdims=0), 0), INT32)

@@ -1,11 +1,13 @@
-"""Fourier transforms of a fixed length, as products with a matrix."""
+"""Fourier transforms, as products with a matrix."""
 
 from collections.abc import Callable
 
 import numpy as np
+from onnx import TensorProto
 
 from oracles.sample import Array
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.speculation import scalar
 
 LONGEST = 4096
 SQUARE = "the matrix and the work grow with the square of the length"
@@ -23,13 +25,35 @@ def _matrix(length: int, samples: int, parts: int, inverse: bool, onesided: bool
     return np.stack([responses.real, responses.imag], axis=-1)
 
 
-def _transform(op: Writer, x: Value, matrix: Array) -> Value:
+def _matrix_in_graph(op: Writer, length: Value, x: Value, inverse: bool, onesided: bool) -> Value:
+    """The same for the samples of `x`, where their number or the length varies. The length is a scalar."""
+    longest = max(op.most(length.number), op.most(x.extent(-2)))
+    require(longest <= LONGEST, f"the transform may be longer than {LONGEST}")
+    sample = op.positions(x, -2)
+    turns = sample * op.Range(0, length / 2 + 1 if onesided and not inverse else length, 1)
+    within_a_circle = turns - turns / length * length  # in integers, since a large angle would lose its last digits
+    angles = op.cast(within_a_circle, x.type) / op.cast(length, x.type) * ((2 if inverse else -2) * np.pi)
+    weights = op.cast(op.Less(sample, length), x.type)
+    if inverse and onesided:  # a sample also stands for its mirror image, unless it is that
+        has_image = op.And(op.Greater(sample, 0), op.Less(sample * 2, length))
+        weights = op.cast(op.LessOrEqual(sample * 2, length), x.type) + op.cast(has_image, x.type)
+    weights = weights / op.cast(length, x.type) if inverse else weights
+    cosines, sines = (op.Unsqueeze(wave * weights, [1, 3]) for wave in (op.Cos(angles), op.Sin(angles)))
+    responses = [(cosines, sines), (-sines, cosines)][: x.size(-1)]
+    parts = 1 if inverse and onesided else 2
+    return op.Concat(*(op.Concat(*response[:parts], axis=3) for response in responses), axis=1)
+
+
+def _transform(op: Writer, x: Value, matrix: Array | Value) -> Value:
     """Over the last two axes."""
+    if isinstance(matrix, Value):
+        flat, results = op.Flatten(matrix, axis=2), [op.size(matrix, 2), op.size(matrix, 3)]
+    else:
+        flat = op.constant(matrix.reshape(matrix.shape[0] * matrix.shape[1], -1), x.type)
+        results = [op.constant([size]) for size in matrix.shape[2:]]
     kept = [0] * (x.rank - 2)
-    samples, parts, *results = matrix.shape
-    flat = op.constant(matrix.reshape(samples * parts, -1), x.type)
-    rows = op.Reshape(x, [*kept, samples * parts]) if kept else op.Reshape(x, [1, -1])
-    return op.Reshape(op.MatMul(rows, flat), [*kept, *results])
+    rows = op.Reshape(x, op.sizes(*(kept or [1]), op.size(flat, 0)))
+    return op.Reshape(op.MatMul(rows, flat), op.sizes(*kept, *results))
 
 
 @rule(
@@ -44,14 +68,19 @@ def _transform(op: Writer, x: Value, matrix: Array) -> Value:
 def dft(op: Writer, site: Site) -> Value:
     x, inverse, onesided = site.input(0), bool(site.attribute("inverse")), bool(site.attribute("onesided"))
     axis = (site.input(2).array.item() if site.optional(2) else site.attribute("axis", -2)) % x.rank
-    samples = x.size(axis)
-    natural = 2 * (samples - 1) if inverse and onesided else samples
-    length = site.input(1).array.item() if site.optional(1) else natural
     require(axis < x.rank - 1, "the axis is that of the real and imaginary parts")
     order = list(range(x.rank))
     order[axis], order[-2] = order[-2], order[axis]
-    matrix = _matrix(length, samples, x.size(-1), inverse, onesided)
-    return op.Transpose(_transform(op, op.Transpose(x, perm=order), matrix), perm=order)
+    x = op.Transpose(x, perm=order)
+    samples = op.Squeeze(op.size(x, -2), [0])
+    natural = (samples - 1) * 2 if inverse and onesided else samples
+    length = scalar(op, op.cast(site.optional(1) or natural, TensorProto.INT64))
+    matrix: Array | Value
+    if length.constant is None or samples.constant is None:
+        matrix = _matrix_in_graph(op, length, x, inverse, onesided)
+    else:
+        matrix = _matrix(length.array.item(), x.size(-2), x.size(-1), inverse, onesided)
+    return op.Transpose(_transform(op, x, matrix), perm=order)
 
 
 @rule(

@@ -11,7 +11,7 @@ from onnx import numpy_helper
 from oracles.sample import Array
 from reducer.rewrites.sizes import algebra
 from reducer.rewrites.sizes.algebra import all_of, any_of, at_least, equal, less, maximum, minimum, where
-from reducer.rewrites.sizes.known import MOST_ITEMS, Known, NotKnown, Operands, from_front, items_of
+from reducer.rewrites.sizes.known import MOST_FLOATS, MOST_ITEMS, Known, NotKnown, Operands, from_front, items_of
 from reducer.rewrites.sizes.moving import slices
 from reducer.rewrites.sizes.terms import Term, applied, term
 
@@ -56,10 +56,17 @@ def elements(node: Operands, result: Known) -> Array:
     try:
         found = _moved(node, dims)
         if found is None:
+            if math.prod(dims) > MOST_FLOATS and _reads_data(node):
+                raise NotKnown
             found = [_fitted(item, result.dtype) for item in np.ravel(_computed(node, result))]
         return items_of(np.ravel(found), dims)
     except (ValueError, IndexError):  # numpy finds the operands wrong, as the runtime would
         raise NotKnown from None
+
+
+def _reads_data(node: Operands) -> bool:
+    items = (item for known in node.inputs if known and known.items is not None for item in known.items.flat)
+    return any(symbol.is_data for item in items for symbol in item.symbols)
 
 
 def _moved(node: Operands, dims: list[int]) -> Any:

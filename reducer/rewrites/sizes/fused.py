@@ -1,13 +1,21 @@
 """The types and shapes of onnxruntime's own operators, which ONNX does not know."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from onnx import TensorProto
 
 from reducer.rewrites.sizes.algebra import floor_divided, maximum
-from reducer.rewrites.sizes.computing import convolution, gemm, layer_normalization, product_shape, with_heads
+from reducer.rewrites.sizes.computing import (
+    COMPUTING,
+    convolution,
+    gemm,
+    layer_normalization,
+    product_shape,
+    with_heads,
+)
 from reducer.rewrites.sizes.known import Known, NotKnown, Operands, Shape
-from reducer.rewrites.sizes.moving import broadcast
+from reducer.rewrites.sizes.moving import MOVING, broadcast
 from reducer.rewrites.sizes.terms import term
 
 Fused = Callable[[Operands], list[Known]]
@@ -92,6 +100,18 @@ def _quantized_global_pool(node: Operands) -> list[Shape]:
     return [(batch, *ones, rest[-1]) if node.attribute("channels_last") else (batch, rest[0], *ones)]
 
 
+def _as_plain(operator: str, first: int, step: int = 3) -> Callable[[Operands], list[Shape]]:
+    """The shapes that the plain operator gives the quantized tensors among the inputs."""
+    derive = {**MOVING, **COMPUTING}[operator]
+    return lambda node: list(derive(replace(node, inputs=node.inputs[first::step])))
+
+
+def _quantized_pool(node: Operands) -> list[Shape]:
+    if node.attribute("channels_last"):
+        raise NotKnown
+    return _as_plain("AveragePool", 0, 5)(node)
+
+
 _same = _like(0, lambda node: [node.shape()])
 _MICROSOFT: dict[str, Fused] = {
     **dict.fromkeys(("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding", "GroupNorm"), _same),
@@ -109,6 +129,9 @@ _MICROSOFT: dict[str, Fused] = {
         ("QLinearAdd", "QLinearMul"), _like(0, lambda node: [broadcast(node, node.shape(0), node.shape(3))])
     ),
     **dict.fromkeys(("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax"), _same),
+    "QLinearAveragePool": _like(0, _quantized_pool),
+    "QLinearConcat": _like(2, _as_plain("Concat", 2)),
+    "QLinearWhere": _like(1, lambda node: [broadcast(node, node.shape(0), node.shape(1), node.shape(4))]),
     "QGemm": _quantized_gemm,
     "QLinearGlobalAveragePool": _like(0, _quantized_global_pool),
 }

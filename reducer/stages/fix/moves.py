@@ -13,6 +13,7 @@ from reducer.graph import walk
 from reducer.graph.index import Index
 from reducer.graph.walk import key_of, operator_of
 from reducer.rewrites.contract import ANY_OPERATOR, CaseRewrite, Rule
+from reducer.rewrites.rules import FAMILIES
 from reducer.stages.fix.variant import Step, Variant
 
 # The penalty of a move, by where its sites are.
@@ -29,10 +30,11 @@ class Move:
     penalty: int
     is_guess: bool = False  # unless it cures, the search does not go on from it
     is_narrowed: bool = False
+    then: tuple[Rule, ...] = ()  # which follow at once, wherever they fit
 
     def narrowed(self) -> list["Move"]:
         """For when rewriting every site leads to another failure, which a needless one may have caused."""
-        if self.is_narrowed or isinstance(self.step.rule.rewrite, CaseRewrite):
+        if self.is_narrowed or self.then or isinstance(self.step.rule.rewrite, CaseRewrite):
             return []
         singles = [(key,) for key in (self.step.near or self.step.keys)[:MOST_SINGLES]]
         choices = dict.fromkeys([self.step.near, *singles])
@@ -94,6 +96,15 @@ def moves_at(
                 yield Move(everywhere, penalty)
             else:
                 yield Move(everywhere, penalty + (NEARBY if len(everywhere.keys) <= FEW_SITES else ELSEWHERE))
+
+
+def by_families(variant: Variant, rules: Sequence[Rule], keys: Collection[str]) -> Iterator[Move]:
+    """Every rule of a family that fits one of these nodes. Alone, each would only trade one refusal for another."""
+    for family in FAMILIES:
+        members = [rule for rule in family if rule in rules]
+        if any(variant.sites(rule, keys) for rule in members):
+            first = next(at for at, rule in enumerate(members) if variant.sites(rule))
+            yield Move(Step(members[first], variant.sites(members[first])), AT_FAULT, then=tuple(members[first + 1 :]))
 
 
 def _ever_wider(variant: Variant, rule: Rule, rewrite: CaseRewrite, at_fault: Collection[str]) -> list[Move]:

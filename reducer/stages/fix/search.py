@@ -39,7 +39,7 @@ class State:
     penalty: int = 0
     suspects: frozenset[str] = frozenset()
     progress: bool = True  # each step so far got past a failure of the user's own nodes
-    offered: set[tuple[Step, bool]] = field(default_factory=set)
+    offered: set[tuple[Step, bool, tuple[Rule, ...]]] = field(default_factory=set)
 
     @cached_property
     def depth(self) -> int:
@@ -76,7 +76,10 @@ class _Task:
 
     @cached_property
     def variant(self) -> Variant | None:
-        return self.state.variant.after(self.work.step) if isinstance(self.work, Move) else None
+        if not isinstance(self.work, Move):
+            return None
+        variant = self.state.variant.after(self.work.step)
+        return variant and variant.after_all(self.work.then)
 
 
 class Search:
@@ -105,7 +108,9 @@ class Search:
                 continue
             if not isinstance(task.work, Move):
                 task.work()
-            elif task.variant and self._try(task, task.work, task.variant):
+            elif (
+                task.variant and not self._holds_wrong(task.variant.steps) and self._try(task, task.work, task.variant)
+            ):
                 yield task.variant
 
     def rule_out(self, culprit: Variant, why: str) -> None:
@@ -199,6 +204,7 @@ class Search:
         index = state.variant.case.index
         guilty = moves.with_holders(index, suspects)
         self._at(state, guilty, AT_FAULT)
+        self._offer(state, moves.by_families(state.variant, list(self.rules), guilty))
 
         def nearby() -> None:
             self._at(state, moves.neighbours(index, guilty), NEARBY)
@@ -211,8 +217,8 @@ class Search:
 
     def _offer(self, state: State, found: Iterable[Move]) -> None:
         for move in found:
-            if (move.step, move.is_guess) not in state.offered:
-                state.offered.add((move.step, move.is_guess))
+            if (move.step, move.is_guess, move.then) not in state.offered:
+                state.offered.add((move.step, move.is_guess, move.then))
                 self._push(state, state.penalty + move.penalty + self.rules[move.step.rule], state.depth, move)
 
     def _push(self, state: State, penalty: int, depth: int, work: Move | Callable[[], None]) -> None:

@@ -1,6 +1,6 @@
 """The user's case with some rewrites made, and the steps that made it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -85,8 +85,12 @@ class Variant:
 
     def respelled(self) -> "Variant":
         """With nothing left that the builder is known to misread."""
+        return self.after_all(self.respellings)
+
+    def after_all(self, rules: Iterable[Rule]) -> "Variant":
+        """Each in turn, wherever it then fits."""
         variant = self
-        for rule in self.respellings:
+        for rule in rules:
             keys = variant.sites(rule)
             variant = (variant.after(Step(rule, keys)) if keys else None) or variant
         return variant

@@ -46,6 +46,11 @@ def difference(rule, got, want, times=1):
     for found, expected in zip(got, want, strict=True):
         if (found.dtype, found.shape) != (expected.dtype, expected.shape):
             return f"{found.dtype}{found.shape}, not {expected.dtype}{expected.shape}"
+        if rule.requantizes:  # a value between two levels may go to either, and few lie there
+            off = np.abs(found.astype(int) - expected)
+            if off.max(initial=0) > 1 or off.sum() > 1 + off.size // 100:
+                return f"{found}, not {expected}"
+            continue
         is_exact = rule.guarantee in (Guarantee.EXACT, Guarantee.BOUNDED_SIZE) or expected.dtype.kind != "f"
         slack = 0 if is_exact else times * SLACK[expected.dtype.name]
         largest = float(np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0))

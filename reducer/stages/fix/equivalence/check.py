@@ -7,6 +7,7 @@ from onnx import GraphProto
 
 from reducer.graph import walk
 from reducer.graph.case import Case
+from reducer.graph.quantized import quantizes_activations
 from reducer.report.fix import ONLY, Equivalence
 from reducer.rewrites.node_attributes import attribute_of
 from reducer.stages.fix.equivalence.findings import Differs, Findings
@@ -19,11 +20,10 @@ from reducer.stages.fix.equivalence.whole import Whole
 def compare(question: Question, parts: Runnable | None = None) -> Equivalence:
     """`parts` run in the place of the question's second model."""
     findings = Findings()
-    whole = Whole(question, findings, parts)
     try:
         _compare_seeds(question.original.case, question.fixed)
         compare_pieces(question.pieces, choices_for(question.original, question.feeds), findings)
-        whole.compare()
+        whole = _compare_whole(question, findings, parts)
     except Differs as why:
         return Equivalence("differs", str(why))
     points = tuple(dict.fromkeys(run.point for run, _ in whole.agreed if not run.forced))
@@ -47,6 +47,26 @@ def compare(question: Question, parts: Runnable | None = None) -> Equivalence:
         drifted_runs=len(whole.drifted),
         left_out=tuple(findings.left_out),
     )
+
+
+def _compare_whole(question: Question, findings: Findings, parts: Runnable | None) -> Whole:
+    """Raises Differs.
+
+    A right rounding grows to a whole step in a quantizer, and a later rewrite may remove the tensor at which the two
+    models could be given equal values again. The model before that rewrite still has it.
+    """
+    whole = Whole(question, findings, parts)
+    try:
+        whole.compare()
+    except Differs:
+        if not question.steps or not quantizes_activations(question.original.case):
+            raise
+        whole, *later = (Whole(step, findings) for step in question.steps)
+        for step in (whole, *later):
+            step.compare()
+        if not all(step.agreed for step in later):
+            raise
+    return whole
 
 
 def _unseen(question: Question, findings: Findings) -> Iterator[str]:

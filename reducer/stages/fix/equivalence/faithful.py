@@ -29,7 +29,9 @@ def faithful(analysis: Analysis) -> Case:
         for node in graph.node:
             if node.op_type == "MatMulNBits":  # which would quantize the other operand
                 walk.retain(node.attribute, [attribute.name != "accuracy_level" for attribute in node.attribute])
-            nodes += [*_unsigned_operands(node, sizes), node, *_rounded_results(node, sizes)]
+            nodes += _unsigned_operands(node, sizes)
+            rounded = _rounded_results(node, sizes)
+            nodes += [*_in_double(node, sizes), *rounded]
         if len(nodes) > len(graph.node):
             del graph.node[:]
             graph.node.extend(nodes)
@@ -56,6 +58,19 @@ def _unsigned_operands(node: NodeProto, sizes: Sizes) -> list[NodeProto]:
         node.input[at] = f"{shift}@{at}"
         added.append(helper.make_node("Cast", [moved], [node.input[at]], to=TensorProto.UINT8))
     return added
+
+
+def _in_double(node: NodeProto, sizes: Sizes) -> list[NodeProto]:
+    """Unless its length is a power of two, onnxruntime's Fourier transform loses three of float32's digits."""
+    if walk.operator_of(node) not in ("DFT", "STFT") or sizes.of(node.input[0]).element != TensorProto.FLOAT:
+        return [node]
+    result, casts = node.output[0], []
+    for at, name in enumerate(node.input):
+        if name and sizes.of(name).element == TensorProto.FLOAT:
+            node.input[at] = f"{result}@double{at}"
+            casts.append(helper.make_node("Cast", [name], [node.input[at]], to=TensorProto.DOUBLE))
+    node.output[0] = f"{result}@double"
+    return [*casts, node, helper.make_node("Cast", node.output, [result], to=TensorProto.FLOAT)]
 
 
 def _rounded_results(node: NodeProto, sizes: Sizes) -> list[NodeProto]:

@@ -64,6 +64,17 @@ def pinned(model: ModelProto, values: Mapping[str, Any]) -> tuple[ModelProto, Ar
     return model, inputs
 
 
+def scaled(model: ModelProto, key: str, at: int, factor: float) -> ModelProto:
+    """With one float32 input of a node of the main graph multiplied by a factor."""
+    model = walk.copied(model)
+    position, node = next((i, node) for i, node in enumerate(model.graph.node) if walk.key_of(node) == key)
+    model.graph.initializer.append(helper.make_tensor(f"{key}@factor", TensorProto.FLOAT, [], [factor]))
+    product = helper.make_node("Mul", [node.input[at], f"{key}@factor"], [f"{key}@scaled"])
+    node.input[at] = product.output[0]
+    model.graph.node.insert(position, product)
+    return model
+
+
 def _steered(nodes: list[NodeProto], conditions: Sequence[str]) -> list[NodeProto]:
     last = nodes[-1]
     for at, name in enumerate(last.output):

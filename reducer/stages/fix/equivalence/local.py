@@ -3,6 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -16,6 +17,7 @@ from oracles.measure import Gap, gap_between
 from reducer.graph.asking import Ask
 from reducer.graph.casts import with_casts
 from reducer.graph.reference import Computed, Ending, NoReference
+from reducer.stages.fix.equivalence import instrument
 from reducer.stages.fix.equivalence.edges import Draw, Edges
 from reducer.stages.fix.equivalence.findings import Differs, Findings, in_words, rounding_of
 from reducer.stages.fix.equivalence.layouts import layouts
@@ -27,6 +29,7 @@ THOROUGH = 2  # of the pieces that look alike, so many get the edges too
 SECONDS = 30  # for the runs of what was replaced; an edge may make a loop endless
 NUDGES = 6  # runs that show how far rounding can move a result
 NUDGE, LEEWAY = 4, 8  # in the last places of the inputs; and the multiple of what that moves which is allowed
+SCALE_NUDGE = 1e-4  # of a scale; enough to move a result of half a level by more than a sum near 255 rounds
 
 
 def compare_pieces(pieces: Sequence[Piece], choices: Sequence[Sequence[Inputs]], findings: Findings) -> None:
@@ -152,12 +155,26 @@ class _Comparison:
         if not isinstance(expected, np.ndarray) or expected.dtype.kind == "O":
             return 0
         feeds = [{key: self._nudged(value, at) for key, value in draw.inputs.items()} for at in range(NUDGES)]
+        results = list(self.old.run_each(feeds, [Ask(name)], seconds=SECONDS))
+        for side in self._old_with_nudged_scales:
+            results += side.run_each([draw.inputs], [Ask(name)], seconds=SECONDS)
         moved = np.zeros(expected.shape)
-        for result in self.old.run_each(feeds, [Ask(name)], seconds=SECONDS):
+        for result in results:
             if isinstance(result, Computed) and result.tensors[name].shape == expected.shape:
                 with np.errstate(all="ignore"):
                     moved = np.fmax(moved, np.abs(result.tensors[name].astype(float) - expected.astype(float)))
         return moved * (LEEWAY if "float" in expected.dtype.name else 1)
+
+    @cached_property
+    def _old_with_nudged_scales(self) -> list[Side]:
+        """Integers have no last places, but the scales of their operator do. One is changed at a time, each way."""
+        if not self.piece.promise.requantizes:
+            return []
+        old, result = self.analysis, self.piece.outputs[0]
+        operands = old.index.maker[result].input
+        scales = [at for at, name in enumerate(operands) if old.element_types.get(name) == TensorProto.FLOAT]
+        models = (instrument.scaled(old.model, result, at, 1 + sign * SCALE_NUDGE) for at in scales for sign in (1, -1))
+        return [Side(old.of(replace(old.case, model=model))) for model in models]
 
     def _nudged(self, value: Any, number: int) -> Any:
         """All up, all down, and then each its own way."""

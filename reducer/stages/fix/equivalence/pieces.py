@@ -34,6 +34,7 @@ class Cap(NamedTuple):
 class Promise:
     is_exact: bool = False
     spreads_nan: bool = False  # as in a Rule
+    requantizes: bool = False  # likewise
     by_hand: bool = False  # it may rely on anything that comes before it, and be of any size
     caps: tuple[Cap, ...] = ()
 

@@ -1,7 +1,7 @@
 """What two models are to be compared on, given what the rewrites between them promise."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onnx import NodeProto
 
@@ -15,7 +15,7 @@ from reducer.rewrites.analysis import Analysis
 from reducer.rewrites.contract import CaseRewrite, Guarantee, Rule
 from reducer.rewrites.rules.barriers import CAPPED, CAPS
 from reducer.stages.fix.equivalence.pieces import Cap, Piece, Promise, piece_of
-from reducer.stages.fix.variant import Variant
+from reducer.stages.fix.variant import Step, Variant
 
 STRETCHED = 16  # a size to compare at, where the user gave no profile
 MOST_FEEDS = 4  # of the user's, for what is not a run of the two whole models
@@ -30,6 +30,8 @@ class Question:
     rewritten: tuple[str, ...]  # tensors of the main graph that both have, and make in different ways
     untouched: tuple[str, ...]  # ... or in the same way
     is_exact: bool = False
+    requantized: tuple[str, ...] = ()  # integers that may be one level off, which their pieces judge more closely
+    steps: tuple["Question", ...] = ()  # about each step of a chain and the model before it, with no pieces
 
     @property
     def points(self) -> list[Point]:
@@ -49,11 +51,19 @@ def choices_for(analysis: Analysis, feeds: Sequence[Arrays]) -> list[Sequence[In
 
 
 def question_for(variant: Variant, feeds: tuple[Arrays, ...]) -> Question:
-    original, fixed = variant.root.case, variant.case
     steps = [(before, step, after) for before, step, after in variant.history if before.case is not after.case]
     pieces = [piece for before, step, after in steps for piece in _pieces(before, step.rule, step.keys, after.case)]
-    is_exact = all(_is_exact(step.rule) for _, step, _ in steps)
-    return Question(variant.root.analysis, fixed, feeds, tuple(pieces), *_shared_tensors(original, fixed), is_exact)
+    alone = [_between(before, after, [step], feeds) for before, step, after in steps] if len(steps) > 1 else []
+    question = _between(variant.root, variant, [step for _, step, _ in steps], feeds)
+    return replace(question, pieces=tuple(pieces), steps=tuple(alone))
+
+
+def _between(first: Variant, last: Variant, steps: Sequence[Step], feeds: tuple[Arrays, ...]) -> Question:
+    is_exact = all(_is_exact(step.rule) for step in steps)
+    requantized = tuple(key for step in steps if step.rule.requantizes for key in step.keys)
+    return Question(
+        first.analysis, last.case, feeds, (), *_shared_tensors(first.case, last.case), is_exact, requantized
+    )
 
 
 def _is_exact(rule: Rule) -> bool:
@@ -67,7 +77,7 @@ def _pieces(before: Variant, rule: Rule, keys: Collection[str], after: Case) -> 
     for key in keys:
         node = before.case.index.by_key[key]
         if outputs := [name for name in node.output if name in shared and after.index.uses[name]]:
-            promise = Promise(_is_exact(rule), rule.spreads_nan, caps=_caps(rule, node))
+            promise = Promise(_is_exact(rule), rule.spreads_nan, rule.requantizes, caps=_caps(rule, node))
             yield piece_of(f"`{before.users_name(key)}`", before.analysis, after, outputs, shared, promise)
 
 

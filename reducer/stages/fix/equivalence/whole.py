@@ -170,7 +170,8 @@ class Whole:
 
     def _gaps(self, expected: Computed, found: Computed, tensors: Sequence[str]) -> dict[str, Gap]:
         rounding = None if self._is_exact else self.rounding
-        return {name: gap_between(expected.tensors[name], found.tensors[name], rounding) for name in tensors}
+        leeways = dict.fromkeys(self.question.requantized, 1)
+        return {x: gap_between(expected.tensors[x], found.tensors[x], rounding, leeways.get(x, 0)) for x in tensors}
 
     def _run_original(self, inputs: Inputs, tensors: Sequence[str]) -> Computed:
         try:

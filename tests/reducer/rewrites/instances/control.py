@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.reducer.rewrites.idioms import bags_by_export, bags_by_tracing
 from tests.reducer.rewrites.instances.making import *
 from tests.reducer.rewrites.support import noise
 
@@ -79,3 +80,15 @@ def scanning(rng, _):
             m = Mul(v, p)  w = Add(m, q)  item = Neg(w) }}> }}"""
     low = ints(rng, 1, 3)
     return graph(rng, text, rows(rng), low=low, high=low + ints(rng, 1, 3))
+
+
+@makes("loop-at-once")
+def bags(rng, _):
+    text = pick(rng, bags_by_tracing, bags_by_export)(pick(rng, "Sum", "Mean", "Max"))
+
+    def feed(n):
+        count = pick(rng, n, 20 * n)
+        offsets = pick(rng, np.sort(rng.integers(0, count + 1, n)), rng.integers(-count - 2, count + 3, n))
+        return {"ids": rng.integers(-9, 9, count), "offsets": offsets}
+
+    return graph(rng, text, feed, opset=18, stored={"table": floats(rng, 9, 3)})

@@ -226,12 +226,14 @@ def n_grams(rng, _):
 def dft(rng, _):
     parts, inverse, onesided = pick(rng, (1, 0, 0), (2, 0, 0), (2, 1, 0), (1, 0, 1), (2, 1, 1))
     sides, length = ints(rng, 2, 9, 2), pick(rng, {}, {"n": ints(rng, 2, 12)})
+    shape = pick(rng, [-1, *sides], [2, -1, sides[1]], [2, sides[0], -1])
     axis = pick(rng, {"opset": 20}, {"opset": 17}, {"opset": 17, "axis": 2})
     return one_node(
         rng,
         "DFT",
-        lambda n: {"x": noise(rng, n, *sides, parts)},
+        lambda n: {"x": noise(rng, *sized(shape, n), parts)},
         length,
+        low=2,
         inverse=inverse,
         onesided=onesided,
         reference=True,

@@ -101,6 +101,20 @@ def unique(rng, _):
     )
 
 
+@makes("unique-sorted")
+def unique_integers(rng, _):
+    dtype, (shape, axis) = (
+        pick(rng, "int32", "int64"),
+        pick(rng, ([-1], None), ([2, -1], None), ([-1, 3], 0), ([2, -1], 1)),
+    )
+    values = pick(
+        rng, [-17, -16, -1, 0, 15, 16, 300], [np.iinfo(dtype).min, np.iinfo(dtype).max, -1, 0, 1 << 30], [0, 1]
+    )
+    feed = lambda n: {"x": rng.choice(values, sized(shape, n)).astype(dtype)}
+    details = {"sorted": 1, "reference": True} if dtype == "int32" else maybe(rng, sorted=(0, 1))
+    return one_node(rng, "Unique", feed, low=int(axis is not None), high=40, outputs=4, axis=axis, **details)
+
+
 @makes("non-max-suppression")
 def suppression(rng, _):
     batch, classes, make = ints(rng, 1, 2), ints(rng, 1, 3), pick(rng, draw, noise)
@@ -123,12 +137,13 @@ def suppression(rng, _):
     )
 
 
-@makes("scatter-reduction")
-def scatter(rng, _):
+@makes("scatter-reduction", "scatter-sorted")
+def scatter(rng, rule):
     reduction, opset = pick(rng, ("add", 16), ("mul", 16), ("max", 18), ("min", 18), ("mean", 29))
     dtype, shape, is_mean = pick(rng, "float32", "int32"), ints(rng, 2, 4, ints(rng, 1, 3)), reduction == "mean"
     values = lambda *sizes: draw(rng, *sizes, dtype=dtype, specials=(np.inf,) if dtype == "float32" else ())
     details = {"low": int(is_mean), "opset": opset, "reduction": reduction}
+    details |= {"high": pick(rng, 6, 80)} if rule == "scatter-sorted" and reduction != "mul" else {}
     if rng.random() < 0.5:
         depth = ints(rng, 1, len(shape))
         feed = lambda n: {"x": values(*shape), "i": rng.integers(-2, 2, (n, depth)), "u": values(n, *shape[depth:])}

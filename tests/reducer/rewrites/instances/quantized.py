@@ -1,6 +1,7 @@
 """Instances of the rules for quantized operators."""
 
 import numpy as np
+import onnx
 
 from tests.reducer.rewrites.instances.making import *
 from tests.reducer.rewrites.support import INFINITIES, draw, noise
@@ -34,7 +35,8 @@ def folding(rng, rule):
 def pair(rng, rule):
     stored, settings = parameters(rng, pick(rng, "int8", "uint8", "uint16"))
     last = "Neg(d)" if rule == "quantize-as-arithmetic" else "MatMul(d, w)"
-    text = f"g (float[4, 4] x) => (y) {{ q = QuantizeLinear{settings}(x, s, z)  d = DequantizeLinear{settings}(q, s, z)  y = {last} }}"
+    between = pick(rng, "Identity(p)", "Transpose(p)", "Max(p, p)" if stored["z"].itemsize == 1 else "Identity(p)")
+    text = f"g (float[4, 4] x) => (y) {{ p = QuantizeLinear{settings}(x, s, z)  q = {between}  d = DequantizeLinear{settings}(q, s, z)  y = {last} }}"
     feed = lambda n: {"x": pick(rng, draw(rng, 4, 4, specials=(1e4, -1e4, 0.45, *INFINITIES)), noise(rng, 4, 4) * 3)}
     return graph(rng, text, feed, opset=21, stored=stored | {"w": noise(rng, 4, 2)})
 
@@ -147,6 +149,68 @@ def requantized_product(rng, _):
     stored = weights(*(20, 4)[:: -1 if flips["transB"] else 1]) | bias | pick(rng, result, {})
     feed = lambda n: {"x": levels(rng, dtype, *(n, 20)[:: -1 if flips["transA"] else 1])}
     return one_node(rng, operator, feed, stored, **flips, **maybe(rng, alpha=(0.7,)))
+
+
+@makes("zero-points")
+def asymmetric_product(rng, _):
+    node, shape, kernel, free = pick(
+        rng,
+        ("Conv<pads=[1, 0, 2, 1], strides=[2, 1]>(a, b, c)", [2, 3, -1, 5], (4, 3, 3, 3), 0),
+        ("Conv<group=2, dilations=[1, 2]>(a, b)", [1, 6, -1, 5], (4, 3, 2, 2), 0),
+        ("ConvTranspose<strides=[2], pads=[1, 0], output_padding=[1]>(a, b, c)", [2, 3, -1], (3, 4, 3), 1),
+        ("Gemm<transB=1, alpha=0.5, beta=2.0>(a, b, c)", [-1, 6], (4, 6), 0),
+        ("Gemm<transA=1>(a, b)", [6, -1], (6, 4), 1),
+        ("MatMul(a, b)", [2, -1, 6], (6, 4), 1),
+    )
+    activations, weights, grain = pick(rng, "int8", "uint8"), pick(rng, "int8", "uint8"), pick(rng, (), (4,))
+    stored = {
+        "s": np.float32(0.03),
+        "z": levels(rng, activations),
+        "c": noise(rng, 4),
+        "w": levels(rng, weights, *kernel),
+    }
+    stored |= {
+        "sw": np.asarray(rng.uniform(0.001, 0.01, grain), np.float32),
+        "zw": levels(rng, weights, *grain) // pick(rng, 1, 127),
+    }
+    first = pick(rng, *["q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)"] * 3, "a = Neg(x)")
+    dims = ", ".join("n" if size < 0 else str(size) for size in shape)
+    text = f"g (float[{dims}] x) => (y) {{ {first}  b = DequantizeLinear<axis={free}>(w, sw, zw)  y = {node} }}"
+    return graph(rng, text, lambda n: {"x": noise(rng, *sized(shape, n)) * 2}, low=3, stored=stored)
+
+
+@makes("quantized-operators")
+def quantized_operator(rng, _):
+    dtype = pick(rng, "int8", "uint8")
+    stored = {f"s{name}": np.float32(rng.uniform(0.02, 0.1)) for name in "aby"}
+    stored |= {f"z{name}": levels(rng, dtype) for name in "aby"}
+    a, b, y = ["a", "sa", "za"], ["b", "sb", "zb"], ["sy", "zy"]
+    window = {"kernel_shape": [2, 2], **maybe(rng, strides=([2, 1],), pads=([1, 0, 1, 0],), channels_last=(1,))}
+    operator, inputs, settings = pick(
+        rng,
+        ("Add", a + b + y, {}),
+        ("Mul", a + b + y, {}),
+        ("Sigmoid", a + y, {}),
+        ("LeakyRelu", a + y, maybe(rng, alpha=(0.3,))),
+        ("Softmax", a + y, {"opset": pick(rng, 11, 13), "axis": pick(rng, -1, 1)}),
+        ("GlobalAveragePool", a + y, maybe(rng, channels_last=(0, 1))),
+        ("AveragePool", a + y, window | maybe(rng, count_include_pad=(1,))),
+        ("Concat", y + a + b, {"axis": ints(rng, -1, 2)}),
+        ("Where", ["c", *a, *b, *y], {}),
+    )
+    stored["sy"] /= 10 if operator in ("Sigmoid", "Softmax") else 1
+    types = {"a": dtype, "b": dtype, "c": "bool"}
+    feed = lambda n: {
+        x: levels(rng, dtype, 2, n, 3, 4).astype(types[x]) if x != "c" else noise(rng, 2, n, 3, 4) > 0
+        for x in inputs
+        if x in types
+    }
+    constants = {name: value for name, value in stored.items() if name in inputs}
+    opset = settings.pop("opset", None)
+    instance = one_node(rng, f"com.microsoft.QLinear{operator}", feed, constants, inputs=inputs, low=2, **settings)
+    if opset:
+        instance.model.graph.node[0].attribute.append(onnx.helper.make_attribute("opset", opset))
+    return instance
 
 
 @makes("matmul-n-bits", "n-bits-as-dequantize")

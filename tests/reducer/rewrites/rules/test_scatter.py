@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from reducer.rewrites.rules import scatter
-from tests.reducer.rewrites.support import assert_same, declines, draw, parse, single
+from tests.reducer.rewrites.support import assert_same, declines, draw, noise, parse, run, single
 
 MODES = [("add", 16), ("mul", 16), ("max", 18), ("min", 18), ("mean", 29)]
 TYPES = [("float32", (np.inf,)), ("int32", ())]
@@ -30,7 +30,7 @@ class TestDuplicateAndNegativeIndices:
             assert_same(scatter.scatter_reduced, model, feed, reference=reduction == "mean")
 
 
-@pytest.mark.parametrize(("most", "is_declined"), [(20_000, False), (100_000, True)])
+@pytest.mark.parametrize(("most", "is_declined"), [(4000, False), (5000, True)])
 def test_the_pairs_are_counted_at_the_profiles_max(most, is_declined):
     model = parse("""g (float[9] x, int64[n] i, float[n] u) => (y) { y = ScatterElements<reduction="add">(x, i, u) }""")
     assert declines(scatter.scatter_reduced, model, dict.fromkeys("iu", ((1,), (1,), (most,)))) == is_declined
@@ -55,9 +55,31 @@ def test_adding_rows(rng, nodes):
     assert_same(scatter.add_rows, model, *feeds)
 
 
-def test_rows_with_several_indices_are_no_product(rng):
+@pytest.mark.parametrize("rule", [scatter.add_rows, scatter.scatter_sorted], ids=lambda rule: rule.name)
+def test_a_row_may_have_several_indices(rng, rule):
     feed = {"x": draw(rng, 4, 3), "i": rng.integers(0, 4, (2, 3)), "u": draw(rng, 2, 3)}
-    assert declines(scatter.add_rows, single("ScatterElements", feed, reduction="add"))
+    assert_same(rule, single("ScatterElements", feed, reduction="add"), feed)
+
+
+@pytest.mark.parametrize("rows", [40, 70_000])
+def test_sorting_takes_memory_in_step_with_the_updates(rng, rows):
+    """The indices come as PyTorch's `scatter_reduce` passes them on, through an If that asks for their rank."""
+    model = parse(
+        f"""g (float[{rows}, 2, 5] x, int64[n, 1, 1] i, float[n, 2, 5] u) => (y) <int64 zero = {{0}}> {{
+        s = Shape(u)  wide = Expand(i, s)  rank = Size(s)  is_scalar = Equal(rank, zero)
+        j = If(is_scalar) <then_branch = t () => (a) {{ a = Neg(wide) }}, else_branch = e () => (b) {{ b = Identity(wide) }}>
+        y = ScatterElements<reduction="max">(x, j, u) }}""",
+        18,
+    )
+    feeds = [
+        {"x": noise(rng, rows, 2, 5), "i": rng.integers(-rows, rows, (n, 1, 1)), "u": noise(rng, n, 2, 5)}
+        for n in (1, 512, 30_000)
+    ]
+    profile = {"i": ((1, 1, 1), (9, 1, 1), (30_000, 1, 1)), "u": ((1, 2, 5), (9, 2, 5), (30_000, 2, 5))}
+    result = assert_same(scatter.scatter_sorted, model, *feeds, profile=profile)
+    counted = next(node.output[0] for node in result.graph.node if node.op_type == "CumSum")
+    result.graph.output.add(name=counted)
+    assert run(result, feeds[-1])[-1].size == 16 * 30_000
 
 
 def test_what_is_not_finite_stays_in_its_own_row(rng):

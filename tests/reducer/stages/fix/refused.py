@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 
 from reducer.rewrites.rules.barriers import LIMITS
+from tests.reducer.rewrites.idioms import bags_by_export
 from tests.reducer.rewrites.support import noise, parse, single
 from tests.support import flags_for, real_failure
 
@@ -65,6 +66,12 @@ TABLE = """e = Exp(x)  sum = ReduceSum<keepdims=0>(e)  length = Cast<to=7>(sum) 
 OF_TABLE = "int64 z = {0}, int64 o = {1}, float fz = {0}, float fo = {1}, int64[1] one = {1}"
 
 
+def with_table(graph):
+    model = parse(graph, 18)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(floats(9, 3), "table"))
+    return Refused(model, flags_for(("ids:1,offsets:1", "ids:4,offsets:2", "ids:7,offsets:4")), {})
+
+
 def embedded_attention():
     """A layer of BERT as onnxruntime's optimizer leaves it."""
     model = parse("""g (int32[1, 3] ids) => (float[1, 3, 32] y) {
@@ -108,6 +115,13 @@ BY_ONE_RULE = {
     "top-k-in-rounds": node("TopK", {"x": floats(1, 5000)}, {"k": [4000]}, outputs=2),
     "scatter-reduction": node("ScatterND", SCATTER, opset=18, reduction="max"),
     "scatter-add-rows": node("ScatterND", {"x": floats(30, 8), "i": integers(6000, 1), "u": floats(6000, 8)}, reduction="add"),
+    "scatter-sorted": node("ScatterND", {"x": floats(30, 8), "i": integers(6000, 1), "u": floats(6000, 8)}, opset=18, reduction="max"),
+    "unique-sorted": node("Unique", {"x": integers(5000, dtype=np.int32)}),
+    "loop-at-once": with_table(bags_by_export("Sum")),
+    "zero-points": text("""g (float[2, 2] x) => (float[2, 2] y) <float s = {0.5}, uint8 z = {9}, uint8[2, 2] w = {3, 200, 7, 9}> {
+        q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)  b = DequantizeLinear(w, s, z)  y = MatMul(a, b) }"""),
+    "quantized-operators": text("""g (float[2, 2] x) => (float[2, 2] y) <float s = {0.5}, float t = {0.01}, int8 z = {0}> {
+        q = QuantizeLinear(x, s, z)  p = com.microsoft.QLinearSigmoid(q, s, z, t, z)  y = DequantizeLinear(p, t, z) }"""),
     "tensor-scatter": node("TensorScatter", {"x": floats(1, 2, 4, 3), "u": floats(1, 2, 2, 3)}, {"at": [3]}, opset=24, mode="circular"),
     "max-unpool": node("MaxUnpool", {"x": floats(1, 1, 2, 2)}, {"i": np.int64([[[[5, 7], [13, 15]]]])}, kernel_shape=[2, 2], strides=[2, 2]),
     "sequence": text("g (float[3, 2] x) => (float[1, 2] y) <int64 at = {1}> { s = SplitToSequence(x)  y = SequenceAt(s, at) }"),

@@ -1,0 +1,23 @@
+"""What exporters write for one operation, as the text of a graph of opset 18."""
+
+OF_BAGS = "(int64[n] ids, int64[b] offsets) => (float[b, 3] y) <int64[1] first = {0}, int64[1] one = {1}, int64 zero = {0}, int64 unit = {1}, bool yes = {1}>"
+EDGES = "count = Shape(ids)  edges = Concat<axis=0>(offsets, count)  bags = Size(offsets)"
+
+
+def bags_by_tracing(reduction):
+    """EmbeddingBag, from `torch.onnx.export(dynamo=False)`. It needs a `table` with rows of 3."""
+    return f"""g {OF_BAGS} {{ {EDGES}
+        y = Loop(bags, yes) <body = turn (int64 i, bool go) => (bool on, float[3] bag) {{
+            next = Add(i, unit)  a = Gather(edges, i)  z = Gather(edges, next)  start = Unsqueeze(a, first)  end = Unsqueeze(z, first)
+            some = Slice(ids, start, end, first)  rows = Gather(table, some)  bag = Reduce{reduction}<keepdims=0>(rows, first)  on = Cast<to=9>(yes) }}> }}"""
+
+
+def bags_by_export(reduction):
+    """The same, from `dynamo=True`."""
+    return f"""g {OF_BAGS} {{ {EDGES}  rows = Gather(table, ids)  none = SequenceEmpty()  any = Less(zero, bags)
+        last, all = Loop("", any, zero, none) <body = turn (int64 n, bool go, int64 i, seq(float[1, 3]) before) => (bool on, int64 next, seq(float[1, 3]) after) {{
+            at = Reshape(i, one)  then = Add(at, one)  later = Add(then, one)  start = Slice(edges, at, then)  end = Slice(edges, then, later)  empty = Equal(start, end)
+            bag = If(empty) <then_branch = t () => (float[1, 3] zeros) {{ zeros = Constant<value = float[1, 3] {{0, 0, 0}}>() }},
+                else_branch = e () => (float[1, 3] total) {{ some = Slice(rows, start, end)  total = Reduce{reduction}(some, first) }}>
+            after = SequenceInsert(before, bag)  next = Add(i, unit)  on = Less(next, bags) }}>
+        y = ConcatFromSequence<axis=0>(all) }}"""
