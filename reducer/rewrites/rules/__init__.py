@@ -11,6 +11,7 @@ from reducer.rewrites.rules import (
     convolution,
     definitions,
     embeddings,
+    estimators,
     features,
     fourier,
     identities,
@@ -35,6 +36,7 @@ from reducer.rewrites.rules import (
     shape_arithmetic,
     spellings,
     suppression,
+    trees,
     zero_points,
 )
 
@@ -92,6 +94,11 @@ RULES: tuple[Rule, ...] = (
     bits.shift,
     bits.bitwise,
     features.columns,
+    features.scaling,
+    features.codes,
+    estimators.linear,
+    estimators.support_vectors,
+    trees.ensemble,
     features.count_n_grams,
     fourier.dft,
     fourier.stft,

@@ -24,6 +24,55 @@ def columns(op: Writer, site: Site) -> Value:
 
 
 @rule(
+    "feature-scaling",
+    "writes Scaler or Normalizer as arithmetic",
+    ROUNDING,
+    ("ai.onnx.ml.Scaler", "ai.onnx.ml.Normalizer"),
+)
+def scaling(op: Writer, site: Site) -> Value:
+    require(site.input(0).type != TensorProto.DOUBLE, "it computes in float64")
+    require(site.input(0).rank in (1, 2), "its input is not a matrix")
+    x = op.cast(site.input(0), FLOAT)
+    if site.node.op_type == "Scaler":
+        return (x - site.attribute("offset")) * site.attribute("scale")
+    kind = site.choice("norm", "MAX", "L1", "L2")
+    norm = op.call(f"Reduce{'Max' if kind == 'MAX' else kind}", x, [-1])
+    return x / op.Where(op.Equal(norm, 0), 1, norm)
+
+
+@rule(
+    "feature-codes",
+    "writes Imputer, OneHotEncoder or LabelEncoder of numbers as comparisons",
+    EXACT,
+    ("ai.onnx.ml.Imputer", "ai.onnx.ml.OneHotEncoder", "ai.onnx.ml.LabelEncoder"),
+    passes_on=("zeros", "default_string", "default_float", "default_int64"),
+)
+def codes(op: Writer, site: Site) -> Value:
+    x = site.input(0)
+    require(x.type != TensorProto.STRING, "its input is of strings")
+    kind = "float" if x.is_float else "int64"
+    if site.node.op_type == "Imputer":
+        missing = site.attribute(f"replaced_value_{kind}")
+        filling = site.attribute(f"imputed_value_{kind}s", [])
+        require(len(filling) == 1 or (x.rank == 2 and len(filling) == x.size(1)), "a column has no value of its own")
+        return op.Where(op.IsNaN(x) if np.isnan(missing) else op.Equal(x, missing), filling, x)
+    if site.node.op_type == "OneHotEncoder":
+        categories = _distinct(site.attribute("cats_int64s"))
+        return op.cast(op.Equal(op.Unsqueeze(op.cast(x, INT64), [-1]), categories), FLOAT)
+    keys, result = _distinct(site.attribute(f"keys_{kind}s")), "float" if site.output().is_float else "int64"
+    require(site.attribute(f"values_{result}s"), "its results are strings")
+    is_key = op.cast(op.Equal(op.Unsqueeze(x, [-1]), keys), TensorProto.INT32)
+    place = op.ReduceSum(is_key * list(range(1, len(keys) + 1)), [-1], keepdims=0)
+    values = [site.attribute(f"default_{result}"), *site.attribute(f"values_{result}s")]
+    return op.Gather(op.constant(values, site.output().type), place)
+
+
+def _distinct(keys: list[float] | None) -> list[float]:
+    require(keys and len(set(keys)) == len(keys) and not np.isnan(keys).any(), "its keys are not distinct numbers")
+    return keys or []
+
+
+@rule(
     "n-grams",
     "writes TfIdfVectorizer as comparisons with its n-grams",
     ROUNDING,

@@ -7,6 +7,7 @@ import onnx
 
 from reducer.rewrites.rules.barriers import LIMITS
 from tests.reducer.rewrites.idioms import bags_by_export
+from tests.reducer.rewrites.instances.learned import forest
 from tests.reducer.rewrites.support import noise, parse, single
 from tests.support import flags_for, real_failure
 
@@ -140,6 +141,11 @@ BY_ONE_RULE = {
     "bit-shift": node("BitShift", WHOLE, {"by": np.int32(2)}, opset=onnx.defs.onnx_opset_version(), direction="LEFT"),
     "bitwise": node("BitwiseAnd", WHOLE, {"mask": np.int32(6)}, opset=18),
     "feature-columns": node("ai.onnx.ml.ArrayFeatureExtractor", ROWS, {"at": [1, 5]}),
+    "feature-scaling": node("ai.onnx.ml.Scaler", ROWS, offset=[1.0], scale=[0.5], like=[floats(1, 1)]),
+    "feature-codes": node("ai.onnx.ml.OneHotEncoder", {"x": integers(2, 3)}, cats_int64s=[0, 1]),
+    "linear-model": node("ai.onnx.ml.LinearRegressor", ROWS, coefficients=floats(8).tolist(), like=[floats(1, 1)]),
+    "support-vectors": node("ai.onnx.ml.SVMRegressor", ROWS, n_supports=2, support_vectors=floats(16).tolist(), coefficients=[1.0, -2.0], rho=[0.5], kernel_type="RBF", kernel_params=[0.1, 0.0, 0.0], like=[floats(1, 1)]),
+    "trees": node("ai.onnx.ml.TreeEnsembleClassifier", ROWS, outputs=2, classlabels_int64s=[0, 1, 2], **forest(RNG, "class", 3), like=[integers(1), floats(1, 1)]),
     "n-grams": node("TfIdfVectorizer", {"x": integers(2, 6)}, mode="TF", min_gram_length=1, max_gram_length=2, max_skip_count=0, ngram_counts=[0, 2], ngram_indexes=[0, 1, 2], pool_int64s=[2, 3, 5, 6]),
     "dft": node("DFT", {"x": floats(1, 8, 1)}),
     "stft": node("STFT", {"x": floats(1, 32, 2)}, {"step": np.int64(4), "window": floats(8)}, onesided=0),
