@@ -58,7 +58,7 @@ class Case:
     def save_feeds(self, feeds: dict[str, Feed]) -> None:
         (self.folder / "inputs").mkdir(exist_ok=True)
         for label, feed in feeds.items():
-            np.savez_compressed(self.folder / "inputs" / f"{label}.npz", **feed)
+            np.savez_compressed(self.folder / "inputs" / f"{label}.npz", **feed)  # type: ignore[arg-type]
 
     def feeds(self) -> dict[str, Feed]:
         return {path.stem: dict(np.load(path)) for path in sorted(self.folder.glob("inputs/*.npz"))}

@@ -9,13 +9,14 @@ from benchmarks.zoo.build_worker import REFUSAL
 from benchmarks.zoo.builder import Build, Ending
 from benchmarks.zoo.graphs import all_nodes
 
-LOGGED_ERROR = re.compile(r"\[TRT\] \[[EF]\] (.*)")
+LOGGED_ERROR = re.compile(r"\[TRT\] \[[EF]\] (.*(?:\n(?!\[).*)*)")  # with the lines that continue it
 PARSER_ERROR = re.compile(rf"{REFUSAL}(?P<node>-?\d+) in (?P<function>.*?): (?P<text>.*)")
 PARSER_ECHO = re.compile(r"While parsing node|ModelImporter\.cpp|onnxOpImporters\.cpp|ERROR: ")
 WORD = re.compile(r"[\w/]+(?:(?:\.|::?|-)[\w/]+)*")
 # What differs from one model to the next, besides names.
 PARTICULARS = (
     (r"\{?ForeignNode\[.*?\]\}?(?=[\s.:]|$)", "ForeignNode"),
+    (r"\[shape\.cpp.*?Error is: ([^;]*).*", r"\1"),
     (r"\(Unnamed Layer\* \d+\)", ""),
     (r"\b0x[0-9a-f]+|(?<![A-Za-z\d])-?\d+(\.\d+)?", "#"),
     (r"[\[(][#,\s]+[\])]", "[#]"),
@@ -27,7 +28,7 @@ def first_error(build: Build) -> str:
     """What the network's own checks log comes before the parser's summary of it, and says more."""
     if build.ending is Ending.CRASHED and build.status:
         return signal.Signals(-build.status).name
-    logged = LOGGED_ERROR.findall(build.log)
+    logged = [" ".join(error.split()) for error in LOGGED_ERROR.findall(build.log.partition(REFUSAL)[0])]
     refusal = PARSER_ERROR.search(build.log)
     if refusal and (not logged or PARSER_ECHO.search(logged[0]) or "Plugin not found" in refusal["text"]):
         return refusal["text"]

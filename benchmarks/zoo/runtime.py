@@ -21,5 +21,4 @@ def session_of(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     options.enable_cpu_mem_arena = False
-    options.add_session_config_entry("session.x64quantprecision", "1")  # else uint8 by int8 saturates without VNNI
     return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -78,8 +78,9 @@ def best_of(fix: dict[str, Any], folder: Path, judge: Judge) -> Judgement:
     parts = judge.split(folder / "split") if fix["split"] and fix["split"]["is_checked"] else None
     judgements = [judgement for judgement in (whole, parts) if judgement]
     order = [Verdict.WRONG, Verdict.CURED, Verdict.NOT_JUDGED, Verdict.SPLIT, Verdict.NONE]
-    nothing = Judgement(Verdict.NONE, fix["no_split"] or "no result passed the check of `reduce`")
-    return min(judgements, key=lambda judgement: order.index(judgement.verdict), default=nothing)
+    nothing = Judgement(Verdict.NONE, fix["no_split"] or "no fix and no split")
+    best = min(judgements, key=lambda judgement: order.index(judgement.verdict), default=nothing)
+    return replace(best, why=f"the fix: {whole.why}; the split: {parts.why}") if whole and parts else best
 
 
 def notes_on(fix: dict[str, Any]) -> tuple[str, ...]:

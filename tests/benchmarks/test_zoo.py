@@ -25,11 +25,13 @@ ROOT = Path(__file__).parents[2]
 RTX = Builder("tensorrt_rtx", "any")
 SPAN = {"min": [1, 4], "opt": [8, 4], "max": [16, 4]}
 WEIGHTS = """<float[4,4] w = {1,2,3,4,-1,0,1,2,3,1,-2,0,2,2,1,-3}, float step = {0.1}, int8 zero = {0}, float half = {0.5},
-    float[4] mask = {0,0,0,-1e9}, float hair = {1.000001}, float more = {1.02}>"""
+    float[4] mask = {0,0,0,-1e9}, float hair = {1.000001}, float more = {1.02},
+    int8[4,1] big = {127,127,127,127}, uint8[4,1] shifted = {255,255,255,255}, uint8 middle = {128}>"""
 REFUSED = "h = MatMul(x, w)  y = Hardmax<axis = 0>(h)"
 QUANTIZED = """q = QuantizeLinear(x, step, zero)  d = DequantizeLinear(q, step, zero)
     wq = QuantizeLinear(w, step, zero)  wd = DequantizeLinear(wq, step, zero)  y = MatMul(d, wd)"""
 TIES = "t = Mul(x, step)  s = Div(t, step)  r = Round(s)  e = Add(r, half)  tie = Mul(e, step)"
+INTEGERS = "q, s, z = DynamicQuantizeLinear(x)  p = MatMulInteger(q, {})  y = Cast<to = 1>(p)"
 SAMPLED = "c = Multinomial<dtype = 7>(x)  y = Cast<to = 1>(c)"
 GUMBEL = "u = RandomUniformLike(x)  a = Log(u)  b = Neg(a)  g = Log(b)  v = {}(x, g)  c = ArgMax<axis = 1>(v)  y = Cast<to = 1>(c)"
 
@@ -125,6 +127,7 @@ def test_a_child_that_fails_says_how(tmp_path, function, reason):
         (QUANTIZED, QUANTIZED.replace("(d, wd)", "(d, w)"), Verdict.NONE, "0 of 1 products"),
         (QUANTIZED, "h = Sub(x, step)" + QUANTIZED.replace("(x,", "(h,"), Verdict.WRONG, "q differs"),
         (TIES + QUANTIZED.replace("(x,", "(tie,"), TIES.replace("tie =", "near =") + "tie = Mul(near, hair)" + QUANTIZED.replace("(x,", "(tie,"), Verdict.CURED, ""),
+        (INTEGERS.format("big, z, zero"), INTEGERS.format("shifted, z, middle"), Verdict.CURED, ""),
         (SAMPLED, GUMBEL.format("Sub"), Verdict.CURED, ""),
         (SAMPLED, GUMBEL.format("Add"), Verdict.WRONG, "another distribution"),
         (SAMPLED, "c = ArgMax<axis = 1>(x)  y = Cast<to = 1>(c)", Verdict.WRONG, "another distribution"),

@@ -12,7 +12,7 @@ import onnx
 
 from benchmarks.zoo.builder import Builder, Ending
 from benchmarks.zoo.case import Case, Feed, Profile
-from benchmarks.zoo.cause import first_error
+from benchmarks.zoo.cause import cause_of
 from benchmarks.zoo.child import ChildFailed, in_child
 from benchmarks.zoo.graphs import all_nodes, fed_inputs
 from benchmarks.zoo.judge.compare import Comparison
@@ -61,7 +61,7 @@ class Judge:
         if build.ending is Ending.TOO_SLOW:
             raise Objection(Verdict.NOT_JUDGED, f"{path.name} {build.ending.value}")
         verdict = Verdict.NONE if self.is_peer else Verdict.WRONG
-        raise Objection(verdict, f"{path.name} {build.ending.value}: {first_error(build)[:200]}")
+        raise Objection(verdict, f"{path.name} {build.ending.value}: {cause_of(build, onnx.load(path))}")
 
     def apart(self, check: Callable[[], Judgement]) -> Judgement:
         """In a process of its own, since a bad model can crash onnxruntime or take all the memory."""

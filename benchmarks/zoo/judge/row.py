@@ -9,6 +9,7 @@ from onnx import helper
 
 from benchmarks.zoo.case import Feed
 from benchmarks.zoo.graphs import all_nodes, fed_inputs, output_names
+from benchmarks.zoo.judge.quantized import avoid_saturation
 from benchmarks.zoo.judge.sampling import RANDOM_OPERATORS
 from benchmarks.zoo.judge.verdict import Objection, Verdict
 from benchmarks.zoo.runtime import session_of
@@ -35,7 +36,8 @@ class Row:
 
     def run(self, feed: Feed) -> Feed:
         """Every watched tensor, and all that passes between the models. Sequences are left out."""
-        available, seen = dict(feed), {}
+        available = dict(feed)
+        seen: Feed = {}
         for session, needs, gives, passed_on in zip(self.sessions, self.needs, self.gives, self.passed_on):
             if missing := [name for name in needs if name not in available]:
                 raise Objection(Verdict.WRONG, f"nothing supplies {missing[0]}")
@@ -48,6 +50,7 @@ class Row:
 def opened_up(source: onnx.ModelProto, watched: Collection[str], pinned: Mapping[str, np.dtype]) -> onnx.ModelProto:
     model = onnx.ModelProto()
     model.CopyFrom(source)
+    avoid_saturation(model)
     graph, outputs = model.graph, set(output_names(model))
     for node in all_nodes(model):
         if node.op_type in RANDOM_OPERATORS and all(attribute.name != "seed" for attribute in node.attribute):

@@ -8,7 +8,8 @@ import torch
 
 from benchmarks.zoo.subject import BATCH, Input, Size, Subject
 
-MOST_PARAMETERS = 8_000_000
+MOST_PARAMETERS = 12_000_000
+NARROW = 192
 SOUNDS_SMALL = re.compile(r"atto|femto|pico|nano|tiny|mini|micro|xs|small|test|[bsmt]0|_0\d\d|18|26")
 LOOKED_AT = 4
 
@@ -20,12 +21,11 @@ def architectures() -> list[str]:
 def make(architecture: str, random: np.random.Generator) -> Subject:
     members = map(str, random.permutation(timm.list_models(module=architecture)))
     likely = sorted(members, key=lambda name: not SOUNDS_SMALL.search(name))[:LOOKED_AT]
-    with torch.device("meta"):
-        counts = {name: sum(weight.numel() for weight in shortened(name).parameters()) for name in likely}
-    name = min(counts, key=counts.__getitem__)
-    if counts[name] > MOST_PARAMETERS:
-        raise ValueError(f"{name} has {counts[name]:,} parameters")
-    model = shortened(name)
+    name = min(likely, key=parameters)
+    narrower = {"embed_dim": NARROW} if parameters(name) > MOST_PARAMETERS else {}  # only transformers take it
+    if (count := parameters(name, **narrower)) > MOST_PARAMETERS:
+        raise ValueError(f"{name} has {count:,} parameters")
+    model = shortened(name, **narrower)
     channels, *sides = model.pretrained_cfg["input_size"]
     if not model.pretrained_cfg.get("fixed_input_size"):
         least = max(model.pretrained_cfg.get("min_input_size", (64,))[-1], 64)
@@ -33,13 +33,18 @@ def make(architecture: str, random: np.random.Generator) -> Subject:
     return Subject(model, (Input("image", (BATCH, channels, *sides)),))
 
 
-def shortened(name: str) -> torch.nn.Module:
+def parameters(name: str, **settings: int) -> int:
+    with torch.device("meta"):
+        return sum(weight.numel() for weight in shortened(name, **settings).parameters())
+
+
+def shortened(name: str, **settings: int) -> torch.nn.Module:
     """A block that has the weights' shapes of the one before it maps a shape to itself, so it can go."""
-    model = timm.create_model(name, num_classes=10)
-    for stage in list(model.modules()):
-        if isinstance(stage, torch.nn.Sequential):
+    model = timm.create_model(name, num_classes=10, **settings)
+    for path, stage in list(model.named_modules()):
+        if isinstance(stage, torch.nn.Sequential) or (isinstance(stage, torch.nn.ModuleList) and path == "blocks"):
             shapes = [[weight.shape for weight in block.parameters()] for block in stage]
-            for place in range(2, len(stage)):
+            for place in reversed(range(2, len(stage))):
                 if len(shapes[place]) > 2 and shapes[place] == shapes[place - 1]:
-                    stage[place] = torch.nn.Identity()
+                    del stage[place]
     return model

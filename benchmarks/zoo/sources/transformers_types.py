@@ -157,6 +157,7 @@ def inputs_of(model: PreTrainedModel) -> tuple[Input, ...]:
 def image_of(config: Any) -> Input:
     """A model that names its image size is given just that."""
     size = getattr(config, "image_size", None)
+    sides: list[int | Size]
     if size is None:
         sides = [Size(name, IMAGE_SIZE, 96, 128) for name in ("height", "width")]
     else:

@@ -16,7 +16,7 @@ class NextWord(nn.Module):
         super().__init__()
         self.embed, self.mix, self.head = nn.Embedding(WORDS, 16), encoder(16), nn.Linear(16, WORDS)
 
-    def forward(self, ids: Tensor) -> Tensor:
+    def logits(self, ids: Tensor) -> Tensor:
         return 4 * self.head(self.mix(self.embed(ids))[:, -1])
 
 
@@ -24,7 +24,7 @@ class NucleusSampler(NextWord):
     inputs = (IDS,)
 
     def forward(self, ids: Tensor) -> Tensor:
-        chances, words = super().forward(ids).softmax(1).sort(descending=True)
+        chances, words = self.logits(ids).softmax(1).sort(descending=True)
         chances = chances.masked_fill(chances.cumsum(1) - chances > 0.9, 0)
         return words.gather(1, torch.multinomial(chances / chances.sum(1, keepdim=True), 1))
 
@@ -33,7 +33,7 @@ class PenaltySampler(NextWord):
     inputs = (IDS,)
 
     def forward(self, ids: Tensor) -> Tensor:
-        logits = super().forward(ids)
+        logits = self.logits(ids)
         counts = torch.zeros_like(logits).scatter_add(1, ids, torch.ones_like(ids, dtype=logits.dtype))
         logits = (logits - 0.5 * counts) / 0.8
         logits = logits.masked_fill(logits < logits.topk(40).values[:, -1:], float("-inf"))
@@ -44,7 +44,7 @@ class BeamStep(NextWord):
     inputs = (Input("ids", (3, TOKENS), indices(WORDS)), Input("scores", (3,)))
 
     def forward(self, ids: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
-        totals = super().forward(ids).log_softmax(1) + scores[:, None]
+        totals = self.logits(ids).log_softmax(1) + scores[:, None]
         totals[:, ids[0].unique()] -= 1.5
         best, places = totals.flatten().topk(3)
         return torch.cat([ids[places // WORDS], (places % WORDS)[:, None]], 1), best
