@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.rules.heads import END
 
 LARGEST_TABLE = 1 << 26
+MOST_TAPS = 128
 OF_CONV = ("auto_pad", "dilations", "group", "kernel_shape", "pads", "strides")
 
 
@@ -34,6 +36,42 @@ def undilate(op: Writer, site: Site) -> list[Value]:
         for at, (size, step, span) in enumerate(zip(sizes, dilations, spans)):
             kernel = op.Gather(kernel, [size if tap % step else tap // step for tap in range(span)], axis=2 + at)
     return op.copy(site, [site.input(0), kernel, *site.inputs[2:]], dilations=None, kernel_shape=spans)
+
+
+@rule(
+    "conv-as-matmul",
+    "writes a Conv whose kernel is computed as slices and a MatMul",
+    ROUNDING,
+    "Conv",
+    advice="Write a convolution with a computed kernel as `unfold` and `matmul`.",
+    cost="the input is held in memory once for each tap of the kernel",
+    hints=("output channels", "kernel weights"),
+    passes_on=("kernel_shape",),
+)
+def as_matmul(op: Writer, site: Site) -> Value:
+    """TensorRT needs to know the number of filters, and release 8.2 their values."""
+    x, kernel, groups = site.input(0), site.input(1), site.attribute("group")
+    require(kernel.constant is None, "the kernel is a constant")
+    site.choice("auto_pad", "NOTSET", "VALID")
+    axes = list(range(2, kernel.rank))
+    window = [kernel.size(axis) for axis in axes]
+    require(math.prod(window) <= MOST_TAPS, f"the kernel has more than {MOST_TAPS} taps")
+    strides, dilations = site.attribute("strides", [1] * len(axes)), site.attribute("dilations", [1] * len(axes))
+    if any(pads := site.attribute("pads", [])):
+        x = op.Pad(x, [0, 0, *pads[: len(axes)], 0, 0, *pads[len(axes) :]])
+    shifted = []
+    for tap in np.ndindex(*window):
+        starts = [at * step for at, step in zip(tap, dilations)]
+        ends = [(at + 1 - size) * step or END for at, size, step in zip(tap, window, dilations)]
+        shifted.append(op.Slice(x, starts, ends, axes, strides))
+    batch, image = op.size(x, 0), [op.size(shifted[0], axis) for axis in axes]
+    filters, depth = op.size(kernel, 0), op.folded(op.size(kernel, 1) * math.prod(window))
+    taps = op.Concat(*(op.Unsqueeze(one, [2]) for one in shifted), axis=2)
+    columns = op.reshape(taps, op.sizes(batch, groups, depth, op.folded(math.prod(image[1:], start=image[0]))))
+    rows = op.reshape(kernel, op.sizes(groups, op.folded(filters / groups), depth))
+    result = op.reshape(op.MatMul(rows, columns), op.sizes(batch, filters, *image))
+    bias = site.optional(2)
+    return result + op.Unsqueeze(bias, list(range(1, 1 + len(axes)))) if bias else result
 
 
 @rule(

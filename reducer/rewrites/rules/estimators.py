@@ -95,6 +95,7 @@ def _by_votes(op: Writer, site: Site) -> list[Value]:
     "writes SVMClassifier or SVMRegressor as its kernel and a MatMul",
     ROUNDING,
     ("ai.onnx.ml.SVMClassifier", "ai.onnx.ml.SVMRegressor"),
+    spreads_nan=True,
 )
 def support_vectors(op: Writer, site: Site) -> list[Value]:
     site.choice("post_transform", "NONE")

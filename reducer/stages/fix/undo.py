@@ -55,7 +55,11 @@ class _Undoing:
             places = [place for place in places if place in self.kept]
         groups = _by_looks(before.case.index, places)
         if len(groups) > MOST_GROUPS:
-            self.keep_fewest([[place] for group in groups for place in group])
+            nodes = before.case.index.by_key
+            for operator in dict.fromkeys(nodes[key].op_type for _, key in places):
+                alike = [place for group in groups for place in group if nodes[place[1]].op_type == operator]
+                if not self._seems_all_needed(alike):
+                    self.keep_fewest([[place] for place in alike if place in self.kept])
             return
         for group in self.keep_fewest(sorted(groups, key=len, reverse=True), singly=True):
             if not self._seems_all_needed(group):

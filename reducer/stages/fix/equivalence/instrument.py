@@ -119,16 +119,15 @@ def _without_chance(node: NodeProto, sizes: Sizes) -> list[NodeProto]:
     if node.op_type == "Multinomial":
         drawn = step("Tile", step("ArgMax", node.input[0], axis=1), integers(1, settings.get("sample_size", 1)))
         dtype = dtype or TensorProto.INT32
-    elif node.op_type == "Bernoulli":
-        drawn = step("Less", step("Cos", node.input[0]), node.input[0])
     else:
         start = step("Cast", node.input[0], to=TensorProto.FLOAT) if node.input else None
         start = start or step("Expand", number(0.5), integers(*settings["shape"]))
         middle, spread = settings.get("mean", 0), settings.get("scale", 1)
-        if "Uniform" in node.op_type:
+        if "Normal" not in node.op_type:
             low, high = settings.get("low", 0), settings.get("high", 1)
             middle, spread = (low + high) / 2, (high - low) / 2
         drawn = step("Add", step("Mul", step("Cos", start), number(spread)), number(middle))
+        drawn = step("Less", drawn, start) if node.op_type == "Bernoulli" else drawn
     if dtype := dtype or (sizes.of(node.input[0]).element if node.input else 0):
         step("Cast", drawn, to=dtype)
     steps[-1].output[0] = result

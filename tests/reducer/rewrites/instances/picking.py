@@ -208,3 +208,17 @@ def sequence(rng, _):
 def optional(rng, _):
     text = f"g (float[n] x) => (y) {{ m = Neg(x)  o = Optional(m)  y = {pick(rng, 'OptionalGetElement', 'OptionalHasElement')}(o) }}"
     return graph(rng, text, lambda n: {"x": noise(rng, n)}, low=0, opset=pick(rng, 17, 18))
+
+
+@makes("multinomial")
+def certain_draw(rng, _):
+    """One class is certain. The distribution has a test of its own."""
+    others, settings = pick(rng, -np.inf, -200), maybe(rng, sample_size=(1, 3), dtype=(6, 7), seed=(3.0,))
+    feed = lambda n: {"x": np.where(np.eye(5)[rng.integers(0, 5, n)], noise(rng, n, 1), others).astype("float32")}
+    return one_node(rng, "Multinomial", feed, **settings)
+
+
+@makes("bernoulli")
+def certain_toss(rng, _):
+    feed = lambda n: {"x": rng.integers(0, 2, (n, 3)).astype("float32")}
+    return one_node(rng, "Bernoulli", feed, reference=True, **maybe(rng, dtype=(1, 7), seed=(3.0,)))

@@ -168,3 +168,30 @@ def recurrent(rng, rule):
         **settings,
         **maybe(rng, clip=(1.5,)),
     )
+
+
+@makes("grid-sample")
+def grid_sample(rng, _):
+    rank = pick(rng, 2, 2, 3)
+    mode, opset = pick(
+        rng, ("linear", 20), ("nearest", 20), *[("cubic", 20), ("bilinear", 16), ("bicubic", 16)] * (rank == 2)
+    )
+    image, points = ints(rng, 1, 4, rank - 1), ints(rng, 1, 3, rank)
+    feed = lambda n: {"x": noise(rng, 2, 3, n, *image), "grid": noise(rng, 2, *points, rank) * pick(rng, 0.5, 3)}
+    settings = maybe(rng, padding_mode=("zeros", "border", "reflection"), align_corners=(0, 1))
+    return one_node(rng, "GridSample", feed, opset=opset, mode=mode, **settings)
+
+
+@makes("conv-as-matmul")
+def computed_kernel(rng, _):
+    rank, groups = ints(rng, 1, 3), pick(rng, 1, 2)
+    window, image, has_bias = ints(rng, 1, 3, rank), ints(rng, 5, 7, rank), rng.random() < 0.5
+
+    def feed(n):
+        bias = {"b": noise(rng, n * groups)} if has_bias else {}
+        return {"x": noise(rng, 2, 2 * groups, *image), "w": noise(rng, n * groups, 2, *window), **bias}
+
+    settings = maybe(
+        rng, pads=(ints(rng, 0, 2, 2 * rank),), strides=(ints(rng, 1, 3, rank),), dilations=(ints(rng, 1, 2, rank),)
+    )
+    return one_node(rng, "Conv", feed, group=groups, **settings)

@@ -149,6 +149,9 @@ BY_ONE_RULE = {
     "n-grams": node("TfIdfVectorizer", {"x": integers(2, 6)}, mode="TF", min_gram_length=1, max_gram_length=2, max_skip_count=0, ngram_counts=[0, 2], ngram_indexes=[0, 1, 2], pool_int64s=[2, 3, 5, 6]),
     "dft": node("DFT", {"x": floats(1, 8, 1)}),
     "stft": node("STFT", {"x": floats(1, 32, 2)}, {"step": np.int64(4), "window": floats(8)}, onesided=0),
+    "multinomial": node("Multinomial", ROWS),
+    "bernoulli": node("Bernoulli", ROWS),
+    "conv-as-matmul": text("g (float[1, 2, 5] x, float[n, 2, 2] w) => (float[1, n, 4] y) { y = Conv(x, w) }", ("w:1x2x2", "w:2x2x2", "w:4x2x2")),
     "deform-conv": node("DeformConv", IMAGE | {"o": floats(1, 8, 5, 5)}, {"w": floats(2, 2, 2, 2)}, inputs=["x", "w", "o"], opset=19),
     "max-pool": node("MaxPool", IMAGE, outputs=2, kernel_shape=[2, 2]),
     "sum-pool": node("AveragePool", IMAGE, opset=19, kernel_shape=[2, 2], dilations=[2, 2]),
@@ -236,6 +239,7 @@ BY_A_CHAIN = {
 # The builder takes these as they are. Their rules are for other releases, and for wrong results.
 TAKEN = {
     "last-index": text("g (float[2, n] x) => (int64[2, 1] y) { y = ArgMax<axis=1, select_last_index=1>(x) }", ("x:2x1", "x:2x2", "x:2x4")),
+    "grid-sample": node("GridSample", {"x": floats(1, 2, 3, 3, 3), "grid": floats(1, 2, 2, 2, 3)}, opset=20),
     "softplus": node("Softplus", ROWS),
 }
 # fmt: on
