@@ -61,7 +61,7 @@ class Builder:
     @classmethod
     def find(cls, module: str | None = None) -> "Builder":
         module = module or next(filter(find_spec, MODULES), MODULES[-1])
-        probe = f"import {module} as trt; trt.Builder(trt.Logger()); print('version', trt.__version__)"
+        probe = f"import {module} as trt; trt.Builder(trt.Logger(trt.Logger.ERROR)); print('version', trt.__version__)"
         status, output = run([sys.executable, "-c", probe], Path.cwd(), dict(os.environ), BUILD_SECONDS)
         if status != 0:
             raise BrokenBuilder(f"{module} does not start. Install it, or choose another with --builder.\n{output}")

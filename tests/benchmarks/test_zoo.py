@@ -184,12 +184,20 @@ def test_the_judge_builds_what_is_meant_for_tensorrt(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not all(map(find_spec, ("torch", "timm"))), reason="needs the zoo extra")
-def test_a_seed_gives_the_same_exports_from_both_exporters(tmp_path):
-    for folder in ("first", "second"):
-        exported = zoo("export", tmp_path / folder, "--seed=1", "--size=2", "--sources=pipeline")
-        assert exported.returncode == 0, exported.stderr
-    first, second = cases_in(tmp_path / "first"), cases_in(tmp_path / "second")
-    assert {case.recipe.exporter for case in first} == {"torchscript", "dynamo"}
-    for one, other in zip(first, second, strict=True):
-        assert one.model.read_bytes() == other.model.read_bytes()
-        np.testing.assert_equal(one.feeds(), other.feeds())
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        Recipe("pipeline", "edge-conv", "dynamo", 18, "all", "float16", 1),
+        Recipe("transformers", "bert", "torchscript", 17, "all", "qdq-int8", 1),
+        Recipe("timm", "resnet", "torchscript", 13, "batch", "qoperator", 1),
+        Recipe("sklearn", "ridge", "skl2onnx", 17, "batch", "nothing", 1),
+    ],
+    ids=lambda recipe: recipe.name,
+)
+def test_a_recipe_gives_the_same_dynamic_model_each_time(tmp_path_factory, recipe):
+    from benchmarks.zoo.export import export
+
+    one, other = (export(recipe, tmp_path_factory.mktemp("case")) for _ in range(2))
+    assert one.profile and onnx.load(one.model).graph.input[0].type.tensor_type.shape.dim[0].dim_value == 0
+    assert one.model.read_bytes() == other.model.read_bytes()
+    np.testing.assert_equal(one.feeds(), other.feeds())

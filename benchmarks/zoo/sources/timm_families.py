@@ -9,7 +9,6 @@ import torch
 from benchmarks.zoo.subject import BATCH, Input, Size, Subject
 
 MOST_PARAMETERS = 12_000_000
-NARROW = 192
 SOUNDS_SMALL = re.compile(r"atto|femto|pico|nano|tiny|mini|micro|xs|small|test|[bsmt]0|_0\d\d|18|26")
 LOOKED_AT = 4
 
@@ -22,7 +21,11 @@ def make(architecture: str, random: np.random.Generator) -> Subject:
     members = map(str, random.permutation(timm.list_models(module=architecture)))
     likely = sorted(members, key=lambda name: not SOUNDS_SMALL.search(name))[:LOOKED_AT]
     name = min(likely, key=parameters)
-    narrower = {"embed_dim": NARROW} if parameters(name) > MOST_PARAMETERS else {}  # only transformers take it
+    narrower = {}
+    with torch.device("meta"):
+        width = getattr(shortened(name), "embed_dim", None)
+    if isinstance(width, int) and parameters(name) > MOST_PARAMETERS:
+        narrower["embed_dim"] = width // 4
     if (count := parameters(name, **narrower)) > MOST_PARAMETERS:
         raise ValueError(f"{name} has {count:,} parameters")
     model = shortened(name, **narrower)
