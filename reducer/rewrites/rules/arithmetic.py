@@ -6,6 +6,7 @@ import numpy as np
 from onnx import TensorProto
 
 from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.rules.room import require_room
 
 FLOAT = TensorProto.FLOAT
 NEAR_ZERO = 0.25  # inside it the series are good to float32, and outside it the plain formulas are
@@ -86,6 +87,22 @@ def vector_as_matrix(op: Writer, site: Site) -> Value:
     require(added, "neither operand is a vector")
     product = op.MatMul(op.Unsqueeze(a, [0]) if a.rank == 1 else a, op.Unsqueeze(b, [1]) if b.rank == 1 else b)
     return op.Squeeze(product, added)
+
+
+@rule(
+    "integer-matmul",
+    "writes MatMul of integers as Mul and ReduceSum",
+    EXACT,
+    "MatMul",
+    cost="every term of every sum is held in memory",
+)
+def integer_matmul(op: Writer, site: Site) -> Value:
+    a, b = site.input(0), site.input(1)
+    require(a.dtype.name in ("int32", "int64"), "it is not of int32 or int64")
+    require(min(a.rank, b.rank) > 1, "an operand is a vector")
+    terms = op.Unsqueeze(a, [-1]) * op.Unsqueeze(b, [-3])
+    require_room(op, terms.extents)
+    return op.ReduceSum(terms, [-2], keepdims=0)
 
 
 @rule(

@@ -1,16 +1,53 @@
 """Operations on the bits of signed integers, as arithmetic."""
 
-from reducer.rewrites import EXACT, Site, Value, Writer, require, rule
+from onnx import TensorProto
+
+from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
+
+UNSIGNED = (
+    (TensorProto.UINT32, TensorProto.INT32),
+    (TensorProto.UINT64, TensorProto.INT64),
+)  # each with its signed type
 
 
 def _require_wide_and_signed(site: Site) -> None:
     require(site.input(0).dtype.name in ("int32", "int64"), "TensorRT computes only on int32 and int64")
 
 
-@rule("bit-shift", "writes BitShift as multiplying or dividing by a power of two", EXACT, "BitShift")
+@rule("bit-shift", "writes BitShift as multiplying or dividing by a power of two", EXACT, ("BitShift", "Cast"))
 def shift(op: Writer, site: Site) -> Value:
+    if site.operator == "Cast":
+        return _shifted_unsigned(op, site)
     _require_wide_and_signed(site)
-    x, amount = site.input(0), site.input(1)
+    return _shifted(op, site, site.input(0), site.input(1))
+
+
+def _shifted_unsigned(op: Writer, cast: Site) -> Value:
+    """Until lately BitShift took only unsigned integers, so PyTorch writes it between two casts."""
+    signed, site = cast.attribute("to"), cast.input(0).maker
+    is_idiom = (cast.input(0).type, signed) in UNSIGNED and site is not None and site.operator == "BitShift"
+    if site is None or not is_idiom:
+        raise Declined("it does not cast back the result of BitShift")
+    x, amount = (_with_sign(op, site.input(at), signed) for at in (0, 1))
+    result = _shifted(op, site, x, amount)
+    if site.attribute("direction") == "LEFT":
+        return result
+    width = 8 * x.dtype.itemsize  # the sign's bit was copied where zeros come in, so those copies are cleared
+    copies = op.constant([0, -(1 << (width - 1)), *(1 << (width - by) for by in range(2, width)), 1], signed)
+    return result + op.Where(
+        op.Less(x, 0), op.Gather(copies, op.Where(op.Less(amount, 0), width, op.Min(amount, width))), 0
+    )
+
+
+def _with_sign(op: Writer, value: Value, signed: int) -> Value:
+    if value.constant is not None:
+        return op.constant(value.array, signed)
+    if value.maker is None or value.maker.operator != "Cast" or value.maker.input(0).type != signed:
+        raise Declined("an operand is not cast from a signed integer")
+    return value.maker.input(0)
+
+
+def _shifted(op: Writer, site: Site, x: Value, amount: Value) -> Value:
     width = 8 * x.dtype.itemsize
     is_valid = op.And(op.Greater(amount, -1), op.Less(amount, width))
     powers = [1 << bit for bit in range(width - 1)]

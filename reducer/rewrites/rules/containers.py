@@ -36,6 +36,26 @@ def _sizes(split: Site) -> Value | None:
     return None if sizes and sizes.dims == () and sizes.constant == 1 else sizes
 
 
+def _is_counted(split: Site) -> bool:
+    """Whether the number of its pieces is fixed."""
+    sizes = split.input(1)
+    if sizes.rank:
+        return sizes.extent(0).constant is not None
+    return sizes.constant is not None and split.input(0).extent(split.attribute("axis")).constant is not None
+
+
+def _piece(op: Writer, split: Site, at: Value) -> Value:
+    """One of any number."""
+    x, axis, sizes = split.input(0), split.attribute("axis"), op.cast(split.input(1), TensorProto.INT64)
+    if sizes.rank:
+        size, start = op.Gather(sizes, at), op.ReduceSum(op.Slice(sizes, [0], op.folded(at), [0]), [0])
+    else:
+        require(split.attribute("keepdims") or not op.least(sizes.number) <= 1, "a size of 1 may drop the axis")
+        size = op.Reshape(sizes, [1])
+        start = op.Where(op.Less(at, 0), at + (op.size(x, axis) + size - 1) / size, at) * size
+    return op.Slice(x, start, start + size, [axis])
+
+
 def _pieces(op: Writer, split: Site) -> list[Value]:
     x, axis, sizes = split.input(0), split.attribute("axis"), _sizes(split)
     if sizes and sizes.rank == 1:
@@ -60,6 +80,8 @@ def read_sequence(op: Writer, site: Site) -> Value:
     if site.operator == "SequenceAt" and maker and maker.operator == "SplitToSequence" and not _sizes(maker):
         at = op.Reshape(site.input(1), [1] if maker.attribute("keepdims") else np.zeros(0, np.int64))
         return op.Gather(maker.input(0), op.folded(at), axis=maker.attribute("axis"))
+    if site.operator == "SequenceAt" and maker and maker.operator == "SplitToSequence" and not _is_counted(maker):
+        return _piece(op, maker, op.cast(op.Reshape(site.input(1), [1]), TensorProto.INT64))
     items = _items(op, site.input(0))
     if site.operator == "SequenceLength":
         return op.constant(len(items))

@@ -7,7 +7,6 @@ import numpy as np
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.heads import END
 
-LARGEST_TABLE = 1 << 26
 MOST_TAPS = 128
 OF_CONV = ("auto_pad", "dilations", "group", "kernel_shape", "pads", "strides")
 
@@ -79,22 +78,25 @@ def as_matmul(op: Writer, site: Site) -> Value:
     "writes Col2Im as a Gather and a sum",
     ROUNDING,
     "Col2Im",
-    cost="a table with an index for each pixel and each tap of the block",
+    cost="each pixel gathers a value for each tap of the block, along each axis",
 )
 def col2im(op: Writer, site: Site) -> Value:
-    """Each pixel sums, for every tap of the block, the one column that puts that tap on it, or a zero."""
-    x, image, block = site.input(0), site.input(1).array.tolist(), site.input(2).array.tolist()
-    count, taps = len(image), math.prod(block)
+    """Along one axis at a time, each pixel sums, for every tap, the one block that puts that tap on it, or a zero."""
+    x, block = site.input(0), site.input(2).array.tolist()
+    count, image = len(block), [op.folded(op.Gather(site.input(1), [at])) for at in range(len(block))]
     strides, dilations = site.attribute("strides", [1] * count), site.attribute("dilations", [1] * count)
     pads = site.attribute("pads", [0] * 2 * count)
-    require(math.prod(image) * taps <= LARGEST_TABLE, "the table of sources is too large")
-    grids = np.indices((*image, *block), sparse=True)
-    column, tap, is_hit, columns = np.array(0), np.array(0), np.array(True), 1
-    for at in range(count):
-        length = (image[at] + pads[at] + pads[count + at] - dilations[at] * (block[at] - 1) - 1) // strides[at] + 1
-        step, rest = np.divmod(grids[at] + pads[at] - grids[count + at] * dilations[at], strides[at])
-        is_hit = is_hit & (rest == 0) & (step >= 0) & (step < length)
-        column, tap, columns = column * length + step, tap * block[at] + grids[count + at], columns * length
-    sources = np.where(is_hit, tap * columns + column, taps * columns).reshape(*image, taps)
-    flat = op.Pad(op.Reshape(x, op.sizes(0, op.folded(op.size(x, 1) / taps), taps * columns)), [0, 0, 0, 0, 0, 1])
-    return op.ReduceSum(op.Gather(flat, sources.astype(np.int32), axis=2), [2 + count], keepdims=0)
+    spare = [pads[at] + pads[count + at] - dilations[at] * (block[at] - 1) - 1 for at in range(count)]
+    lengths = [op.folded((size + extra) / stride + 1) for size, extra, stride in zip(image, spare, strides)]
+    front = op.size(x, 0), op.folded(op.size(x, 1) / math.prod(block))
+    paired = [axis for at in range(2, 2 + count) for axis in (at, at + count)]
+    x = op.Transpose(op.reshape(x, op.sizes(*front, *block, *lengths)), perm=[0, 1, *paired])
+    x = op.reshape(x, op.sizes(*front, *(op.folded(length * taps) for length, taps in zip(lengths, block))))
+    for at, (length, taps) in enumerate(zip(lengths, map(np.arange, block))):
+        pixels = op.Unsqueeze(op.Range(0, op.folded(op.Squeeze(image[at], [0])), 1), [1])
+        starts = pixels + (pads[at] - taps * dilations[at])
+        steps = op.Min(op.Max(starts, 0) / strides[at], length - 1)
+        sources = op.Where(op.Equal(steps * strides[at], starts), length * taps + steps, length * len(taps))
+        padded = op.Pad(x, [int(place == 4 + count + at) for place in range(2 * (2 + count))])
+        x = op.ReduceSum(op.Gather(padded, op.folded(sources), axis=2 + at), [3 + at], keepdims=0)
+    return x

@@ -4,7 +4,7 @@ import numpy as np
 from onnx import TensorProto
 
 from reducer.rewrites import Site, Value, Writer, require
-from reducer.rewrites.rules.narrow_integers import MOVES
+from reducer.rewrites.rules.narrow_integers import PICKING
 
 FLOAT, UINT8 = TensorProto.FLOAT, TensorProto.UINT8
 LIMITS: dict[int, tuple[int, int]] = {
@@ -18,10 +18,6 @@ LIMITS: dict[int, tuple[int, int]] = {
 LEVELS = 255
 GRAIN = ("axis", "block_size")  # of no bearing where there is one scale
 QUANTIZERS = ("QuantizeLinear", "DynamicQuantizeLinear")
-# Each of their results is an element of an operand, so it is the same in any type.
-PICKING = (
-    *MOVES, "Clip", "Concat", "DepthToSpace", "Max", "MaxPool", "Min", "Pad", "Relu", "SpaceToDepth", "Split", "Where",
-)  # fmt: skip
 
 
 def parameter(op: Writer, site: Site, at: int, data: Value) -> Value:

@@ -6,9 +6,11 @@ import numpy as np
 from onnx import TensorProto
 
 from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.sizes.computing import POOLS, lacks_batch_axis
 
 INT64 = TensorProto.INT64
 PADDINGS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+OF_POOL = ("auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides")
 COPIES = "each value is copied once for each window that holds it"
 
 
@@ -110,6 +112,20 @@ def sum_pool(op: Writer, site: Site) -> Value:
             counted = window.inside_pads if site.attribute("count_include_pad") else window.inside
             x = x / op.Max(op.ReduceSum(op.cast(counted, x.type), [1], keepdims=0), 1)
     return op.cast(op.Pow(x, op.constant(1 / power, x.type)) if power else x, given.type)
+
+
+@rule(
+    "pool-batch-axis",
+    "gives a batch axis to a pool that the exporter left without one, which made the model invalid",
+    EXACT,
+    POOLS,
+    advice="PyTorch pools without a batch axis, and ONNX does not. Pool `x[None]`, and take `[0]` of the result.",
+    hints=("pool",),
+    passes_on=(*OF_POOL, "dilations", "p"),
+)
+def with_batch_axis(op: Writer, site: Site) -> Value:
+    require(lacks_batch_axis(site.node, site.input(0).rank), "it has a batch axis")
+    return op.Squeeze(op.copy(site, [op.Unsqueeze(site.input(0), [0])])[0], [0])
 
 
 def _has_rare_mode(site: Site) -> bool:

@@ -6,9 +6,8 @@ from onnx import TensorProto
 
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.levels import levels_of
+from reducer.rewrites.rules.pooling import OF_POOL
 from reducer.rewrites.speculation import scalar
-
-OF_POOL = ("auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides")
 
 
 def _real(op: Writer, site: Site, at: int) -> Value:

@@ -1,13 +1,17 @@
 """The shapes of operators that compute, and what each needs in order to run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
+from onnx import NodeProto
 
+from reducer.graph.walk import operator_of
+from reducer.rewrites.node_attributes import attribute_of
 from reducer.rewrites.sizes import algebra
 from reducer.rewrites.sizes.algebra import ONE, ZERO, at_least, ceil_divided, equal, floor_divided, maximum, rounded_to
-from reducer.rewrites.sizes.known import NotKnown, Operands, Shape, from_front, replaced
+from reducer.rewrites.sizes.known import Known, NotKnown, Operands, Shape, from_front, replaced
 from reducer.rewrites.sizes.moving import Derivation, as_size, broadcast
 from reducer.rewrites.sizes.terms import Term, term, unknown
 
@@ -16,6 +20,7 @@ BROADCASTING = (
     "Add", "And", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Greater", "GreaterOrEqual", "Less",
     "LessOrEqual", "Max", "Mean", "Min", "Mul", "Or", "Pow", "PRelu", "Sub", "Sum", "Where", "Xor",
 )  # fmt: skip
+POOLS = ("AveragePool", "LpPool", "MaxPool")
 SUMS = ("ReduceSum", "ReduceProd", "ReduceL1", "ReduceL2", "ReduceSumSquare")  # they have a result for no elements
 REDUCTIONS = (*SUMS, "ReduceMax", "ReduceMin", "ReduceMean", "ReduceLogSum", "ReduceLogSumExp")
 
@@ -123,7 +128,15 @@ def _transposed_convolution(node: Operands) -> list[Shape]:
     return [(shape[0], kernel[1] * node.attribute("group"), *(maximum(size, 0) for size in sizes))]
 
 
+def lacks_batch_axis(node: NodeProto, rank: int) -> bool:
+    """Whether it is a pool that PyTorch would take, and ONNX does not."""
+    return operator_of(node) in POOLS and rank == 1 + len(attribute_of(node, None, "kernel_shape", []))
+
+
 def _pool(node: Operands) -> list[Shape]:
+    if lacks_batch_axis(node.node, len(node.shape())):
+        batched = Known(node.input(0).element, (ONE, *node.shape()))
+        return [shape[1:] for shape in _pool(replace(node, inputs=[batched]))]
     kernel = [term(size) for size in node.attribute("kernel_shape", [])]
     return [(*node.shape(0, 3)[:2], *_positions(node, kernel))] * 2
 
@@ -230,7 +243,7 @@ COMPUTING: dict[str, Derivation] = {
     **dict.fromkeys((*REDUCTIONS, "ArgMax", "ArgMin"), _reduction),
     **dict.fromkeys(("MatMul", "MatMulInteger"), lambda node: [product_shape(node, node.shape(0), node.shape(1))]),
     **dict.fromkeys(("Conv", "ConvInteger"), convolution),
-    **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _pool),
+    **dict.fromkeys(POOLS, _pool),
     **dict.fromkeys(("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool"), _global_pool),
     **dict.fromkeys(("BatchNormalization", "InstanceNormalization"), _by_channel),
     **dict.fromkeys(("LayerNormalization", "RMSNormalization"), layer_normalization),

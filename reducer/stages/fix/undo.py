@@ -1,5 +1,6 @@
 """Once the model is cured, take back every rewrite that is not needed."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 
@@ -13,6 +14,7 @@ Group = list[Place]
 SAMPLED_FROM = 9  # sites that look alike
 SAMPLES = 3
 MOST_GROUPS = 8  # with more, halving costs fewer builds than a try for each
+PATIENCE = 16  # failures in a row while halving, after which most of the sites are needed
 
 
 def without_needless(cure: Variant, judge: Judge, on_best: Callable[[Variant], None], by_site: bool) -> Variant:
@@ -55,22 +57,23 @@ class _Undoing:
             places = [place for place in places if place in self.kept]
         groups = _by_looks(before.case.index, places)
         if len(groups) > MOST_GROUPS:
-            nodes = before.case.index.by_key
-            for operator in dict.fromkeys(nodes[key].op_type for _, key in places):
-                alike = [place for group in groups for place in group if nodes[place[1]].op_type == operator]
-                if not self._seems_all_needed(alike):
-                    self.keep_fewest([[place] for place in alike if place in self.kept])
+            singles = [[place] for group in groups for place in group]
+            self.keep_fewest(singles, patience=math.inf if step.rule.guarantee.is_concession else PATIENCE)
             return
         for group in self.keep_fewest(sorted(groups, key=len, reverse=True), singly=True):
             if not self._seems_all_needed(group):
                 self.keep_fewest([[place] for place in group if place in self.kept])
 
-    def keep_fewest(self, groups: Sequence[Group], singly: bool = False) -> list[Group]:
-        """The groups that are needed."""
-        others = self.kept.difference(*groups)
+    def keep_fewest(self, groups: Sequence[Group], singly: bool = False, patience: float = math.inf) -> list[Group]:
+        """The groups that are needed, or that are left after so many failures in a row."""
+        others, failures = self.kept.difference(*groups), 0
 
         def suffices(some: list[Group], upcoming: Iterator[list[Group]]) -> bool:
-            return self._keep_if_cured(others.union(*some), (others.union(*later) for later in upcoming))
+            nonlocal failures
+            ahead = (others.union(*later) for later in upcoming)
+            is_cured = failures < patience and self._keep_if_cured(others.union(*some), ahead)
+            failures = 0 if is_cured else failures + 1
+            return is_cured
 
         return fewest(groups, suffices, singly)
 

@@ -35,7 +35,7 @@ def _runs(instance):
     found = []
     for feed in instance.feeds:
         try:
-            found.append((feed, run(instance.model, feed, instance.reference)))
+            found.append((feed, run(instance.meant or instance.model, feed, instance.reference)))
         except REJECTED:  # the original fails there, so nothing is promised
             continue
     return found

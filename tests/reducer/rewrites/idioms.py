@@ -21,3 +21,13 @@ def bags_by_export(reduction):
                 else_branch = e () => (float[1, 3] total) {{ some = Slice(rows, start, end)  total = Reduce{reduction}(some, first) }}>
             after = SequenceInsert(before, bag)  next = Add(i, unit)  on = Less(next, bags) }}>
         y = ConcatFromSequence<axis=0>(all) }}"""
+
+
+# `x.repeat_interleave(counts, dim=0)`, from `dynamo=False`.
+REPEATS = """g (float[n, 3] x, int64[n] counts) => (float[?, 3] y) <int64[1] one = {1}, int64[1] three = {3}, int64[2] rows = {-1, 3}, int64 minus = {-1}, bool yes = {1}> {
+    turns = Shape(counts)  ones = ConstantOfShape<value = int64[1] {1}>(turns)  each = SplitToSequence(counts, ones)  items = SplitToSequence(x, ones)  none = SequenceEmpty()
+    all = Loop(turns, yes, none) <body = turn (int64 i, bool go, seq(float[?, 3]) before) => (bool on, seq(float[?, 3]) after) {
+        count = SequenceAt(each, i)  item = SequenceAt(items, i)  wide = Unsqueeze(item, one)  given = Concat<axis=0>(one, count, three)
+        rank = Shape(given)  units = ConstantOfShape<value = int64[1] {1}>(rank)  open = Mul(units, minus)  is_open = Equal(given, open)  shape = Where(is_open, units, given)
+        many = Expand(wide, shape)  flat = Reshape(many, rows)  after = SequenceInsert(before, flat)  on = Cast<to=9>(yes) }>
+    y = ConcatFromSequence<axis=0>(all) }"""

@@ -7,7 +7,9 @@ from onnx import NodeProto, TensorProto, helper
 from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.rewrites.analysis import Analysis
+from reducer.rewrites.sizes.computing import lacks_batch_axis
 from reducer.rewrites.sizes.scope import Sizes
+from reducer.rewrites.writer import Writer
 
 # The positions of an integer product's second operand and of its zero point.
 SECOND_OPERANDS = {
@@ -31,7 +33,7 @@ def faithful(analysis: Analysis) -> Case:
                 walk.retain(node.attribute, [attribute.name != "accuracy_level" for attribute in node.attribute])
             nodes += _unsigned_operands(node, sizes)
             rounded = _rounded_results(node, sizes)
-            nodes += [*_in_double(node, sizes), *rounded]
+            nodes += [*(_in_double(node, sizes) or _batched(node, analysis) or [node]), *rounded]
         if len(nodes) > len(graph.node):
             del graph.node[:]
             graph.node.extend(nodes)
@@ -63,7 +65,7 @@ def _unsigned_operands(node: NodeProto, sizes: Sizes) -> list[NodeProto]:
 def _in_double(node: NodeProto, sizes: Sizes) -> list[NodeProto]:
     """Unless its length is a power of two, onnxruntime's Fourier transform loses three of float32's digits."""
     if walk.operator_of(node) not in ("DFT", "STFT") or sizes.of(node.input[0]).element != TensorProto.FLOAT:
-        return [node]
+        return []
     result, casts = node.output[0], []
     for at, name in enumerate(node.input):
         if name and sizes.of(name).element == TensorProto.FLOAT:
@@ -71,6 +73,20 @@ def _in_double(node: NodeProto, sizes: Sizes) -> list[NodeProto]:
             casts.append(helper.make_node("Cast", [name], [node.input[at]], to=TensorProto.DOUBLE))
     node.output[0] = f"{result}@double"
     return [*casts, node, helper.make_node("Cast", node.output, [result], to=TensorProto.FLOAT)]
+
+
+def _batched(node: NodeProto, analysis: Analysis) -> list[NodeProto]:
+    """A pool without a batch axis runs nowhere. In the framework that it came from, it pools a batch of one."""
+    dims = analysis.sizes.of(node.input[0]).dims if node.input else None
+    if dims is None or not lacks_batch_axis(node, len(dims)):
+        return []
+    given, result = node.input[0], node.output[0]
+    op = Writer(analysis, f"{result}@batch")
+    node.input[0], node.output[0] = op.Unsqueeze(op.value(given), [0]).name, f"{result}@batched"
+    op.add(node)
+    op.Squeeze(op.value(node.output[0]), [0])
+    op.nodes[-1].output[0] = result
+    return op.nodes
 
 
 def _rounded_results(node: NodeProto, sizes: Sizes) -> list[NodeProto]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.reducer.rewrites.idioms import bags_by_export, bags_by_tracing
+from tests.reducer.rewrites.idioms import REPEATS, bags_by_export, bags_by_tracing
 from tests.reducer.rewrites.instances.making import *
 from tests.reducer.rewrites.support import noise
 
@@ -92,3 +92,9 @@ def bags(rng, _):
         return {"ids": rng.integers(-9, 9, count), "offsets": offsets}
 
     return graph(rng, text, feed, opset=18, stored={"table": floats(rng, 9, 3)})
+
+
+@makes("repeat-items")
+def repeats(rng, _):
+    feed = lambda n: {"x": noise(rng, n, 3), "counts": rng.integers(pick(rng, -1, 0, 1), 4, n)}
+    return graph(rng, REPEATS, feed, opset=18)

@@ -17,6 +17,7 @@ class Instance(NamedTuple):
     feeds: list
     reference: bool = False  # the original runs in onnx.reference
     needs_inputs: bool = False  # generated values would not be valid
+    meant: onnx.ModelProto | None = None  # what runs in the place of a model that is invalid
 
 
 def makes(*rules):

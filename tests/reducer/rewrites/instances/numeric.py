@@ -104,7 +104,23 @@ def any_integers(rng, dtype, *shape):
 def shift(rng, _):
     dtype = pick(rng, "int32", "int64")
     feed = lambda n: {"x": any_integers(rng, dtype, n, 4), "by": rng.integers(-2, 67, 4).astype(dtype)}
+    if rng.random() < 0.5:
+        (signed, unsigned), way = {"int32": (6, 12), "int64": (7, 13)}[dtype], pick(rng, "LEFT", "RIGHT")
+        nodes = f'a = Cast<to={unsigned}>(x)  b = Cast<to={unsigned}>(by)  c = BitShift<direction="{way}">(a, b)  y = Cast<to={signed}>(c)'
+        return graph(rng, f"g ({dtype}[n, 4] x, {dtype}[4] by) => (y) {{ {nodes} }}", feed, low=0)
     return one_node(rng, "BitShift", feed, low=0, opset=28, direction=pick(rng, "LEFT", "RIGHT"))
+
+
+@makes("integer-matmul")
+def integer_matmul(rng, _):
+    dtype, (a, b) = (
+        pick(rng, "int32", "int64"),
+        pick(rng, ([2, -1], [-1, 3]), ([2, -1, 3], [3, 4]), ([-1, 2], [3, 1, 2, 2])),
+    )
+    feed = lambda n: {
+        name: rng.integers(-9000, 9000, sized(shape, n)).astype(dtype) for name, shape in (("a", a), ("b", b))
+    }
+    return one_node(rng, "MatMul", feed)
 
 
 @makes("bitwise")
@@ -182,8 +198,20 @@ def narrow(rng, _):
     kind, dtype, span = pick(
         rng, ("int64", "int64", 2**40), ("int32", "int32", 2**20), ("float", "float32", 1000), ("bool", "bool", 1)
     )
-    move = pick(rng, "Transpose(a)", "Identity(a)", "Gather(a, at)", "Flatten<axis=0>(a)")
-    text = f"g ({kind}[n, 3] x) => (y) <int64[2] at = {{0, -1}}> {{ a = Cast<to={pick(rng, 2, 3, 4, 5)}>(x)  b = {move}  y = Cast<to={pick(rng, 1, 7, 9)}>(b) }}"
+    narrow = pick(rng, 2, 3, 4, 5, *[12] * (kind != "float"))
+    steps = (
+        "Transpose(a)",
+        "Gather(a, at)",
+        "Flatten<axis=0>(a)",
+        "Concat<axis=0>(a, a)",
+        "Add(a, a)",
+        "Mul(a, a)",
+        "Sub(k, a)",
+        "Div(a, k)",
+    )
+    last = pick(rng, *(f"Cast<to={to}>(b)" for to in (1, 7, 9)), "Less(b, k)")
+    nodes = f"a = Cast<to={narrow}>(x)  k = Cast<to={narrow}>(three)  b = {pick(rng, *steps)}  y = {last}"
+    text = f"g ({kind}[n, 3] x) => (y) <int64[2] at = {{0, -1}}, int64 three = {{3}}> {{ {nodes} }}"
     return graph(rng, text, lambda n: {"x": rng.uniform(-span, span, (n, 3)).round().astype(dtype)})
 
 

@@ -27,18 +27,37 @@ def undilate(rng, _):
 
 @makes("col2im")
 def col2im(rng, _):
-    image, block = ints(rng, 5, 7, 2), ints(rng, 1, 3, 2)
-    strides, dilations, pads = ints(rng, 1, 3, 2), ints(rng, 1, 2, 2), ints(rng, 0, 2, 4)
-    columns = np.prod(
-        [
-            (image[at] + pads[at] + pads[2 + at] - dilations[at] * (block[at] - 1) - 1) // strides[at] + 1
-            for at in (0, 1)
-        ]
+    count = pick(rng, 1, 2, 2, 3)
+    block, pads = ints(rng, 1, 3, count), ints(rng, 0, 2, 2 * count)
+    settings = {"strides": ints(rng, 1, 3, count), "dilations": ints(rng, 1, 2, count), "pads": pads}
+
+    settings["dilations"] = settings["dilations"] if count == 2 else [1] * count  # which onnxruntime misreads
+
+    def columns(image):
+        spare = np.add(pads[:count], pads[count:]) - np.multiply(settings["dilations"], np.subtract(block, 1)) - 1
+        return noise(rng, 2, 2 * np.prod(block), np.prod((image + spare) // settings["strides"] + 1))
+
+    if rng.random() < 0.5:
+        image = ints(rng, 5, 7, count)
+        return one_node(
+            rng, "Col2Im", lambda n: {"x": columns(image)}, {"image": image, "block": block}, opset=18, **settings
+        )
+    attributes, sides = ", ".join(f"{name}={value}" for name, value in settings.items()), ", ".join("abc"[:count])
+    text = f"g (float[2, {2 * np.prod(block)}, m] x, float[{sides}] like) => (y) {{ image = Shape(like)  y = Col2Im<{attributes}>(x, image, block) }}"
+    feed = lambda n: {"x": columns([n] * count), "like": noise(rng, *[n] * count)}
+    return graph(rng, text, feed, low=5, high=9, stored={"block": block}, needs_inputs=True, opset=18)
+
+
+@makes("pool-batch-axis")
+def unbatched_pool(rng, _):
+    count, operator = ints(rng, 1, 2), pick(rng, "MaxPool", "AveragePool", "LpPool")
+    settings = {"kernel_shape": ints(rng, 2, 3, count), **maybe(rng, strides=([2] * count,), pads=([1] * 2 * count,))}
+    instance = one_node(rng, operator, lambda n: {"x": noise(rng, 2, n, *[4] * (count - 1))}, low=3, **settings)
+    meant = parse(
+        f"g (float[{', '.join('?' * (count + 1))}] x) => (y) <int64[1] at = {{0}}> {{ a = Unsqueeze(x, at)  b = {operator}(a)  y = Squeeze(b, at) }}"
     )
-    feed = lambda n: {"x": noise(rng, n, 2 * np.prod(block), columns)}
-    return one_node(
-        rng, "Col2Im", feed, {"image": image, "block": block}, opset=18, strides=strides, dilations=dilations, pads=pads
-    )
+    meant.graph.node[1].attribute.extend(instance.model.graph.node[0].attribute)
+    return instance._replace(meant=meant)
 
 
 @makes("max-pool", "sum-pool")

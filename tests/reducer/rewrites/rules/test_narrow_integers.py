@@ -23,5 +23,11 @@ def test_a_stored_mask_and_an_image_of_bytes():
     assert_same(narrow_integers.widen, model, {"x": np.array([3, 250], np.uint8), "at": np.array([-1])})
 
 
-def test_arithmetic_that_could_overflow_is_declined():
-    assert declines(narrow_integers.widen, parse("g (uint8[2] x) => (y) { a = Add(x, x)  y = Cast<to=1>(a) }"))
+def test_arithmetic_overflows_as_before():
+    model = parse("g (uint8[2] x) => (y) { a = Add(x, x)  b = Mul(a, x)  y = Cast<to=1>(b) }")
+    assert_same(narrow_integers.widen, model, {"x": np.array([7, 250], np.uint8)})
+
+
+def test_an_operator_that_could_differ_in_a_wider_type_is_declined():
+    model = parse('g (uint8[2] x) => (y) { a = BitShift<direction="LEFT">(x, x)  y = Cast<to=1>(a) }')
+    assert declines(narrow_integers.widen, model)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from reducer.rewrites.rules.barriers import LIMITS
-from tests.reducer.rewrites.idioms import bags_by_export
+from tests.reducer.rewrites.idioms import REPEATS, bags_by_export
 from tests.reducer.rewrites.instances.learned import forest
 from tests.reducer.rewrites.support import noise, parse, single
 from tests.support import flags_for, real_failure
@@ -152,6 +152,9 @@ BY_ONE_RULE = {
     "multinomial": node("Multinomial", ROWS),
     "bernoulli": node("Bernoulli", ROWS),
     "conv-as-matmul": text("g (float[1, 2, 5] x, float[n, 2, 2] w) => (float[1, n, 4] y) { y = Conv(x, w) }", ("w:1x2x2", "w:2x2x2", "w:4x2x2")),
+    "repeat-items": Refused(parse(REPEATS.replace("[n", "[4"), 18), [], {}),
+    "integer-matmul": node("MatMul", WHOLE | {"w": integers(9, 2, dtype=np.int32)}),
+    "pool-batch-axis": node("MaxPool", {"x": floats(2, 6, 6)}, kernel_shape=[2, 2], like=[LIKE_TOKENS]),
     "deform-conv": node("DeformConv", IMAGE | {"o": floats(1, 8, 5, 5)}, {"w": floats(2, 2, 2, 2)}, inputs=["x", "w", "o"], opset=19),
     "max-pool": node("MaxPool", IMAGE, outputs=2, kernel_shape=[2, 2]),
     "sum-pool": node("AveragePool", IMAGE, opset=19, kernel_shape=[2, 2], dilations=[2, 2]),

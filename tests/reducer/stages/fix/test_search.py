@@ -1,5 +1,8 @@
 """The search, with a judge that looks at the operators in place of building."""
 
+from dataclasses import replace
+
+import onnx
 import pytest
 
 from oracles.backends.backend import Traits
@@ -115,6 +118,15 @@ def test_a_hundred_needed_sites_cost_few_builds():
     judge = Picky(refusing("Sin"), names_nodes=True)
     ((_, *nodes),) = cured(chain(201, dict.fromkeys(range(1, 201, 2), "Sin")), judge, swap("Sin", "Neg"))[1]
     assert (len(nodes), judge.builds) == (100, 4)
+
+
+def test_needed_sites_of_many_looks_cost_few_builds():
+    model, judge = chain(201, dict.fromkeys(range(1, 201, 2), "Elu")), Picky(refusing("Elu"), names_nodes=True)
+    for at, node in enumerate(node for node in model.graph.node if node.op_type == "Elu"):
+        node.attribute.append(onnx.helper.make_attribute("alpha", float(at)))
+    rule = replace(swap("Elu", "Neg"), passes_on=("alpha",))
+    ((_, *nodes),) = cured(model, judge, rule)[1]
+    assert (len(nodes), judge.builds) == (100, 17)
 
 
 def test_a_cure_that_computes_otherwise_is_passed_over():
