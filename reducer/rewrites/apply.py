@@ -44,6 +44,7 @@ def apply(rule: Rule, analysis: Analysis, keys: Collection[str]) -> Rewritten:
         return apply(rule, analysis.raised(need.version), keys)
     model = walk.copied(analysis.model)
     _forget_unproved_sizes(model, analysis)
+    _correct_ranks(model, analysis)
     _splice(model.graph, replacements)
     _sweep(model, analysis)
     left = set(map(key_of, walk.nodes_in(model.graph)))
@@ -98,6 +99,19 @@ def _forget_unproved_sizes(model: ModelProto, analysis: Analysis) -> None:
             for dim, size in zip(value.type.tensor_type.shape.dim, analysis.sizes.of(value.name).dims or ()):
                 if dim.HasField("dim_value") and dim.dim_value != size:
                     dim.Clear()
+
+
+def _correct_ranks(model: ModelProto, analysis: Analysis) -> None:
+    """After an If, PyTorch declares the rank of one branch. Once the If is gone, ONNX's checker sees that it is wrong."""
+    for value in (*model.graph.value_info, *model.graph.output):
+        proved, declared = analysis.sizes.of(value.name), value.type.tensor_type
+        if (
+            proved.kind
+            and proved.dims is not None
+            and declared.HasField("shape")
+            and len(declared.shape.dim) != len(proved.dims)
+        ):
+            declared.shape.CopyFrom(proved.kind.tensor_type.shape)
 
 
 def _splice(graph: GraphProto, replacements: Mapping[str, GraphProto]) -> None:

@@ -208,6 +208,12 @@ BY_A_CHAIN = {
                 more = If(done) <then_branch = t () => (float[1, ?] same) { same = Identity(tokens) }, else_branch = e () => (float[1, ?] longer) { longer = Concat<axis=1>(tokens, next) }> }> }""",
             ("x:1x1", "x:1x2", "x:1x4")),
     ),
+    "a squeeze whose result has the other branch's rank": (
+        [("if-decided", 1)],
+        text("""g (float[2, n, 8] x) => (float[2] y) <int64[1] one = {1}, int64[1] last = {-1}> { shape = Shape(x)  size = Gather(shape, one)  c = Equal(size, one)
+            u = If(c) <then_branch = t () => (float[2, 8] a) { a = Squeeze(x, one) }, else_branch = e () => (float[2, n, 8] b) { b = Identity(x) }>
+            y = ReduceSum<keepdims=0>(u, last) }""", ("x:2x2x8", "x:2x3x8", "x:2x4x8")),
+    ),
     "two Ifs in a row": (
         [("if-select", 2)],
         text(f"""g (float[n, 1, 1] a, float[n, 2, 1] b) => (float[n, ?, 1] y) <float nought = {{0}}> {{ {ONE_OF_TWO}
