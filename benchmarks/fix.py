@@ -19,6 +19,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import onnx
+
 MODEL, RESULT = "model.onnx", "result.onnx"
 POLYGRAPHY = str(Path(sys.executable).with_name("polygraphy"))
 PEERS = {
@@ -54,6 +56,11 @@ def run(
         return status, log.read()
 
 
+def _said(output: str) -> dict[str, Any]:
+    """A judge's findings; empty if it crashed."""
+    return next((json.loads(line) for line in output.splitlines() if line.startswith("{")), {})
+
+
 class Trial:
     def __init__(self, case: Path, work: Path, out: Path, releases: dict[str, str], has_rules: bool = True) -> None:
         self.case, self.work, self.out = case, work, out
@@ -76,13 +83,19 @@ class Trial:
     def passes(self, model: Path, seconds: float = JUDGE_SECONDS) -> bool:
         return self.judge("judge_fix", model, seconds)[0] == 0
 
+    def cannot_tell(self, output: str) -> bool:
+        """The judge can't load an original that is invalid, nor compare the draws of Multinomial with other draws."""
+        said = _said(output)
+        if not said:
+            return not self.facts["valid"]
+        draws = any(node.op_type == "Multinomial" for node in onnx.load(self.work / MODEL).graph.node)
+        return draws and all(said[key] for key in ("builds", "same_interface", "valid", "deployable"))
+
     def judged_split(self, folder: Path, split: dict[str, Any] | None) -> dict[str, Any] | None:
         if not split or not split["is_checked"]:
             return None
         status, output = self.judge("judge_split", folder / "split")
-        said = next(
-            (json.loads(line) for line in output.splitlines() if line.startswith("{")), {"wrong": [output[-300:]]}
-        )
+        said = _said(output) or {"wrong": [output[-300:]]}
         return {
             "verdict": "passes" if status == 0 else "WRONG" if said["wrong"] else "too few products",
             "parts": len(split["parts"]),
@@ -120,7 +133,7 @@ class Trial:
         fix, verdict, said = report["fix"], "no", ""
         if fix["status"] == "fixed":
             status, said = self.judge("judge_fix", folder / fix["model"])
-            verdict = "cured" if status == 0 else "WRONG"
+            verdict = "cured" if status == 0 else "not judged" if self.cannot_tell(said) else "WRONG"
         return fix, {
             "verdict": verdict,
             "rules": [f"{change['rule']} ×{len(change['nodes'])}" for change in fix["changes"]],

@@ -4,9 +4,11 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
+from oracles.backends.backend import Traits
 from oracles.errors import ReduceError, UsageError
 from oracles.flags import CONVERTS_TO, PER_LAYER, ROLES, Flag, Role
 from oracles.targets.failures import failures_of
+from reducer.graph.case import Case
 from reducer.report.display import Judged
 from reducer.report.fix import WayOut
 from reducer.rewrites.rules.precision import KEEP_FP32, by_flags
@@ -19,6 +21,19 @@ ADDED = (Flag("--builderOptimizationLevel", ("0",)), Flag("--noTF32"), Flag("--s
 MOST_DROPPED = 8
 
 
+def _worth_adding(case: Case, builder: Traits) -> Iterator[Flag]:
+    if builder.has_levels:  # so it takes trtexec's flags
+        yield from ADDED
+    if not builder.takes_trtexec_flags:
+        return
+    if builder.predates(11) and any(node.op_type == "DequantizeLinear" for node in case.index.nodes):
+        yield Flag("--int8")
+    if builder.predates(8, 4):  # later ones may use all of the GPU's memory, unless a flag says less
+        yield Flag("--workspace", ("2048",))
+    if builder.predates(10):  # later ones leave these libraries out
+        yield Flag("--tacticSources", ("-CUBLAS,-CUBLAS_LT,-CUDNN",))
+
+
 def with_other_flags(building: Building) -> Iterator[WayOut]:
     case, runner = building.whole, building.runner
     optional = [flag for flag in case.flags if flag.name not in (*CONVERTS_TO, "--trt")]
@@ -27,9 +42,10 @@ def with_other_flags(building: Building) -> Iterator[WayOut]:
         f"without `{flag.name}`": tuple(other for other in case.flags if other is not flag)
         for flag in droppable[:MOST_DROPPED]
     }
-    if runner.traits.has_levels and building.failing.seen.stage != "parse":  # so it takes trtexec's flags
+    if building.failing.seen.stage != "parse":
         given = {flag.name for flag in case.flags}
-        changes |= {f"with `{flag}`": (*case.flags, flag) for flag in ADDED if flag.name not in given}
+        added = (flag for flag in _worth_adding(case, runner.traits) if flag.name not in given)
+        changes |= {f"with `{flag}`": (*case.flags, flag) for flag in added}
     for how, flags in changes.items():
         building.watcher.working(f"trying it {how}", case)
         try:

@@ -171,6 +171,32 @@ def test_flags_that_get_round_it_are_listed(tmp_path):
     assert (result.fixed, ways) == (None, ["without `--int8`", "with `--builderOptimizationLevel=0`"])
 
 
+OLD_TRTEXEC = """import sys
+if "--help" in sys.argv:
+    sys.exit(print("[TensorRT v{release}] --onnx --int8 --workspace --tacticSources"))
+model = next(word[len("--onnx="):] for word in sys.argv if word.startswith("--onnx="))
+if b"Sin" in open(model, "rb").read() and not any(word.startswith(("--int8", "--workspace", "--tactic")) for word in sys.argv):
+    sys.exit("[E] Error[2]: Assertion tactic failed.")
+"""
+FEWER_TACTICS = "--tacticSources=-CUBLAS,-CUBLAS_LT,-CUDNN"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("release", "first", "flags"),
+    [
+        (8201, "Neg(x)", ["--workspace=2048", FEWER_TACTICS]),
+        (8601, "DequantizeLinear(w, s)", ["--int8", FEWER_TACTICS]),
+        (100300, "Neg(x)", []),
+    ],
+)
+def test_flags_are_added_in_the_releases_where_they_can_help(tmp_path, release, first, flags):
+    graph = f"g (float[2] x) => (float[2] y) <int8[2] w = {{1, 2}}, float s = {{2}}> {{ a = {first}  b = Add(a, x)  y = Sin(b) }}"
+    trtexec = script(tmp_path / "trtexec", OLD_TRTEXEC.format(release=release))
+    result = reducer.reduce(command=[trtexec, f"--onnx={saved(parse(graph), tmp_path)}"], fix=True)
+    assert [way["how"] for way in result.report["fix"]["other_ways"]] == [f"with `{flag}`" for flag in flags]
+
+
 COUNTING_PROGRAM = """import sys, time
 data = open(sys.argv[1], "rb").read()
 if b"ArgMax" in data:
