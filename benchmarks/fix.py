@@ -28,9 +28,7 @@ PEERS = {
     "onnxslim": [sys.executable, "-m", "onnxslim", MODEL, RESULT],
     "onnx-simplifier": [sys.executable, "-m", "onnxsim", MODEL, RESULT],
 }
-WITHOUT_RULES = (
-    "import reducer.cli, reducer.rewrites.rules as rules; rules.RULES = (); raise SystemExit(reducer.cli.main())"
-)
+WITHOUT_RULES = str(Path(__file__).resolve().with_name("without_rules.py"))
 PEER_SECONDS = 300
 JUDGE_SECONDS = 900
 HANG_SECONDS = 120  # a build of a model that is known to hang
@@ -64,7 +62,7 @@ def _said(output: str) -> dict[str, Any]:
 class Trial:
     def __init__(self, case: Path, work: Path, out: Path, releases: dict[str, str], has_rules: bool = True) -> None:
         self.case, self.work, self.out = case, work, out
-        self.reduce = [sys.executable, *(["-m", "reducer"] if has_rules else ["-c", WITHOUT_RULES])]
+        self.reduce = [sys.executable, *(["-m", "reducer"] if has_rules else [WITHOUT_RULES])]
         self.facts = json.loads((case / "case.json").read_text())
         self.env = dict(os.environ, ORT_DISABLE_TELEMETRY="1")
         if self.facts["release"] in releases:

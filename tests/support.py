@@ -30,6 +30,7 @@ ROOT = Path(__file__).parents[1]
 STANDINS = ROOT / "tests" / "standins"
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared material is absent")
+WITHOUT_RULES = str(ROOT / "benchmarks" / "without_rules.py")
 REDUCE = [sys.executable, "-m", "reducer"]
 ONEHOT = "must be a build time constant"
 PROFILE = ["--minShapes=x:2x1", "--optShapes=x:2x2", "--maxShapes=x:2x4"]

@@ -1,6 +1,7 @@
 """Every job on classic TensorRT 8.6 and a GPU, and the repro.py of each, run as its reader would."""
 
 import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -8,7 +9,7 @@ import pytest
 
 from tests.reducer.rewrites.support import run
 from tests.reducer.stages.fix.split.support import entries, noise, with_weights
-from tests.support import cli, flags_for, operators, parse, records_of, report, saved
+from tests.support import WITHOUT_RULES, cli, flags_for, operators, parse, records_of, report, saved
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]
 
@@ -149,15 +150,8 @@ def test_a_healthy_model_with_odd_types_and_sizes_is_right(python, through, requ
 
 def test_a_split_runs_as_engines_and_from_its_script(python, tmp_path):
     model = with_weights(MIXED, opset=17, v=(8, 8), w=(8, 8))
-    done = cli(
-        saved(model, tmp_path),
-        *flags_for(["x:1x8", "x:400x8", "x:450x8"]),
-        "--fix",
-        "--allow=split",
-        "-o",
-        "out",
-        cwd=tmp_path,
-    )
+    words = [saved(model, tmp_path), *flags_for(["x:1x8", "x:400x8", "x:450x8"]), "--fix", "--allow=split", "-o", "out"]
+    done = subprocess.run([sys.executable, WITHOUT_RULES, *words], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert report(tmp_path / "out")["fix"]["split"]["engine_points"] == ["opt", "min", "max"]
     assert entries(tmp_path / "out" / "split")[-1]["shape_values"]

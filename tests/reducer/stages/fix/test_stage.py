@@ -9,7 +9,8 @@ import pytest
 import reducer
 from oracles.errors import UsageError
 from reducer.report import cost as cost_words
-from reducer.stages.fix import building
+from reducer.rewrites.rules import scatter
+from reducer.stages.fix import building, stage
 from tests.reducer.rewrites.support import run
 from tests.support import PROFILE, cli, failing_model, flags_for, holds, operators, parse, report, saved, script
 
@@ -239,11 +240,12 @@ def test_the_cost_is_measured_and_told(tmp_path):
 @pytest.mark.slow
 def test_much_memory_needs_a_concession(monkeypatch):
     """On a smaller scale than 2 GB, so that any machine can run it."""
-    monkeypatch.setattr(cost_words, "MOST_BYTES", 50e6)
+    monkeypatch.setattr(cost_words, "MOST_BYTES", 30e6)
+    monkeypatch.setattr(stage, "RULES", [scatter.scatter_reduced])
     model = parse(
         """g (float[9] x, int64[n] i, float[n] u) => (float[9] y) { y = ScatterElements<reduction="max">(x, i, u) }"""
     )
-    options = {"flags": flags_for([f"i:{n},u:{n}" for n in (1, 9, 6000)]), "fix": True, "oracle": has_a_reduction}
+    options = {"flags": flags_for([f"i:{n},u:{n}" for n in (1, 9, 4000)]), "fix": True, "oracle": has_a_reduction}
     withheld = reducer.reduce(model, **options)
     (way,) = withheld.report["fix"]["other_ways"]
     assert (withheld.fixed, way["allow"]) == (None, ["cost"]) and " MB at max" in way["how"]

@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 
 import reducer
+from reducer.stages.fix import stage
 from tests.reducer.rewrites.support import run
 from tests.reducer.stages.fix.split.support import assert_folder_agrees, entries, noise, with_weights
-from tests.support import STANDINS, flags_for, parse, report, saved, script
+from tests.support import STANDINS, WITHOUT_RULES, flags_for, parse, report, saved, script
 
 pytestmark = pytest.mark.slow
 
 # A trtexec of another release than the Python API builds everything itself.
 ENGINE = {"PYTHONPATH": str(STANDINS / "engine"), "STANDIN_TRTEXEC": "10.12.0"}
 FLAGS = flags_for(["x:1x8", "x:400x8", "x:450x8"])
-WITHOUT_RULES = "import reducer.cli, reducer.rewrites.rules as rules; rules.RULES = (); reducer.cli.main()"
 # A shape tensor and a scalar cross, too.
 PICKING = """g (float[n, 8] x) => (float[?, 8] y) <int64[1] first = {0}> {
     twice = Concat<axis = 0>(x, x)  [one] a = MatMul(twice, v)  s = Shape(a)  peak = ReduceMax<keepdims = 0>(a)
@@ -33,7 +33,7 @@ def python(*words, cwd, env=None):
 
 
 def split_without_rules(folder, *words):
-    done = python("-c", WITHOUT_RULES, "--fix", "--allow", "split", "-o", "out", *words, cwd=folder, env=ENGINE)
+    done = python(WITHOUT_RULES, "--fix", "--allow", "split", "-o", "out", *words, cwd=folder, env=ENGINE)
     assert done.returncode == 0, done.stdout + done.stderr
     return report(folder / "out")["fix"]["split"]
 
@@ -45,7 +45,8 @@ def outputs_of(folder, feed, env=ENGINE):
     return list(np.load(folder / "out.npz").values())
 
 
-def test_the_real_builder_takes_each_part_from_run_py(tmp_path):
+def test_the_real_builder_takes_each_part_from_run_py(tmp_path, monkeypatch):
+    monkeypatch.setattr(stage, "RULES", ())
     model = with_weights(
         """g (float[n, 8] x) => (float[n, 8] y) { a = MatMul(x, v)  [draw] at = Multinomial<sample_size = 8, seed = 1.0>(a)
             b = Cast<to = 1>(at)  y = MatMul(b, w) }""",
@@ -141,7 +142,7 @@ def test_a_fix_whose_engine_is_wrong_gives_way_to_a_split(tmp_path):
     np.testing.assert_allclose(outputs_of(tmp_path, feed), run(model, feed), atol=1e-2)
 
 
-@pytest.mark.parametrize("start", [("-m", "reducer"), ("-c", WITHOUT_RULES)])
+@pytest.mark.parametrize("start", [("-m", "reducer"), (WITHOUT_RULES,)])
 def test_the_rounding_of_tf32_refuses_neither_a_fix_nor_a_split(tmp_path, start):
     """Some sums nearly cancel, so their errors pass the tolerance, though they are small beside the other sums."""
     model = with_weights(
@@ -154,7 +155,7 @@ def test_the_rounding_of_tf32_refuses_neither_a_fix_nor_a_split(tmp_path, start)
     assert done.returncode == 0 and "with `--noTF32`; TF32's rounding" in done.stdout, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("start", [("-m", "reducer"), ("-c", WITHOUT_RULES)])
+@pytest.mark.parametrize("start", [("-m", "reducer"), (WITHOUT_RULES,)])
 def test_a_fix_or_a_split_that_builds_only_at_times_says_so(tmp_path, start):
     model = with_weights("g (float[2, 8] x) => (float[2, 8] y) { h = Hardmax(x)  y = MatMul(h, v) }", v=(8, 8))
     words = [*start, saved(model, tmp_path), "--fix", "--allow=split", "-o", "out"]
