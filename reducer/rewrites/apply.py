@@ -102,7 +102,7 @@ def _forget_unproved_sizes(model: ModelProto, analysis: Analysis) -> None:
 
 
 def _correct_ranks(model: ModelProto, analysis: Analysis) -> None:
-    """After an If, PyTorch declares the rank of one branch. Once the If is gone, ONNX's checker sees that it is wrong."""
+    """After an If, PyTorch may declare the other branch's rank. Once the If is gone, ONNX's checker sees that."""
     for value in (*model.graph.value_info, *model.graph.output):
         proved, declared = analysis.sizes.of(value.name), value.type.tensor_type
         if (
