@@ -111,6 +111,7 @@ RULES: tuple[Rule, ...] = (
     draws.bernoulli,
     grids.grid_sample,
     sampling.roi_align,
+    sampling.roi_pool,
     sampling.deform_conv,
     pooling.with_batch_axis,
     pooling.max_pool,

@@ -1,12 +1,13 @@
-"""Operators that read an image between its pixels, as four gathers."""
+"""Operators that read an image within boxes, or between its pixels."""
 
 import math
 
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.barriers import barrier
+from reducer.rewrites.rules.sorting import LARGEST, reduce_runs
 
 INT64 = TensorProto.INT64
 
@@ -85,6 +86,48 @@ def roi_align(op: Writer, site: Site) -> Value:
         total = op.ReduceSum(op.Where(op.And(counts, hits), op.Sum(*terms), 0), [2, 4], keepdims=0)
         result = total / op.Squeeze(across * down, [4])
     return op.Transpose(result, perm=[0, 3, 1, 2])
+
+
+def _spans(op: Writer, site: Site, at: int, bins: int) -> list[Value]:
+    """Along x (0) or y (1): where each bin of each box starts and ends."""
+    boxes, size = site.input(1), op.size(site.input(0), 3 - at)
+    corners = (op.Gather(boxes, [i], axis=1) * site.attribute("spatial_scale") for i in (1 + at, 3 + at))
+    first, last = (_rounded_away_from_zero(op, corner) for corner in corners)
+    step = op.Max(last - first + 1, 1) / bins
+    edges = op.Floor(step * np.arange(bins)), op.Ceil(step * np.arange(1, bins + 1))
+    return [op.cast(op.Min(op.Max(edge + first, 0), op.cast(size, boxes.type)), INT64) for edge in edges]
+
+
+def _rounded_away_from_zero(op: Writer, x: Value) -> Value:
+    whole = op.Floor(op.Abs(x))
+    return op.Sign(x) * (whole + op.cast(op.GreaterOrEqual(op.Abs(x) - whole, 0.5), x.type))
+
+
+@rule(
+    "roi-pool",
+    "writes MaxRoiPool as the largest of runs of rows, and then of columns",
+    EXACT,
+    "MaxRoiPool",
+    cost="fourteen rows of the image are held in memory for each row of each box's result",
+    hints=("roipool",),
+)
+def roi_pool(op: Writer, site: Site) -> Value:
+    images, (down, across) = site.input(0), site.attribute("pooled_shape")
+    require(images.type == TensorProto.FLOAT, "it is not of float32")
+    count, (_, channels, height, width) = op.size(site.input(1), 0), (op.size(images, axis) for axis in range(4))
+    (top, bottom), (left, right) = _spans(op, site, 1, down), _spans(op, site, 0, across)
+
+    def largest(rows: Value, firsts: Value, starts: Value, ends: Value) -> Value:
+        return reduce_runs(op, rows, op.Reshape(firsts + starts, [-1]), op.Reshape(firsts + ends, [-1]), LARGEST)
+
+    which = op.cast(op.Gather(site.input(1), [0], axis=1), INT64)
+    strips = largest(op.Flatten(op.Transpose(images, perm=[0, 2, 3, 1]), axis=2), which * height, top, bottom)
+    firsts = op.reshape(op.positions(strips, 0) * width, op.sizes(count, down, 1))
+    left, right = op.Unsqueeze(left, [1]), op.Unsqueeze(right, [1])
+    bins = largest(op.reshape(strips, op.sizes(op.folded(count * down * width), channels)), firsts, left, right)
+    is_filled = op.And(op.Unsqueeze(op.Less(top, bottom), [2]), op.Less(left, right))
+    bins = op.Max(op.reshape(bins, op.sizes(count, down, across, channels)), float(np.finfo(np.float32).min))
+    return op.Transpose(op.Where(op.Unsqueeze(is_filled, [3]), bins, 0), perm=[0, 3, 1, 2])
 
 
 @rule(

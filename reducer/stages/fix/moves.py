@@ -99,10 +99,11 @@ def moves_at(
 
 
 def by_families(variant: Variant, rules: Sequence[Rule], keys: Collection[str]) -> Iterator[Move]:
-    """Every rule of a family that fits one of these nodes. Alone, each would only trade one refusal for another."""
+    """Every rule of a family that fits at or near these nodes. Alone, each only trades one refusal for another."""
+    near = neighbours(variant.case.index, keys)
     for family in FAMILIES:
         members = [rule for rule in family if rule in rules]
-        if any(variant.sites(rule, keys) for rule in members):
+        if any(variant.sites(rule, near) for rule in members):
             first = next(at for at, rule in enumerate(members) if variant.sites(rule))
             yield Move(Step(members[first], variant.sites(members[first])), AT_FAULT, then=tuple(members[first + 1 :]))
 

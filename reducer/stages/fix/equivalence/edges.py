@@ -19,8 +19,8 @@ from reducer.stages.fix.equivalence.pieces import Piece
 
 # ONNX leaves open where NaN comes in an order.
 ORDERING = frozenset({
-    "ArgMax", "ArgMin", "Hardmax", "Max", "MaxPool", "Min", "Multinomial", "NonMaxSuppression", "QuantizeLinear",
-    "ReduceMax", "ReduceMin", "TopK", "Unique", "ai.onnx.ml.Normalizer",
+    "ArgMax", "ArgMin", "Hardmax", "Max", "MaxPool", "MaxRoiPool", "Min", "Multinomial", "NonMaxSuppression",
+    "QuantizeLinear", "ReduceMax", "ReduceMin", "TopK", "Unique", "ai.onnx.ml.Normalizer",
 })  # fmt: skip
 # ... and what these make of anything that is not finite.
 OF_FINITE = frozenset({

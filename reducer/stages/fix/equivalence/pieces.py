@@ -80,7 +80,8 @@ def piece_of(
 ) -> Piece:
     """Each side reaches back from the outputs to tensors that are `shared`, which become the inputs of both.
 
-    Weights and computed sizes belong to the piece. So does whatever lies between two inputs, if only one side reads it.
+    Weights and computed sizes belong to the piece. So does whatever lies between two inputs, if only one side reads it
+    or its values.
     """
     opened = set(outputs)
 
@@ -91,9 +92,9 @@ def piece_of(
     while True:
         cones = [_cone(case, outputs, is_input, before.defaults) for case in (before.case, after)]
         first, second = (set(inputs) for _, inputs in cones)
-        between = [
-            name for name in first ^ second if _follows_from(before.case, name, second if name in first else first)
-        ]
+        old_values, new_values = (_values_read(case, cone) for case, (cone, _) in zip((before.case, after), cones))
+        of_one_side = (first ^ second) | ((old_values ^ new_values) & first & second)
+        between = [name for name in of_one_side if _follows_from(before.case, name, second if name in first else first)]
         if not between:
             break
         opened.update(between)
@@ -118,6 +119,12 @@ def _cone(
             inside.add(name)
             pending += walk.reads(maker) if maker else ()
     return inside, inputs
+
+
+def _values_read(case: Case, made: Collection[str]) -> set[str]:
+    """The tensors of which the makers of these read more than the shape."""
+    makers = (case.index.maker[name] for name in made if name in case.index.maker)
+    return {name for node in makers if node.op_type not in SHAPE_READERS for name in walk.reads(node)}
 
 
 def _follows_from(case: Case, name: str, others: Collection[str]) -> bool:

@@ -214,3 +214,13 @@ def computed_kernel(rng, _):
         rng, pads=(ints(rng, 0, 2, 2 * rank),), strides=(ints(rng, 1, 3, rank),), dilations=(ints(rng, 1, 2, rank),)
     )
     return one_node(rng, "Conv", feed, group=groups, **settings)
+
+
+@makes("roi-pool")
+def roi_pool(rng, _):
+    def feed(n):
+        corners = pick(rng, rng.uniform(-4, 24, (n, 4)), rng.integers(-2, 20, (n, 4)))
+        return {"x": floats(rng, 2, 2, 9, 11), "boxes": np.float32(np.c_[rng.integers(0, 2, n), corners])}
+
+    settings = {"pooled_shape": ints(rng, 1, 3, 2), **maybe(rng, spatial_scale=(0.5, 0.3))}
+    return one_node(rng, "MaxRoiPool", feed, needs_inputs=True, **settings)

@@ -155,6 +155,7 @@ BY_ONE_RULE = {
     "repeat-items": Refused(parse(REPEATS.replace("[n", "[4"), 18), [], {}),
     "integer-matmul": node("MatMul", WHOLE | {"w": integers(9, 2, dtype=np.int32)}),
     "pool-batch-axis": node("MaxPool", {"x": floats(2, 6, 6)}, kernel_shape=[2, 2], like=[LIKE_TOKENS]),
+    "roi-pool": node("MaxRoiPool", IMAGE, {"boxes": np.float32([[0, 1, 1, 4, 5]])}, pooled_shape=[2, 2]),
     "deform-conv": node("DeformConv", IMAGE | {"o": floats(1, 8, 5, 5)}, {"w": floats(2, 2, 2, 2)}, inputs=["x", "w", "o"], opset=19),
     "max-pool": node("MaxPool", IMAGE, outputs=2, kernel_shape=[2, 2]),
     "sum-pool": node("AveragePool", IMAGE, opset=19, kernel_shape=[2, 2], dilations=[2, 2]),
@@ -213,6 +214,12 @@ BY_A_CHAIN = {
         text("""g (float[2, n, 8] x) => (float[2] y) <int64[1] one = {1}, int64[1] last = {-1}> { shape = Shape(x)  size = Gather(shape, one)  c = Equal(size, one)
             u = If(c) <then_branch = t () => (float[2, 8] a) { a = Squeeze(x, one) }, else_branch = e () => (float[2, n, 8] b) { b = Identity(x) }>
             y = ReduceSum<keepdims=0>(u, last) }""", ("x:2x2x8", "x:2x3x8", "x:2x4x8")),
+    ),
+    "quantized operators in a row": (
+        [("requantized-products", 1), ("quantized-operators", 1), ("quantize-as-arithmetic", 1)],
+        text("""g (float[2, 2] x) => (float[2, 2] y) <float s = {0.5}, uint8 z = {9}, uint8[2, 2] w = {3, 20, 7, 9}> {
+            q = QuantizeLinear(x, s, z)  p = QLinearMatMul(q, s, z, w, s, z, s, z)  t = Transpose(p)
+            a = com.microsoft.QLinearAdd(t, s, z, w, s, z, s, z)  y = DequantizeLinear(a, s, z) }"""),
     ),
     "two Ifs in a row": (
         [("if-select", 2)],

@@ -6,7 +6,7 @@ import pytest
 from reducer.report import fix_words
 from reducer.report.fix import Fix
 from reducer.rewrites import EVERYTHING, EXACT, ROUNDING, Rule
-from reducer.rewrites.rules import definitions, integer_products, resizing
+from reducer.rewrites.rules import definitions, integer_products, resizing, scatter
 from reducer.rewrites.speculation import Body
 from reducer.stages.fix.equivalence import side
 from reducer.stages.fix.equivalence.check import compare
@@ -223,3 +223,12 @@ def test_the_reference_serves_where_onnxruntime_has_no_kernel():
 def test_what_nothing_can_run_is_unchecked():
     found = checked(model("t = Neg(x)  y = Secret(t)"), "Neg", lambda op, x: x * -1)
     assert found.verdict == "unchecked" and "Secret" in found.why
+
+
+def test_a_tensor_that_the_rewrite_only_measures_is_not_varied_apart_from_its_source():
+    """The rewrite reads the indices from before Expand, and the size of the updates from after it."""
+    model = parse("""g (float[9] x, int64[n] i, float[n] u) => (y) <int64[1] first = {0}> {
+        j = Abs(i)  s = Shape(j)  wide = Expand(j, s)  t = Shape(wide)  ones = ConstantOfShape<value = float[1] {1}>(t)
+        y = ScatterElements<reduction="add">(x, wide, ones) }""")
+    variant = fixed_by(scatter.scatter_sorted, model, dict.fromkeys("iu", ((1,), (4,), (7,))))
+    assert compare(question_for(variant, ())).verdict == "same"
