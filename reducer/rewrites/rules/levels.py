@@ -38,14 +38,14 @@ def parameter(op: Writer, site: Site, at: int, data: Value) -> Value:
 
 
 def quantized(op: Writer, site: Site) -> Value:
-    """The result of a QuantizeLinear node."""
+    """The result of a QuantizeLinear node. NaN gets the lowest level, as in onnxruntime, and so spreads no further."""
     x = site.input(0)
     require(site.output().type in LIMITS, "the quantized type is not an integer")
     require(site.attribute("precision", 0) in (0, FLOAT), "the division has a precision of its own")
     steps = op.Round(op.cast(x, FLOAT) / parameter(op, site, 1, x))
-    levels = op.Clip(steps + parameter(op, site, 2, x), *LIMITS[site.output().type])
+    levels, (lowest, highest) = steps + parameter(op, site, 2, x), LIMITS[site.output().type]
     site.require_understood((*GRAIN, "output_dtype", "saturate"))  # the last is only for floats of 8 bits
-    return levels
+    return op.Where(op.Greater(levels, lowest), op.Min(levels, highest), lowest)
 
 
 def dynamically_quantized(op: Writer, x: Value) -> list[Value]:

@@ -37,7 +37,7 @@ def pair(rng, rule):
     last = "Neg(d)" if rule == "quantize-as-arithmetic" else "MatMul(d, w)"
     between = pick(rng, "Identity(p)", "Transpose(p)", "Max(p, p)" if stored["z"].itemsize == 1 else "Identity(p)")
     text = f"g (float[4, 4] x) => (y) {{ p = QuantizeLinear{settings}(x, s, z)  q = {between}  d = DequantizeLinear{settings}(q, s, z)  y = {last} }}"
-    feed = lambda n: {"x": pick(rng, draw(rng, 4, 4, specials=(1e4, -1e4, 0.45, *INFINITIES)), noise(rng, 4, 4) * 3)}
+    feed = lambda n: {"x": pick(rng, draw(rng, 4, 4, specials=(1e4, -1e4, 0.45, np.nan, *INFINITIES)), noise(rng, 4, 4) * 3)}
     return graph(rng, text, feed, opset=21, stored=stored | {"w": noise(rng, 4, 2)})
 
 
