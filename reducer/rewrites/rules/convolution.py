@@ -79,6 +79,7 @@ def as_matmul(op: Writer, site: Site) -> Value:
     ROUNDING,
     "Col2Im",
     cost="each pixel gathers a value for each tap of the block, along each axis",
+    in_float32=True,
 )
 def col2im(op: Writer, site: Site) -> Value:
     """Along one axis at a time, each pixel sums, for every tap, the one block that puts that tap on it, or a zero."""

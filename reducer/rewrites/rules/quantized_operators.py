@@ -9,6 +9,8 @@ from reducer.rewrites.rules.levels import levels_of
 from reducer.rewrites.rules.pooling import OF_POOL
 from reducer.rewrites.speculation import scalar
 
+OF_RESIZE = ("axes", "coordinate_transformation_mode", "cubic_coeff_a", "keep_aspect_ratio_policy", "nearest_mode")
+
 
 def _real(op: Writer, site: Site, at: int) -> Value:
     """The input at this position, which its scale and zero point follow."""
@@ -94,3 +96,19 @@ WRITERS: dict[str, Callable[[Writer, Site], Value]] = {
 )
 def on_reals(op: Writer, site: Site) -> Value:
     return WRITERS[site.operator](op, site)
+
+
+@rule(
+    "quantized-resize",
+    "interpolates a quantized tensor as floats, and cuts off the fractions as onnxruntime does",
+    ROUNDING,
+    "Resize",
+    passes_on=OF_RESIZE,
+)
+def interpolated(op: Writer, site: Site) -> Value:
+    x = site.input(0)
+    require(x.type in (TensorProto.INT8, TensorProto.UINT8), "it is not of 8 bits")
+    require(site.attribute("mode") == "linear", "it is not linear")
+    (levels,) = op.copy(site, [levels_of(op, x), *site.inputs[1:]])
+    whole = op.Where(op.Less(levels, 0), op.Ceil(levels), op.Floor(levels))
+    return op.QuantizeLinear(whole, op.constant(1.0), op.constant(0, x.type))

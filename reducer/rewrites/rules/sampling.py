@@ -110,10 +110,11 @@ def _rounded_away_from_zero(op: Writer, x: Value) -> Value:
     "MaxRoiPool",
     cost="fourteen rows of the image are held in memory for each row of each box's result",
     hints=("roipool",),
+    in_float32=True,
 )
 def roi_pool(op: Writer, site: Site) -> Value:
     images, (down, across) = site.input(0), site.attribute("pooled_shape")
-    require(images.type == TensorProto.FLOAT, "it is not of float32")
+    require(images.type == TensorProto.FLOAT, "it computes in float64")
     count, (_, channels, height, width) = op.size(site.input(1), 0), (op.size(images, axis) for axis in range(4))
     (top, bottom), (left, right) = _spans(op, site, 1, down), _spans(op, site, 0, across)
 

@@ -37,7 +37,9 @@ def pair(rng, rule):
     last = "Neg(d)" if rule == "quantize-as-arithmetic" else "MatMul(d, w)"
     between = pick(rng, "Identity(p)", "Transpose(p)", "Max(p, p)" if stored["z"].itemsize == 1 else "Identity(p)")
     text = f"g (float[4, 4] x) => (y) {{ p = QuantizeLinear{settings}(x, s, z)  q = {between}  d = DequantizeLinear{settings}(q, s, z)  y = {last} }}"
-    feed = lambda n: {"x": pick(rng, draw(rng, 4, 4, specials=(1e4, -1e4, 0.45, np.nan, *INFINITIES)), noise(rng, 4, 4) * 3)}
+    feed = lambda n: {
+        "x": pick(rng, draw(rng, 4, 4, specials=(1e4, -1e4, 0.45, np.nan, *INFINITIES)), noise(rng, 4, 4) * 3)
+    }
     return graph(rng, text, feed, opset=21, stored=stored | {"w": noise(rng, 4, 2)})
 
 
@@ -211,6 +213,14 @@ def quantized_operator(rng, _):
     if opset:
         instance.model.graph.node[0].attribute.append(onnx.helper.make_attribute("opset", opset))
     return instance
+
+
+@makes("quantized-resize")
+def quantized_resize(rng, _):
+    dtype, sizes = pick(rng, "int8", "uint8"), [2, 2, *ints(rng, 2, 9, 2)]
+    settings = maybe(rng, coordinate_transformation_mode=("align_corners", "asymmetric"))
+    feed = lambda n: {"x": levels(rng, dtype, 2, 2, n, 4)}
+    return one_node(rng, "Resize", feed, {"s": sizes}, inputs=["x", "", "", "s"], mode="linear", **settings)
 
 
 @makes("matmul-n-bits", "n-bits-as-dequantize")

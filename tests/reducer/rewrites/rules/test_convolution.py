@@ -1,3 +1,5 @@
+import numpy as np
+import onnx
 import pytest
 
 from reducer.rewrites.rules import convolution
@@ -19,3 +21,13 @@ def test_col2im_adds_blocks_that_overlap(rng, settings, columns):
     feed = {"x": noise(rng, 2, 12, columns)}
     model = single("Col2Im", feed, {"image": [5, 5], "block": [2, 3]}, opset=18, dynamic=True, **settings)
     assert_same(convolution.col2im, model, feed)
+
+
+def test_col2im_sums_float16_without_overflow():
+    """Two blocks of each sign meet at the middle pixel."""
+    feed = {"x": np.float16([[[0, 0, 0, 6e4], [0, 0, -6e4, 0], [0, 6e4, 0, 0], [-6e4, 0, 0, 0]]])}
+    model = single("Col2Im", feed, {"image": [3, 3], "block": [2, 2]}, opset=18)
+    result = assert_same(convolution.col2im, model, feed)
+    sums = {node.output[0] for node in result.graph.node if node.op_type == "ReduceSum"}
+    inferred = onnx.shape_inference.infer_shapes(result).graph.value_info
+    assert {value.type.tensor_type.elem_type for value in inferred if value.name in sums} == {onnx.TensorProto.FLOAT}

@@ -65,6 +65,8 @@ OF_LENGTHS = ("x:16", "x:32", "x:64")
 TABLE = """e = Exp(x)  sum = ReduceSum<keepdims=0>(e)  length = Cast<to=7>(sum)  steps = Range(z, length, o)  size = Size(steps)
     end = Cast<to=1>(size)  columns = Range(fz, end, fo)  rows = Unsqueeze(e, one)  table = Mul(columns, rows)"""
 OF_TABLE = "int64 z = {0}, int64 o = {1}, float fz = {0}, float fo = {1}, int64[1] one = {1}"
+ENLARGED = """g (float[1, 1, 2, 2] x) => (float[1, 1, 3, 5] y) <float s = {0.1}, uint8 z = {ZERO}, int64[4] sizes = {1, 1, 3, 5}> {
+    q = QuantizeLinear(x, s, z)  r = Resize<mode="linear">(q, "", "", sizes)  y = DequantizeLinear(r, s, z) }"""
 
 
 def with_table(graph):
@@ -221,6 +223,10 @@ BY_A_CHAIN = {
             q = QuantizeLinear(x, s, z)  p = QLinearMatMul(q, s, z, w, s, z, s, z)  t = Transpose(p)
             a = com.microsoft.QLinearAdd(t, s, z, w, s, z, s, z)  y = DequantizeLinear(a, s, z) }"""),
     ),
+    "a quantized image that is enlarged": (
+        [("quantized-resize", 1), ("quantize-as-arithmetic", 1)],
+        text(ENLARGED.replace("ZERO", "9")),
+    ),
     "two Ifs in a row": (
         [("if-select", 2)],
         text(f"""g (float[n, 1, 1] a, float[n, 2, 1] b) => (float[n, ?, 1] y) <float nought = {{0}}> {{ {ONE_OF_TWO}
@@ -252,10 +258,11 @@ BY_A_CHAIN = {
     ),
 }
 
-# The builder takes these as they are. Their rules are for other releases, and for wrong results.
+# The builder takes these as they are. Their rules are for other releases, for wrong results, or for a chain.
 TAKEN = {
     "last-index": text("g (float[2, n] x) => (int64[2, 1] y) { y = ArgMax<axis=1, select_last_index=1>(x) }", ("x:2x1", "x:2x2", "x:2x4")),
     "grid-sample": node("GridSample", {"x": floats(1, 2, 3, 3, 3), "grid": floats(1, 2, 2, 2, 3)}, opset=20),
+    "quantized-resize": text(ENLARGED.replace("ZERO", "0")),
     "softplus": node("Softplus", ROWS),
 }
 # fmt: on
