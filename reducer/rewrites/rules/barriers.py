@@ -34,11 +34,11 @@ def _behind_barriers(op: Writer, site: Site, positions: list[int]) -> list[Value
 
 
 def _is_setting(value: Value) -> bool:
-    """A small input that decides a size, such as a speed or a switch. The builder wants integers for that."""
+    """A small input that decides a size, such as a speed, a switch or a few tokens, and is not given as a shape."""
     analysis = value.op.analysis
     if value.maker or value.name in analysis.index.initializers or value.name not in analysis.index.sizing:
         return False
-    return (value.is_float or value.type == TensorProto.BOOL) and math.prod(value.shape) <= SETTING_SIZE
+    return value.name not in analysis.case.values and math.prod(value.shape) <= SETTING_SIZE
 
 
 @rule(

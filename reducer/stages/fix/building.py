@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from itertools import islice
 
+from oracles.logs.signature import Signature
 from oracles.observation import Observation
 from oracles.sample import Arrays, digest_of
 from oracles.targets.verdict import Verdict
 from reducer.graph.case import Case
 from reducer.graph.validate import Validator
+from reducer.graph.walk import key_of
 from reducer.report.cost import Cost
 from reducer.report.display import Judged
 from reducer.report.fix import Equivalence
@@ -27,6 +29,16 @@ from reducer.stages.watcher import Watcher
 
 SHORTEST_LIMIT = 1024.0  # seconds for the whole model, when the user gave no --timeout
 MOST_NODES, MOST_GROWTH = 10_000, 10  # likewise, of a rewritten model; the second is in times the user's nodes
+
+
+def _taken_for_a_shape(seen: Observation, case: Case) -> Signature | None:
+    """An engine takes a shape tensor only within the values of its profile, and those of such an input are made up."""
+    name = next((name for name in seen.shape_inputs or () if name not in case.values), None)
+    if name is None:
+        return None
+    readers = tuple(node.name or key_of(node) for node in case.index.readers.get(name, ()))
+    message = f"the builder takes the input {name} for a shape tensor, so the engine would accept only ones in it"
+    return Signature("builder-error", message, readers, detail=message)
 
 
 class Building:
@@ -88,6 +100,8 @@ class Building:
             if seen is None:
                 return Outcome(False, why="the model was less valid, and was not built")
             outcome = self.outcome_in(seen, case)
+            if outcome.cured and (failure := _taken_for_a_shape(seen, case)):
+                outcome = Outcome(False, failure)
             if not outcome.cured:
                 self._failed[case.digest] = seen
                 return outcome

@@ -227,6 +227,11 @@ BY_A_CHAIN = {
         [("quantized-resize", 1), ("quantize-as-arithmetic", 1)],
         text(ENLARGED.replace("ZERO", "9")),
     ),
+    "a few tokens whose count is a size": (
+        [("non-zero", 1), ("input-barrier", 1)],
+        text("""g (int64[2, 16] ids, float[32] x) => (float[?] y, int64[2, ?] at) <int64 image = {5}, int64[1] flat = {-1}, int64[1] start = {0}> {
+            is_image = Equal(ids, image)  at = NonZero(is_image)  row = Reshape(is_image, flat)  marks = Cast<to=7>(row)  count = ReduceSum(marks)  y = Slice(x, start, count) }"""),
+    ),
     "two Ifs in a row": (
         [("if-select", 2)],
         text(f"""g (float[n, 1, 1] a, float[n, 2, 1] b) => (float[n, ?, 1] y) <float nought = {{0}}> {{ {ONE_OF_TWO}
