@@ -4,10 +4,11 @@ from onnx import TensorProto
 
 from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
 
+# Each with its signed type.
 UNSIGNED = (
     (TensorProto.UINT32, TensorProto.INT32),
     (TensorProto.UINT64, TensorProto.INT64),
-)  # each with its signed type
+)
 
 
 def _require_wide_and_signed(site: Site) -> None:

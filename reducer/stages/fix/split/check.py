@@ -12,6 +12,7 @@ from reducer.graph.case import Case
 from reducer.graph.reference import Computed, NoReference
 from reducer.report.fix import Equivalence
 from reducer.rewrites.analysis import Analysis
+from reducer.rewrites.sizes.computing import POOLS, lacks_batch_axis
 from reducer.stages.fix.building import Building
 from reducer.stages.fix.equivalence.check import compare
 from reducer.stages.fix.equivalence.findings import Differs
@@ -22,6 +23,10 @@ from reducer.stages.fix.split.parts import Part
 
 def compare_in_a_row(whole: Analysis, parts: Sequence[Part], judge: Building) -> tuple[Equivalence, list[str]]:
     """With no tolerance, as a cut changes no value. Also returns the tensors that were seen to leave their ranges."""
+    if invalid := _unbatched_pool(whole, parts):
+        return Equivalence(
+            "unchecked", f"onnxruntime refuses the pool that makes {invalid}, as it has no batch axis"
+        ), []
     journal = judge.runner.journal
     key = f"parts:{whole.case.digest}:{':'.join(part.case.digest for part in parts)}:{digest_of(judge.feeds)}"
     if key not in journal.records:
@@ -32,6 +37,15 @@ def compare_in_a_row(whole: Analysis, parts: Sequence[Part], judge: Building) ->
             return found, []
         journal.add(key, {"check": asdict(found), "escaped": row.escaped})
     return Equivalence.from_record(journal.records[key]["check"]), journal.records[key]["escaped"]
+
+
+def _unbatched_pool(whole: Analysis, parts: Sequence[Part]) -> str:
+    """The comparison would give it a batch axis, and run.py would not."""
+    for node in (node for part in parts for node in part.case.index.nodes if node.op_type in POOLS):
+        dims = whole.sizes.of(node.output[0]).dims
+        if dims is not None and lacks_batch_axis(node, len(dims)):
+            return node.output[0]
+    return ""
 
 
 def holding_profiles(case: Case, inputs: Arrays) -> list[int]:

@@ -1,12 +1,14 @@
 """The check of a rule's rewrite. tests/reducer/stages/test_check.py has that of the user's own."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from reducer.report import fix_words
 from reducer.report.fix import Fix
 from reducer.rewrites import EVERYTHING, EXACT, ROUNDING, Rule
-from reducer.rewrites.rules import definitions, integer_products, resizing, scatter
+from reducer.rewrites.rules import definitions, integer_products, quantization, quantized_operators, resizing, scatter
 from reducer.rewrites.speculation import Body
 from reducer.stages.fix.equivalence import side
 from reducer.stages.fix.equivalence.check import compare
@@ -232,3 +234,18 @@ def test_a_tensor_that_the_rewrite_only_measures_is_not_varied_apart_from_its_so
         y = ScatterElements<reduction="add">(x, wide, ones) }""")
     variant = fixed_by(scatter.scatter_sorted, model, dict.fromkeys("iu", ((1,), (4,), (7,))))
     assert compare(question_for(variant, ())).verdict == "same"
+
+
+def test_a_level_that_went_the_other_way_is_followed_step_by_step():
+    """Half of the sums lie between two levels, and the second step removes the tensor that holds them."""
+    model = parse("""g (float[n, 4] x, float[n, 4] u) => (float[n, 4] y) <float s = {0.03}, float t = {0.06}, uint8 z = {127}> {
+        a = QuantizeLinear(x, s, z)  b = QuantizeLinear(u, s, z)  c = com.microsoft.QLinearAdd(a, s, z, b, s, z, t, z)  y = DequantizeLinear(c, t, z) }""")
+    model.opset_import.add(domain="com.microsoft", version=1)
+    first = fixed_by(quantized_operators.on_reals, model, dict.fromkeys("xu", PROFILE["x"]))
+    question = question_for(first.after_all([quantization.pair_as_arithmetic]), ())
+    assert compare(replace(question, steps=())).verdict == "differs"
+    assert compare(question).verdict == "same"
+
+    shifted = Rule("shifted", "is off", EXACT, ("DequantizeLinear",), lambda op, site: op.copy(site)[0] + 0.06)
+    wrong = question_for(first.after_all([replace(shifted, passes_on=EVERYTHING)]), ())
+    assert compare(replace(wrong, pieces=())).verdict == "differs"

@@ -77,6 +77,13 @@ def test_a_crash_and_a_hang(tmp_path, monkeypatch, on_sin, options):
     assert outline(result.split) == AROUND_SIN
 
 
+def test_a_pool_that_runs_nowhere_is_not_left_to_onnxruntime(monkeypatch):
+    monkeypatch.setattr(stage, "RULES", ())
+    text = "g (float[2, 8, 8] x) => (float[2, 7, 7] y) { a = MatMul(x, v)  y = MaxPool<kernel_shape = [2, 2]>(a) }"
+    result = reducer.reduce(with_weights(text, v=(8, 8)), fix=True, allow="split")
+    assert (result.split, result.report["fix"]["status"]) == (None, "none")
+
+
 def test_a_wrong_result():
     model = between_products()
     result = reducer.reduce(model, oracle=faulty(Sin=np.cos), compare=True, flags=FLAGS, fix=True)
