@@ -169,6 +169,7 @@ def rows() -> list[Row]:
         "op_types_to_quantize": PRODUCTS,
     }
     bags = nn.EmbeddingBag(64, 16, mode="sum").requires_grad_(False)
+    filters = torch.randn(2, 3)
     heads, boxes = torch.randn(1, 2, 8, 16), torch.rand(1, 40, 5)
 
     def gru(hidden: int) -> Export:
@@ -208,7 +209,7 @@ def rows() -> list[Row]:
         Row("loop-windows", exported(Calling(by_chunks), vector, (0,)), exported(Calling(by_whole_chunks), vector, (0,)), lengths),
         Row("loop-unroll", exported(Calling(growing), matrix), exported(growing_traced, matrix)),
         Row("loop-at-once", exported(Calling(lambda x, bags: bags(x, torch.arange(0, 4, 2) + x[0] * 0), bags), ids), exported(lambda x: F.embedding(x.reshape(2, 2), bags.weight).sum(dim=1), ids)),
-        Row("conv-as-matmul", exported(lambda x: F.conv2d(image, x.reshape(-1, 3, 1, 1)), matrix[:, :3], (0,), dynamo=True, opset_version=18), exported(lambda x: (x @ F.unfold(image, 1)).reshape(1, -1, 32, 32), matrix[:, :3], (0,)), ("1x3", "2x3", "4x3")),
+        Row("conv-as-matmul", exported(lambda x: F.conv2d(image, x.reshape(-1, 3, 1, 1)), filters, (0,), dynamo=True, opset_version=18), exported(lambda x: (x @ F.unfold(image, 1)).reshape(1, -1, 32, 32), filters, (0,)), ("1x3", "2x3", "4x3")),
         Row("pool-batch-axis", exported(lambda x: F.max_pool2d(x, 2), image[0]), exported(lambda x: F.max_pool2d(x[None], 2)[0], image[0])),
         Row("stft", exported(spectrogram, matrix[:1]), exported(spectrogram_by_convolution, matrix[:1])),
         Row("pad-hidden-size", gru(5), gru(16), options={"timeout": 5}),
