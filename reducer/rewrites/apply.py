@@ -44,7 +44,8 @@ def apply(rule: Rule, analysis: Analysis, keys: Collection[str]) -> Rewritten:
         return apply(rule, analysis.raised(need.version), keys)
     model = walk.copied(analysis.model)
     _forget_unproved_sizes(model, analysis)
-    _correct_ranks(model, analysis)
+    if any(analysis.index.by_key[key].op_type == "If" for key in keys):
+        _correct_ranks(model, analysis)
     _splice(model.graph, replacements)
     _sweep(model, analysis)
     left = set(map(key_of, walk.nodes_in(model.graph)))
