@@ -123,6 +123,11 @@ class Value:
         return None if node is None else Site(node, self.op)
 
     @property
+    def place(self) -> int:
+        """Among the outputs of its maker, which it must have."""
+        return list(self.op.analysis.index.maker[self.name].output).index(self.name)
+
+    @property
     def readers(self) -> list["Site"]:
         """The nodes, at any depth, that have this tensor as an input."""
         return [Site(node, self.op) for node in self.op.analysis.index.readers.get(self.name, ())]

@@ -28,7 +28,7 @@ def origin(value: Value) -> Value:
         branch = _decided(maker) if maker.operator == "If" else None
         if branch is None:
             break
-        passed = origin(value.op.value(branch.output[list(maker.node.output).index(value.name)].name))
+        passed = origin(value.op.value(branch.output[value.place].name))
         if passed.name in walk.defined(branch):
             break
         value = passed

@@ -11,11 +11,15 @@ from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 FLOAT = TensorProto.FLOAT
 
 
+def require_samples(x: Value) -> None:
+    require(x.type != TensorProto.DOUBLE, "it computes in float64")
+    require(x.rank in (1, 2), "its input is not a matrix")
+
+
 def samples(op: Writer, site: Site) -> Value:
     """A row of float32 for each."""
     x = site.input(0)
-    require(x.type != TensorProto.DOUBLE, "it computes in float64")
-    require(x.rank in (1, 2), "its input is not a matrix")
+    require_samples(x)
     return op.cast(op.Unsqueeze(x, [0]) if x.rank == 1 else x, FLOAT)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from onnx import TensorProto
 
 from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.rules.estimators import require_samples
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 
@@ -30,8 +31,7 @@ def columns(op: Writer, site: Site) -> Value:
     ("ai.onnx.ml.Scaler", "ai.onnx.ml.Normalizer"),
 )
 def scaling(op: Writer, site: Site) -> Value:
-    require(site.input(0).type != TensorProto.DOUBLE, "it computes in float64")
-    require(site.input(0).rank in (1, 2), "its input is not a matrix")
+    require_samples(site.input(0))
     x = op.cast(site.input(0), FLOAT)
     if site.node.op_type == "Scaler":
         return (x - site.attribute("offset")) * site.attribute("scale")

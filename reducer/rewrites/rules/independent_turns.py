@@ -10,7 +10,7 @@ from onnx import GraphProto, TensorProto
 
 from reducer.graph import walk
 from reducer.rewrites import ROUNDING, Declined, Site, Value, Writer, require, rule
-from reducer.rewrites.rules.branches import origin
+from reducer.rewrites.rules.branches import DRAWING, origin
 from reducer.rewrites.rules.sorting import LARGEST, LEAST, SUM, reduce_runs
 from reducer.rewrites.sizes.algebra import at_least, equal
 from reducer.rewrites.speculation import scalar, unable_to_fail
@@ -76,7 +76,7 @@ class AllTurns:
         self.known.update(self.op.paste(walk.as_constants(graph), {}))
         for node in graph.node:
             site, reads = Site(node, self.op), {name: self.of(name) for name in walk.reads(node)}
-            require(site.operator not in (*walk.RANDOM, "Dropout"), "each turn draws its own numbers")
+            require(site.operator not in DRAWING, "each turn draws its own numbers")
             same = {name: value for name, value in reads.items() if isinstance(value, Value)}
             results: Sequence[Varying]
             if site.operator == "If":
@@ -214,7 +214,7 @@ def _is_true(value: Value | None) -> bool:
 
 
 def _below(condition: Value | None, is_counter: Callable[[Value], bool]) -> Value | None:
-    """The limit, if the condition is that a counter is less than one."""
+    """The limit, if the condition is `counter < limit`."""
     maker = origin(condition).maker if condition else None
     return origin(maker.input(1)) if maker and maker.operator == "Less" and is_counter(maker.input(0)) else None
 
@@ -266,7 +266,7 @@ def at_once(op: Writer, site: Site) -> Sequence[Value | None]:
     sequence = site.input(0)
     if sequence.maker is None or sequence.maker.operator != "Loop":
         raise Declined("no Loop makes the sequence")
-    collected = _results(op, sequence.maker)[list(sequence.maker.node.output).index(sequence.name)]
+    collected = _results(op, sequence.maker)[sequence.place]
     if not isinstance(collected, Collected) or collected.item is None:
         raise Declined("the Loop does not append one item at each turn")
     stacked, is_new = collected.item.stacked, site.attribute("new_axis")

@@ -4,7 +4,7 @@ from onnx import TensorProto
 
 from reducer.rewrites import ROUNDING, Guarantee, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.convolution import OF_CONV
-from reducer.rewrites.rules.integer_sums import MIDDLE, Operand, Sums, operand, transposed
+from reducer.rewrites.rules.integer_sums import MIDDLE, Operand, Sums, as_gemm_reads, operand
 from reducer.rewrites.rules.levels import dynamically_quantized
 from reducer.rewrites.speculation import scalar
 
@@ -75,7 +75,7 @@ def requantized(op: Writer, site: Site) -> Value:
     if site.operator == "QLinearMatMul":
         total = Sums(op).matmul(a, b)
         return _requantized(op, total, op.folded(scale * site.input(4) / site.input(6)), site.input(7))
-    a, b = (transposed(op, one) if site.attribute(f"trans{side}") else one for one, side in ((a, "A"), (b, "B")))
+    a, b = as_gemm_reads(op, site, a, b)
     total = Sums(op).matmul(a, b)
     total = total + bias if (bias := site.optional(6)) else total
     scale = scale * site.attribute("alpha", 1.0) * site.input(4)

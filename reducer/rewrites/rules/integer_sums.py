@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from reducer.rewrites import Value, Writer, require
+from reducer.rewrites import Site, Value, Writer, require
 from reducer.rewrites.rules.levels import LEVELS, levels_of
 
 FLOAT, INT8, INT32, UINT8 = TensorProto.FLOAT, TensorProto.INT8, TensorProto.INT32, TensorProto.UINT8
@@ -48,7 +48,11 @@ def operand(op: Writer, value: Value, zero: Value | None, trailing: int) -> Oper
     return Operand(_plus(op, levels_of(op, value), op.constant(-shift, FLOAT)), offset)
 
 
-def transposed(op: Writer, matrix: Operand) -> Operand:
+def as_gemm_reads(op: Writer, site: Site, a: Operand, b: Operand) -> list[Operand]:
+    return [_transposed(op, one) if site.attribute(f"trans{side}") else one for one, side in ((a, "A"), (b, "B"))]
+
+
+def _transposed(op: Writer, matrix: Operand) -> Operand:
     levels = matrix.levels
     flipped = op.Transpose(levels) if levels.constant is None else op.constant(levels.array.T)
     return Operand(flipped, matrix.offset, matrix.is_quantized)

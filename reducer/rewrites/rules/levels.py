@@ -79,9 +79,8 @@ def levels_of(op: Writer, value: Value | None) -> Value:
     maker = value.maker
     if maker is None:
         return op.cast(value, FLOAT)
-    result = list(maker.node.output).index(value.name)
     if maker.operator == "DynamicQuantizeLinear":
-        return dynamically_quantized(op, maker.input(0))[result]
+        return dynamically_quantized(op, maker.input(0))[value.place]
     if maker.operator == "QuantizeLinear":
         return quantized(op, maker)
     if maker.operator == "Cast":
@@ -89,5 +88,6 @@ def levels_of(op: Writer, value: Value | None) -> Value:
             op.Floor(maker.input(0)) if (value.type, maker.input(0).type) == (UINT8, FLOAT) else op.cast(value, FLOAT)
         )
     if _picks(maker):
-        return op.copy(maker, [levels_of(op, x) if x and x.type == value.type else x for x in maker.inputs])[result]
+        operands = [levels_of(op, x) if x and x.type == value.type else x for x in maker.inputs]
+        return op.copy(maker, operands)[value.place]
     return op.DequantizeLinear(value, op.constant(1.0))  # which pairs up with the quantizer of its maker's replacement

@@ -60,7 +60,7 @@ class _Widening:
             return whole if origin.is_bool else _wrapped(op, whole, value)
         if maker.operator not in (*PICKING, *WRAPPING) or maker.operator == "MaxPool":
             raise Declined(f"{maker.operator} computes the integers in their narrow type")
-        result = self.again(maker)[list(maker.node.output).index(value.name)]
+        result = self.again(maker)[value.place]
         return _wrapped(op, result, value) if maker.operator in WRAPPING else result
 
 

@@ -101,8 +101,7 @@ def sum_pool(op: Writer, site: Site) -> Value:
     given = site.input(0)
     x = given if given.type == TensorProto.DOUBLE else op.cast(given, TensorProto.FLOAT)
     power = site.attribute("p")
-    counts_overhang = site.attribute("ceil_mode") and site.attribute("count_include_pad")
-    require(not counts_overhang, "runtimes disagree on the size of a window that overhangs the padding")
+    require_agreed_divisor(site)
     x = op.Pow(op.Abs(x), op.constant(power, x.type)) if power else x
     for window in _windows(op, site):
         x = op.ReduceSum(
@@ -126,6 +125,11 @@ def sum_pool(op: Writer, site: Site) -> Value:
 def with_batch_axis(op: Writer, site: Site) -> Value:
     require(lacks_batch_axis(site.node, site.input(0).rank), "it has a batch axis")
     return op.Squeeze(op.copy(site, [op.Unsqueeze(site.input(0), [0])])[0], [0])
+
+
+def require_agreed_divisor(site: Site) -> None:
+    counts_overhang = site.attribute("ceil_mode") and site.attribute("count_include_pad")
+    require(not counts_overhang, "runtimes disagree on the size of a window that overhangs the padding")
 
 
 def _has_rare_mode(site: Site) -> bool:

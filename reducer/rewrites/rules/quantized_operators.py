@@ -6,7 +6,7 @@ from onnx import TensorProto
 
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.levels import levels_of
-from reducer.rewrites.rules.pooling import OF_POOL
+from reducer.rewrites.rules.pooling import OF_POOL, require_agreed_divisor
 from reducer.rewrites.speculation import scalar
 
 OF_RESIZE = ("axes", "coordinate_transformation_mode", "cubic_coeff_a", "keep_aspect_ratio_policy", "nearest_mode")
@@ -45,8 +45,7 @@ def _pool(op: Writer, site: Site) -> Value:
     if "Global" in site.operator:
         pooled = op.GlobalAveragePool(x)
     else:
-        counts_overhang = site.attribute("ceil_mode") and site.attribute("count_include_pad")
-        require(not counts_overhang, "runtimes disagree on the size of a window that overhangs the padding")
+        require_agreed_divisor(site)
         pooled = op.AveragePool(x, **{name: site.attribute(name) for name in OF_POOL})
     return _quantized(op, site, op.Transpose(pooled, perm=[0, *range(2, x.rank), 1]) if is_last else pooled, 3)
 

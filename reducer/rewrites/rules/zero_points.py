@@ -4,7 +4,7 @@ from onnx import TensorProto
 
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.convolution import OF_CONV
-from reducer.rewrites.rules.integer_sums import Operand, Sums, operand, transposed
+from reducer.rewrites.rules.integer_sums import Operand, Sums, as_gemm_reads, operand
 from reducer.rewrites.rules.quantization import SYMMETRIC
 
 FLOAT = TensorProto.FLOAT
@@ -61,7 +61,7 @@ def symmetric_product(op: Writer, site: Site) -> Value:
         bias = bias and op.Reshape(bias, along)
     elif site.operator == "Gemm":
         b, scales = _scaled(op, second, 0 if site.attribute("transB") else 1)
-        a, b = (transposed(op, one) if site.attribute(f"trans{side}") else one for one, side in ((a, "A"), (b, "B")))
+        a, b = as_gemm_reads(op, site, a, b)
         result = sums.matmul(a, b) * op.folded(scale * scales * site.attribute("alpha"))
         beta = site.attribute("beta")
         bias = bias * beta if bias and beta != 1 else bias

@@ -7,7 +7,6 @@ from onnx import GraphProto
 
 from reducer.graph import walk
 from reducer.graph.case import Case
-from reducer.graph.quantized import quantizes_activations
 from reducer.report.fix import ONLY, Equivalence
 from reducer.rewrites.node_attributes import attribute_of
 from reducer.stages.fix.equivalence.findings import Differs, Findings
@@ -59,7 +58,7 @@ def _compare_whole(question: Question, findings: Findings, parts: Runnable | Non
     try:
         whole.compare()
     except Differs:
-        if not question.steps or not quantizes_activations(question.original.case):
+        if not question.steps:
             raise
         whole, *later = (Whole(step, findings) for step in question.steps)
         for step in (whole, *later):

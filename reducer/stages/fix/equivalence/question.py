@@ -11,6 +11,7 @@ from oracles.sample import Arrays
 from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.generating import TAME_STYLES, Point, Style, inputs_at, point_of, points, random_points
+from reducer.graph.quantized import quantizes_activations
 from reducer.rewrites.analysis import Analysis
 from reducer.rewrites.contract import CaseRewrite, Guarantee, Rule
 from reducer.rewrites.rules.barriers import CAPPED, CAPS
@@ -31,7 +32,7 @@ class Question:
     untouched: tuple[str, ...]  # ... or in the same way
     is_exact: bool = False
     requantized: tuple[str, ...] = ()  # integers that may be one level off, which their pieces judge more closely
-    steps: tuple["Question", ...] = ()  # about each step of a chain and the model before it, with no pieces
+    steps: tuple["Question", ...] = ()  # about each step in a quantized model and the model before it, with no pieces
 
     @property
     def points(self) -> list[Point]:
@@ -53,7 +54,8 @@ def choices_for(analysis: Analysis, feeds: Sequence[Arrays]) -> list[Sequence[In
 def question_for(variant: Variant, feeds: tuple[Arrays, ...]) -> Question:
     steps = [(before, step, after) for before, step, after in variant.history if before.case is not after.case]
     pieces = [piece for before, step, after in steps for piece in _pieces(before, step.rule, step.keys, after.case)]
-    alone = [_between(before, after, [step], feeds) for before, step, after in steps] if len(steps) > 1 else []
+    may_need_steps = len(steps) > 1 and quantizes_activations(variant.root.case)
+    alone = [_between(before, after, [step], feeds) for before, step, after in steps] if may_need_steps else []
     question = _between(variant.root, variant, [step for _, step, _ in steps], feeds)
     return replace(question, pieces=tuple(pieces), steps=tuple(alone))
 
