@@ -23,6 +23,7 @@ from reducer.stages.explain import explain
 from reducer.stages.failing import Failing
 from reducer.stages.inventory import take_inventory
 from reducer.stages.load import Loaded, load
+from reducer.stages.misread_cause import with_misread_cause
 from reducer.stages.recorder import Recorder, stamped
 from reducer.stages.rehearse import retry_with_script_check, start_rehearsal
 from reducer.stages.reproduce import reproduce
@@ -90,6 +91,7 @@ class _Run:
         try:
             passes = passes_for(settings.keep_names, settings.keep_weights)
             minimized, diagnosis = shrink(failing, passes, runner, watcher)
+            minimized = with_misread_cause(minimized, passes, runner, watcher)
             watcher.working("confirming", minimized.case)
             confirmed = confirm(minimized, runner)
             watcher.working("writing the report", confirmed.case)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +23,12 @@ from oracles.profile import POINTS, Range
 from reducer.graph import walk
 from reducer.graph.start import first_case, fit_profile
 from reducer.graph.weights import Store
+from reducer.report.display import Display
 from reducer.rewrites.analysis import Surroundings
 from reducer.runner.journal import Journal, read_records
 from reducer.runner.reference import HostedReference
+from reducer.settings import Settings
+from reducer.stages.load import load
 
 ROOT = Path(__file__).parents[1]
 STANDINS = ROOT / "tests" / "standins"
@@ -166,3 +170,11 @@ def case_of(model, *typed, flags=()):
     model = parse(model) if isinstance(model, str) else model
     profiles = [{name: Range(*span) for name, span in one.items()} for one in typed or [{}]]
     return first_case(model, tuple(fit_profile(model, one, lambda _: None) for one in profiles), flags)
+
+
+@contextmanager
+def loaded_runner(folder):
+    """A runner for the builder at hand, as a run sets it up."""
+    with load(failing_model(), Settings(output=folder), Display()) as loaded:
+        loaded.output.begin(loaded.runner.journal, Display())
+        yield loaded.runner

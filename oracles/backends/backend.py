@@ -26,6 +26,7 @@ class Traits:
     has_levels: bool = False  # it can take the shortcut of a lower optimization level
     has_timing_cache: bool = False  # it can take the shortcut of a shared timing cache
     takes_trtexec_flags: bool = False
+    tells_shapes: bool = False  # it answers a request to describe
     runs_engines: bool = False  # when it is given input values, which needs a GPU
     compares_itself: bool = False  # by rules that the user chose, so a model that passes it is right
     is_onnxruntime: bool = False  # its optimizers can be switched off by name, and the reference is no second opinion

@@ -18,7 +18,7 @@ class ThroughApi(Comparing):
 
     def __init__(self, command: CommandBackend, api: TensorRTBackend) -> None:
         super().__init__(command)
-        self.traits = replace(command.traits, searches_by_api=True)
+        self.traits = replace(command.traits, searches_by_api=True, tells_shapes=True)
         self.command, self.api, self._comparing_api = command, api, Comparing(api)
 
     def observe(self, request: Request, cancel: threading.Event, fresh: bool = False) -> Observation:

@@ -25,7 +25,7 @@ def headline(fix: Fix, folder: Path) -> tuple[str, str]:
     if fix.model and not fix.found and fix.comparison and not (fix.check and fix.check.verdict == "unchecked"):
         return "Not called a fix", f"{folder / fix.model} builds, but runs wrongly; --compare reduces that"
     if fix.found:
-        settings = "the profile below" if fix.profile else "your profile and flags"
+        settings = "the profile below" if fix.profile else "the flags below" if fix.flags else "your profile and flags"
         return "Fixed", f"{folder / fix.model} builds with {settings}"
     if fix.model:
         return "Not called a fix", f"{folder / fix.model} builds, but could not be compared with your model"

@@ -7,6 +7,7 @@ from typing import Any
 
 from oracles.backends.backend import Traits
 from reducer.graph.case import Case
+from reducer.graph.spellings import Spelling
 from reducer.rewrites.analysis import Analysis
 from reducer.rewrites.site import Site, Value
 from reducer.rewrites.writer import Writer
@@ -59,9 +60,10 @@ class Rule:
     cost: str = ""  # what the replacement costs at run time, as a clause: "both branches run every time"
     hints: tuple[str, ...] = ()  # lower-case words of an error that make the rule likelier
     last_resort: bool = False  # it fits nearly any node, so it is tried late, and only near the failure
-    # Classic parsers before this release misread what it rewrites, so that a later node fails or the results are wrong.
-    # With those it is used wherever it fits, also in what other rules write, and with other builders never.
-    misread_before: tuple[int, ...] = ()
+    # Where the builder misreads this, the rule is used wherever it fits, also in what other rules write.
+    respells: Spelling | None = None
+    # Classic parsers before this release refuse what it rewrites. With those it is used in all that other rules write.
+    refused_before: tuple[int, ...] = ()
     # A node is declined if it has an input or an attribute that the rewrite never asked for, other than these
     # attributes, which it copies as they are or which have no bearing.
     passes_on: tuple[str, ...] = ()
@@ -70,7 +72,7 @@ class Rule:
     requantizes: bool = False  # its results are quantized, and one that lies between two levels may go to either
 
     def is_needed_by(self, builder: Traits) -> bool:
-        return bool(self.misread_before and builder.release and builder.predates(*self.misread_before))
+        return bool(self.refused_before and builder.release and builder.predates(*self.refused_before))
 
     def is_for(self, operator: str) -> bool:
         return ANY_OPERATOR in self.operators or operator in self.operators

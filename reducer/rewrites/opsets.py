@@ -5,16 +5,16 @@ from typing import Any
 import onnx
 from onnx import TensorProto
 
+from reducer.graph.spellings import REDUCTIONS
 from reducer.graph.walk import formal, schema_at
 from reducer.rewrites.declining import Declined
 from reducer.rewrites.site import Value, Writing
 
 MODERN = 21
 OLDEST = 7  # before it, operators do not broadcast as numpy does
-REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")
 # Before this opset, the inputs after the first were these attributes.
 WERE_ATTRIBUTES: dict[str, tuple[int, tuple[str, ...]]] = {
-    **{f"Reduce{kind}": (18, ("axes",)) for kind in REDUCTIONS},
+    **dict.fromkeys(REDUCTIONS, (18, ("axes",))),
     "ReduceSum": (13, ("axes",)),
     "Squeeze": (13, ("axes",)),
     "Unsqueeze": (13, ("axes",)),

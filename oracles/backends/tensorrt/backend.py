@@ -52,6 +52,7 @@ class TensorRTBackend(HostedBackend):
             # RTX times nothing.
             has_timing_cache=release.is_classic and release.has("IBuilderConfig.create_timing_cache"),
             takes_trtexec_flags=True,
+            tells_shapes=True,
             runs_engines=True,
         )
 

@@ -4,6 +4,7 @@ import itertools
 import string
 
 from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.rules.room import require_room
 from reducer.rewrites.sizes.algebra import equal
 
 
@@ -37,8 +38,29 @@ def einsum_without_ellipsis(op: Writer, site: Site) -> list[Value]:
             sizes = (op.size(operands[other], axis) for axis in theirs)
             expanded[at] = op.Expand(expanded[at], op.sizes(*sizes, *[1] * (operands[at].rank - own.stop)))
     if not arrow:
-        result = "..." + "".join(sorted(letter for letter in given if letter.isalpha() and given.count(letter) == 1))
+        result = "..." + _implied(given)
     return op.copy(site, expanded, equation=f"{given}->{result}".replace("...", "".join(free[:count])))
+
+
+@rule("einsum-pairs", "writes Einsum of three or more operands as several of two", ROUNDING, "Einsum", in_float32=True)
+def einsum_in_pairs(op: Writer, site: Site) -> Value:
+    """From the left. A letter is summed as soon as no later term has it."""
+    given, arrow, result = site.attribute("equation").replace(" ", "").partition("->")
+    terms = given.split(",")
+    require(len(terms) > 2 and "..." not in given, "it has two operands at most, or an ellipsis")
+    result = result if arrow else _implied(given)
+    total, letters = site.input(0), terms[0]
+    for at in range(1, len(terms)):
+        later = "".join([*terms[at + 1 :], result])
+        kept = "".join(x for x in dict.fromkeys(letters + terms[at]) if x in later) if terms[at + 1 :] else result
+        total, letters = op.Einsum(total, site.input(at), equation=f"{letters},{terms[at]}->{kept}"), kept
+        require_room(op, total.extents if total.dims else [])
+    return total
+
+
+def _implied(terms: str) -> str:
+    """The result's letters, where an equation gives none."""
+    return "".join(sorted(letter for letter in terms if letter.isalpha() and terms.count(letter) == 1))
 
 
 @rule("eye-like", "writes EyeLike as a comparison of two ranges", EXACT, "EyeLike")

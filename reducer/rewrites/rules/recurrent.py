@@ -10,6 +10,11 @@ STATES = (5, 6)
 SHARED = (0, 4)  # both directions read the same input and lengths
 SETTINGS = ("clip", "hidden_size", "input_forget", "linear_before_reset")
 OF_ACTIVATIONS = ("activations", "activation_alpha", "activation_beta")
+# The activations that each take the next of these numbers.
+TAKERS = {
+    "activation_alpha": ("affine", "leakyrelu", "thresholdedrelu", "scaledtanh", "hardsigmoid", "elu"),
+    "activation_beta": ("affine", "scaledtanh", "hardsigmoid"),
+}
 
 
 @rule(
@@ -52,10 +57,14 @@ def split_directions(op: Writer, site: Site) -> list[Value | None]:
     require(not site.attribute("layout"), "the batch comes first")
     activations = site.attribute("activations") if "activations" in site.attributes else []
     each = len(activations) // 2
+    settings = [{"activations": names or None} for names in (activations[:each], activations[each:])]
+    for name, takers in TAKERS.items():
+        numbers, forward = site.attribute(name, []), sum(x.lower() in takers for x in activations[:each])
+        settings[0][name], settings[1][name] = numbers[:forward] or None, numbers[forward:] or None
     halves = []
     for at, direction in enumerate(("forward", "reverse")):
         inputs = [_half(op, value, at) if value and i not in SHARED else value for i, value in enumerate(site.inputs)]
-        halves.append(op.copy(site, inputs, direction=direction, activations=activations[at * each :][:each] or None))
+        halves.append(op.copy(site, inputs, direction=direction, **settings[at]))
     return [op.Concat(*pair, axis=0 if at else 1) if pair[0].name else None for at, pair in enumerate(zip(*halves))]
 
 

@@ -1,4 +1,4 @@
-"""NonMaxSuppression as a Loop that picks one box for every class at each turn."""
+"""NonMaxSuppression as a Loop that picks one box for every class at each turn, until none is waiting."""
 
 import numpy as np
 from onnx import TensorProto
@@ -17,7 +17,7 @@ WAITING, DROPPED = -1, 0  # a box that was picked has the number of its turn, fr
     EXACT,
     "NonMaxSuppression",
     advice="Export the boxes and scores, and suppress outside the engine.",
-    cost="one pass over all scores for each box that a class may keep",
+    cost="one pass over all scores for each box that the fullest class keeps",
     hints=("nms", "nonmaxsuppression", "no runners"),
 )
 def suppress(op: Writer, site: Site) -> Value:
@@ -35,7 +35,8 @@ def suppress(op: Writer, site: Site) -> Value:
         best = op.ArgMax(op.cast(op.And(is_waiting, op.Equal(scores, best_score)), scores.type), axis=2)
         covered = op.And(is_waiting, _overlaps(op, edges, best, overlap or op.constant(0, boxes.type)))
         picked = op.And(is_waiting, op.Equal(op.positions(scores, 2), best))
-        return [going, op.Where(picked, op.cast(number, INT32) + 1, op.Where(covered, DROPPED, state))]
+        state = op.Where(picked, op.cast(number, INT32) + 1, op.Where(covered, DROPPED, state))
+        return [op.Greater(op.ReduceSum(op.cast(op.Equal(state, waiting), INT32), keepdims=0), 0), state]
 
     body = op.body(turn, [Known(INT64, ()), Known(BOOL, ()), Known(INT32, start.known.shape)])
     turns = op.Min(op.Max(limit or op.constant(0), 0), op.Squeeze(op.size(scores, 2), [0]))

@@ -27,7 +27,7 @@ def explain(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: S
     case, validator = confirmed.case, Validator(runner.reference, minimized.history[0])
     cures = _cures(confirmed, minimized, validator, runner) if confirmed.anonymous else []
     facts = facts_of(case, runner.reference, deep=True) if confirmed.anonymous else None
-    found = blame(case, confirmed.failure, validator, runner.traits)
+    found = minimized.misread or blame(case, confirmed.failure, validator, runner.traits)
     lines = [f"{'is right' if case.sample else 'builds'} {label}" for label in needs(cures)]
     return Explanation(
         blame=replace(found, public=scrub(found.public or found.why)),

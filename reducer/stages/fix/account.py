@@ -80,7 +80,7 @@ def tried(attempt: Attempt) -> Tried:
 
 
 def _skipped(before: Variant, step: Step) -> tuple[str, ...]:
-    if ANY_OPERATOR in step.rule.operators or step.rule.misread_before or isinstance(step.rule.rewrite, CaseRewrite):
+    if ANY_OPERATOR in step.rule.operators or step.rule.respells or isinstance(step.rule.rewrite, CaseRewrite):
         return ()
     nodes = before.case.index.by_key
     operators = {operator_of(nodes[key]) for key in step.keys}

@@ -24,6 +24,7 @@ from reducer.stages.fix.equivalence.check import compare
 from reducer.stages.fix.equivalence.question import question_for
 from reducer.stages.fix.judge import Outcome
 from reducer.stages.fix.variant import Variant
+from reducer.stages.misreadings import Misreadings
 from reducer.stages.shrink import locate
 from reducer.stages.watcher import Watcher
 
@@ -41,6 +42,17 @@ def _taken_for_a_shape(seen: Observation, case: Case) -> Signature | None:
     return Signature("builder-error", message, readers, detail=message)
 
 
+def _still_misread(misreadings: Misreadings, case: Case) -> Signature | None:
+    """Such a model builds, and its engine computes something else."""
+    found = misreadings.nodes_in(case)
+    if not found:
+        return None
+    spelling = found[0][0]
+    nodes = tuple(node.name or key_of(node) for own, node in found if own is spelling)
+    message = f"it builds, but the parser ignores {spelling.words}"
+    return Signature("parser-error", message, nodes, detail=message)
+
+
 class Building:
     def __init__(self, failing: Failing, feeds: tuple[Arrays, ...], runner: Runner, watcher: Watcher) -> None:
         """The failing case is the user's whole model, tidied. Its sample, if it has one, says what is expected."""
@@ -49,7 +61,7 @@ class Building:
         self._validator = Validator(runner.reference, self.whole)
         self._failed = dict[str, Observation]()  # by the digest of each rewritten case
         self._logs = dict[str, str]()  # likewise, of those that were cured
-        self.costing = Costing(self.whole, feeds, runner)
+        self.costing, self.misreadings = Costing(self.whole, feeds, runner), Misreadings(runner)
 
     def within(self, share: float) -> "Building":
         """The same judge, with this share of the time that is left."""
@@ -100,7 +112,7 @@ class Building:
             if seen is None:
                 return Outcome(False, why="the model was less valid, and was not built")
             outcome = self.outcome_in(seen, case)
-            if outcome.cured and (failure := _taken_for_a_shape(seen, case)):
+            if outcome.cured and (failure := _taken_for_a_shape(seen, case) or _still_misread(self.misreadings, case)):
                 outcome = Outcome(False, failure)
             if not outcome.cured:
                 self._failed[case.digest] = seen

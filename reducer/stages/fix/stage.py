@@ -27,6 +27,7 @@ from reducer.stages.fix.delivery import changes_of, deliver, shape_flags
 from reducer.stages.fix.functions import without_functions
 from reducer.stages.fix.moves import LAST_RESORT
 from reducer.stages.fix.narrowing import narrowest_needed
+from reducer.stages.fix.parser import Parser
 from reducer.stages.fix.rule_log import RuleLog
 from reducer.stages.fix.search import Search, State
 from reducer.stages.fix.split.fallback import Fallback
@@ -67,10 +68,8 @@ class Fixer:
         self.is_profiles_fault = reduced.explanation.blame.on == "profile"
         self.needs_io = reduced.keeps_io and runner.traits.opaque
         surroundings = Surroundings(runner.store, runner.reference, runner.traits, model.ranged, watcher.note)
-        respellings = tuple(rule for rule in RULES if rule.is_needed_by(runner.traits))
-        self.start = Variant(
-            without_functions(self.whole, watcher), surroundings, RuleLog(watcher), respellings=respellings
-        )
+        parser = Parser.of(runner.traits, self.judge.misreadings, RULES)
+        self.start = Variant(without_functions(self.whole, watcher), surroundings, RuleLog(watcher), parser=parser)
         self.suspects = _suspects(self.start.case, reduced.case) if failing.target.is_root else frozenset()
         self.search = self._search(allowed, self.judge)
         self.ways: list[WayOut] = []
@@ -181,7 +180,8 @@ class Fixer:
         if self.compared:  # a failure to build is cured with the flags that the user gave
             penalties[KEEP_FP32] = 0 if self.compared.by_precision else LAST_RESORT + 1
         for rule in RULES:
-            is_searched = rule is not KEEP_FP32 and not rule.misread_before
+            # What a builder of unknown release misreads can only be found by trying.
+            is_searched = rule is not KEEP_FP32 and not (rule.respells and self.runner.traits.release)
             if is_searched and (not rule.guarantee.is_concession or rule.guarantee.value in allowed):
                 penalties[rule] = CONCESSION if rule.guarantee.is_concession else 0
         first = self.judge.first

@@ -21,7 +21,7 @@ def without_needless(cure: Variant, judge: Judge, on_best: Callable[[Variant], N
     """Whole steps go first, and then, `by_site`, single ones. `on_best` hears of each smaller cure."""
     undoing = _Undoing(cure, judge, on_best)
     # A model may build without a respelling, and then compute something else.
-    optional = [(at, step) for at, step in enumerate(cure.steps) if step.rule not in cure.respellings]
+    optional = [(at, step) for at, step in enumerate(cure.steps) if not step.rule.respells]
     steps = [[(at, key) for key in step.keys] for at, step in optional]
     needed = undoing.keep_fewest(steps[::-1], singly=True)
     if by_site:

@@ -11,7 +11,10 @@ from reducer.graph.walk import operator_of
 from reducer.rewrites.analysis import Analysis, Surroundings
 from reducer.rewrites.apply import apply, check_site
 from reducer.rewrites.contract import CaseRewrite, Rule
+from reducer.stages.fix.parser import Parser
 from reducer.stages.fix.rule_log import RuleLog
+
+RESPELLING_ROUNDS = 2
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Variant:
     parent: "Variant | None" = None
     step: Step | None = None
     made: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by the step, for each of its sites
-    respellings: tuple[Rule, ...] = ()  # of what the builder misreads
+    parser: Parser = field(default_factory=Parser)
     _fits: dict[tuple[str, str], bool] = field(default_factory=dict)  # by rule and key
 
     @cached_property
@@ -73,19 +76,18 @@ class Variant:
                 variant = self._child(self.case, step, {})
             else:
                 case, made = apply(step.rule, self.analysis, step.keys)
-                variant = self._child(case, step, made)
-                for rule in () if step.rule in self.respellings else self.respellings:
-                    if keys := variant.sites(rule, variant._sources):
-                        case, again = apply(rule, variant.analysis, keys)
-                        made = {old: tuple(y for x in new for y in again.get(x, (x,))) for old, new in made.items()}
-                        variant = self._child(case, step, made)
+                variant = self._readable(self._child(case, step, made), step)
             _ = variant.to_build  # now, since it calls rules too
             return variant
         return None
 
     def respelled(self) -> "Variant":
         """With nothing left that the builder is known to misread."""
-        return self.after_all(self.respellings)
+        variant = self
+        for rule in self.parser.rules:
+            if rule.respells and (keys := variant._unreadable(rule, variant.case.index.by_key)):
+                variant = variant.after(Step(rule, keys)) or variant
+        return variant
 
     def after_all(self, rules: Iterable[Rule]) -> "Variant":
         """Each in turn, wherever it then fits."""
@@ -119,7 +121,21 @@ class Variant:
         return key in self._sources or (self.parent is not None and self.parent.is_new(key))
 
     def _child(self, case: Case, step: Step, made: Mapping[str, tuple[str, ...]]) -> "Variant":
-        return Variant(case, self.surroundings, self.log, self, step, made, self.respellings)
+        return Variant(case, self.surroundings, self.log, self, step, made, self.parser)
+
+    def _unreadable(self, rule: Rule, among: Collection[str]) -> tuple[str, ...]:
+        nodes = self.case.index.by_key
+        return self.sites(rule, [key for key in among if self.parser.needs(rule, nodes[key])])
+
+    def _readable(self, child: "Variant", step: Step) -> "Variant":
+        """The same step, with what it wrote spelled for this parser. One respelling may call for another."""
+        for rule in self.parser.rules * RESPELLING_ROUNDS:
+            if keys := child._unreadable(rule, child._sources):
+                case, again = apply(rule, child.analysis, keys)
+                now = {old: [y for x in new for y in again.get(x, (x,))] for old, new in child.made.items()}
+                made = {old: tuple(filter(case.index.by_key.__contains__, new)) for old, new in now.items()}
+                child = self._child(case, step, made)
+        return child
 
     def _is_site(self, rule: Rule, key: str) -> bool:
         if (rule.name, key) not in self._fits:

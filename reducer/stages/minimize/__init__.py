@@ -6,6 +6,7 @@ from oracles.logs.signature import Signature
 from oracles.targets.verdict import Target
 from reducer.graph.case import Case
 from reducer.passes import FINE_POLISH, Pass, Passes, without
+from reducer.report.data import Blame
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
 from reducer.stages.minimize.assumptions import AssumptionChecks
@@ -29,6 +30,7 @@ class Minimized:
     rate: tuple[int, int] | None  # (failures, builds), for an intermittent failure
     cures: tuple[CaseProposal, ...]  # single edits of it after which a whole build succeeded
     others: tuple[tuple[Signature, Case], ...]  # other failures met on the way, each with its smallest example
+    misread: Blame | None = None  # where the cause is a node that the parser misreads
 
     @property
     def case(self) -> Case:

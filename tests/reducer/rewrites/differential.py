@@ -6,13 +6,12 @@ import zlib
 import numpy as np
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
-from reducer.rewrites.contract import Guarantee
+from reducer.rewrites.contract import CaseRewrite, Guarantee
 from reducer.rewrites.rules import RULES
-from reducer.rewrites.rules.precision import KEEP_FP32
 from tests.reducer.rewrites.instances import MAKERS
 from tests.reducer.rewrites.support import analysis_of, run, sites
 
-NODE_RULES = {rule.name: rule for rule in RULES if rule is not KEEP_FP32}  # which changes flags and types, and no node
+NODE_RULES = {rule.name: rule for rule in RULES if not isinstance(rule.rewrite, CaseRewrite)}
 REJECTED = (errors.Fail, errors.InvalidArgument, errors.RuntimeException)
 SLACK = {"float16": 4e-3, "float32": 2e-5}
 MOST_DRAWS = 100  # for one instance that the rule takes

@@ -67,7 +67,7 @@ class Arrangement:
         in_engines = (top[at] for part in self.parts if part.in_tensorrt for at in part.positions)
         needed = {variant.owner(key_of(inner)) for node in in_engines for inner in with_inner_nodes(node)}
         sites = [(at, key, before, step) for at, (before, step, _) in enumerate(variant.history) for key in step.keys]
-        kept = {(at, key) for at, key, before, step in sites if before.owner(key) in needed or step.rule.misread_before}
+        kept = {(at, key) for at, key, before, step in sites if before.owner(key) in needed or step.rule.respells}
         fewer = replayed(variant, kept) if len(kept) < len(sites) else None
         return replace(self, variant=fewer, layout=Layout(fewer.analysis)) if fewer else None
 

@@ -365,18 +365,3 @@ def cap(rng, rule):
     stored = {"step": np.int64(ints(rng, 1, 3)), "zero": np.int64(0), "axis": np.int64([0])}
     feed = lambda n: {"x": np.float32(n), "first": np.int64(ints(rng, -500_000, 500_000))}
     return graph(rng, RANGE.format(steps), feed, low=0, high=int(rule.removeprefix("cap-")), stored=stored)
-
-
-@makes("whole-shape")
-def part_of_a_shape(rng, _):
-    shape, ends = some_shape(rng), pick(rng, ("start",), ("end",), ("start", "end"))
-    settings = {name: pick(rng, -9, -2, -1, 1, 2, 9) for name in ends}
-    return one_node(rng, "Shape", lambda n: {"x": noise(rng, *sized(shape, n))}, opset=pick(rng, 15, 21), **settings)
-
-
-@makes("mean-as-sum")
-def mean(rng, _):
-    shape, dtype = some_shape(rng), some_float(rng)
-    axes = rng.permutation(len(shape))[: ints(rng, 1, len(shape))] - pick(rng, 0, len(shape))
-    feed = lambda n: {"x": floats(rng, *sized(shape, n), dtype=dtype)}
-    return one_node(rng, "ReduceMean", feed, {"axes": axes}, opset=18, **maybe(rng, keepdims=(0, 1)))

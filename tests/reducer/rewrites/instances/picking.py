@@ -53,7 +53,7 @@ def one_hot(rng, _):
     )
 
 
-@makes("top-k-in-rounds")
+@makes("top-k-in-rounds", "top-k-if-few")
 def top_k(rng, _):
     dtype, settings = pick(rng, "float32", "int32"), maybe(rng, largest=(0, 1))
     size, specials = pick(rng, 7, 4100, 8000), INFINITIES if dtype == "float32" else (-(2**31), 2**31 - 1)
@@ -62,7 +62,7 @@ def top_k(rng, _):
         return one_node(
             rng,
             "TopK",
-            lambda n: {"x": values(n), "k": [ints(rng, 0, size)]},
+            lambda n: {"x": values(n), "k": [ints(rng, 0, pick(rng, size, min(size, 130)))]},
             high=2,
             outputs=2,
             needs_inputs=True,

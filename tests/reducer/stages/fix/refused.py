@@ -46,6 +46,9 @@ def stored(name, **options):
     return Refused(model, flags, options)
 
 
+# The parser ignores `layout`, and then finds that the shapes do not fit.
+BATCH_FIRST = """g (float[2, 3, 1] x) => (float[2, 3, 1, 2] y) <float[1, 1, 1] w = {0.5}, int64[1] last = {3}> {
+    t = Tanh(x)  h = RNN<hidden_size=1, layout=1>(t, w, w)  n = Neg(h)  u = Unsqueeze(x, last)  y = Concat<axis=3>(n, u) }"""
 VECTOR = ("x:1", "x:2", "x:4")
 IMAGE, ROWS, TOKENS = {"x": floats(1, 2, 6, 6)}, {"x": floats(2, 8)}, {"x": floats(1, 3, 32)}
 WHOLE = {"x": integers(9, 9, dtype=np.int32)}
@@ -115,6 +118,9 @@ BY_ONE_RULE = {
     "loop-windows": text(f"g (float[n] x) => (float[1] y) <{OF_CHUNKS}> {{ {CHUNKS} }}", OF_LENGTHS),
     "one-hot": text("g (int64[n] x) => (float[n, ?] y) <float[2] v = {0, 1}> { d = Size(x)  y = OneHot(x, d, v) }", VECTOR),
     "hardmax": stored("hardmax-dynamic-axis"),
+    "top-k-if-few": text("""g (float[1, 5000] x) => (float[1, ?] y, int64[1, ?] at) <float least = {3}, int64[1] last = {1}> {
+        is = Greater(x, least)  marks = Cast<to=7>(is)  k = ReduceSum<keepdims=0>(marks, last)  y, at = TopK(x, k) }"""),
+    "time-first": text(BATCH_FIRST),
     "top-k-in-rounds": node("TopK", {"x": floats(1, 5000)}, {"k": [4000]}, outputs=2),
     "scatter-reduction": node("ScatterND", SCATTER, opset=18, reduction="max"),
     "scatter-add-rows": node("ScatterND", {"x": floats(30, 8), "i": integers(6000, 1), "u": floats(6000, 8)}, reduction="add"),
@@ -273,7 +279,12 @@ TAKEN = {
 # fmt: on
 NEED_A_GPU = {
     "roi-align",  # the builder's plugin for it needs a driver
-    *("whole-shape", "mean-as-sum"),  # only an older parser misreads what these rewrite
-    "einsum-ellipsis",  # only an older builder refuses it
+    # Only an older parser misreads what these rewrite.
+    *("whole-shape", "split-sizes", "resize-all-axes", "smallest-as-largest"),
+    *("whole-reduction", "reduction-as-sum", "extreme-as-top-k", "product-by-halves"),
+    # Only an older builder refuses it.
+    *("einsum-ellipsis", "constant-operands", "slice-axes", "pad-all-axes", "pad-wrap", "allow-zero", "allow-int8"),
+    *("integer-remainder", "triangle", "basic-operators", "booleans-as-integers", "integer-order"),
+    *("einsum-pairs", "squeeze-axes", "integer-power", "instance-normalization"),
     "keep-fp32",  # only an engine that runs can overflow
 }

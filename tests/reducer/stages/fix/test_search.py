@@ -5,16 +5,16 @@ from dataclasses import replace
 import onnx
 import pytest
 
-from oracles.backends.backend import Traits
 from oracles.logs.signature import Signature
 from reducer.graph.case import Case
+from reducer.graph.spellings import SHAPE_PART
 from reducer.report.cost import Cost, Figure, Figures
 from reducer.report.fix import Equivalence
 from reducer.rewrites.contract import Guarantee, Rule
-from reducer.rewrites.rules.spellings import whole_shape
 from reducer.stages.fix import account
 from reducer.stages.fix.cure import Finder
 from reducer.stages.fix.judge import Outcome
+from reducer.stages.fix.parser import Parser
 from reducer.stages.fix.rule_log import RuleLog
 from reducer.stages.fix.search import Search, State
 from reducer.stages.fix.variant import Variant
@@ -69,8 +69,8 @@ def refusing(*kinds):
     return lambda index: [key for key, node in index.by_key.items() if node.op_type in kinds]
 
 
-def cured(model, judge, *rules, respellings=()):
-    start = Variant(Case(model), surroundings(), RuleLog(Watcher()), respellings=respellings)
+def cured(model, judge, *rules, parser=None):
+    start = Variant(Case(model), surroundings(), RuleLog(Watcher()), parser=parser or Parser())
     failure = judge.outcome(start).failure
     search = Search(judge, dict.fromkeys(rules, 0), State(start, failure, suspects=judge.locate(start)))
     judge.builds = judge.searches = 0
@@ -178,15 +178,9 @@ def test_a_costly_cure_is_taken_only_if_none_is_cheaper(costs, chosen):
 
 def test_what_the_builder_misreads_is_respelled_first_and_never_undone():
     """No build needs the respelling. It also reaches what the other rule writes."""
-    respelling = swap("Cos", "Sin")
+    cosine = replace(SHAPE_PART, operators=("Cos",), test=bool)
+    parser = Parser((replace(swap("Cos", "Sin"), respells=cosine),), misread=[cosine])
     model, judge = chain(4, {0: "Cos", 2: "Tanh"}), Picky(refusing("Tanh"))
-    search, changes = cured(model, judge, swap("Tanh", "Cos"), respellings=(respelling,))
+    search, changes = cured(model, judge, swap("Tanh", "Cos"), parser=parser)
     assert changes == [("Cos-Sin", "link0"), ("Tanh-Cos", "link2")]
     assert operators(search.attempts[-1].variant.case.model) == ["Relu", "Relu", "Sin", "Sin"]
-
-
-@pytest.mark.parametrize(
-    ("release", "is_needed"), [("8.6.0", True), ("10.3.0", False), ("1.7.1.116", False), ("", False)]
-)
-def test_only_an_older_parser_needs_a_respelling(release, is_needed):
-    assert whole_shape.is_needed_by(Traits("", "", release)) is is_needed

@@ -1,0 +1,52 @@
+"""What each rule writes, as an engine of classic TensorRT 8.6. One builder lives for all of them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from oracles.targets.failures import failures_of
+from reducer.rewrites.rules import draws
+from reducer.rewrites.rules.int8 import with_flag
+from reducer.stages.compare.inputs import why_not_comparable, with_inputs
+from reducer.stages.fix.engine_runs import how_it_compares
+from tests.reducer.rewrites.differential import NODE_RULES, instances
+from tests.reducer.rewrites.support import single, whole
+from tests.reducer.stages.fix.support import fixed_by
+from tests.support import case_of, loaded_runner
+
+pytestmark = [pytest.mark.gpu, pytest.mark.slow, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+
+
+@pytest.fixture(scope="module")
+def runner(python, tmp_path_factory):
+    with loaded_runner(tmp_path_factory.mktemp("runner")) as runner:
+        yield runner
+
+
+def case_for(rule, model, profile, feed, runner):
+    variant = fixed_by(rule, model, profile, release="8.6")
+    case = case_of(whole(variant.case), profile, flags=with_flag(variant.analysis, ()).flags)
+    return next(with_inputs(case, [feed], runner))
+
+
+@pytest.mark.parametrize("name", NODE_RULES)
+def test_a_replacement_runs_rightly_if_it_builds(name, runner):
+    ((instance, _),) = instances(NODE_RULES[name], 1)
+    case = case_for(NODE_RULES[name], instance.model, instance.profile, instance.feeds[-1], runner)
+    if why := why_not_comparable(case):
+        pytest.skip(why)
+    seen = runner.build_once(runner.request(case, 60))
+    if not seen.comparison:
+        pytest.skip(f"{seen.stage}: {failures_of(seen, opaque=False)[0].message}")
+    assert seen.is_right, how_it_compares(seen, case.sample)
+
+
+def test_an_engine_draws_each_class_as_often_as_it_is_likely_and_anew_at_each_run(runner):
+    feed = {"x": np.float32([[0, 1, -np.inf, 2.5, -2]])}
+    case = case_for(draws.multinomial, single("Multinomial", feed, sample_size=40_000), {}, feed, runner)
+    request = replace(runner.request(case, 60), keep_engine=True)
+    first, second = (runner.produce(request, case.sample).outputs["y0"][0] for _ in range(2))
+    weights = np.exp(feed["x"][0])
+    np.testing.assert_allclose(np.bincount(first, minlength=5) / len(first), weights / weights.sum(), atol=0.01)
+    assert (first != second).mean() > 0.2

@@ -1,0 +1,91 @@
+"""What the parser misreads. TensorRT-RTX ignores the `layout` of a recurrent layer."""
+
+from dataclasses import replace
+
+import onnx
+import pytest
+
+import reducer
+from oracles.backends.function import FunctionBackend
+from reducer.graph import spellings, walk
+from reducer.graph.spellings import SPELLINGS
+from reducer.stages import misreadings
+from reducer.stages.misreadings import Misreadings
+from tests.reducer.rewrites.support import parse
+from tests.reducer.stages.fix.refused import BATCH_FIRST
+from tests.support import loaded_runner, operators
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS, ids=lambda spelling: spelling.operators[0])
+def test_an_example_is_valid_and_has_only_its_own_spelling(spelling):
+    model = spelling.example_model()
+    onnx.checker.check_model(model, full_check=True)
+    assert [other for other in SPELLINGS if any(other.nodes_in(model))] == [spelling]
+
+
+def test_the_builder_is_asked(tmp_path, monkeypatch):
+    monkeypatch.setattr(Misreadings, "_by_its_release", lambda *_: pytest.fail("the release decided"))
+    with loaded_runner(tmp_path) as runner:
+        misread = [one for one in SPELLINGS if one.shows_in_shape and one in Misreadings(runner)]
+    assert misread == [spellings.BATCH_FIRST]
+
+
+@pytest.mark.parametrize(
+    ("release", "spelling", "is_misread"),
+    [
+        ("8.6.1", spellings.SHAPE_PART, True),
+        ("9.3.0", spellings.REDUCED_AXES, True),
+        ("10.3.0", spellings.REDUCED_AXES, False),
+        ("8.4.1", spellings.SMALLEST, True),
+        ("8.5.3", spellings.SMALLEST, False),
+        ("1.7.1.116", spellings.SHAPE_PART, False),
+        ("", spellings.SHAPE_PART, False),
+    ],
+)
+def test_a_builder_that_cannot_be_asked_is_judged_by_its_release(runner_of, release, spelling, is_misread):
+    backend = FunctionBackend(lambda _: pytest.fail("it was asked"), 1)
+    backend.traits = replace(backend.traits, release=release)
+    assert (spelling in Misreadings(runner_of(backend))) is is_misread
+
+
+def test_the_repro_keeps_the_misread_node_and_the_blame_names_it():
+    model = parse(BATCH_FIRST)
+    model.graph.node[1].name = "encoder/rnn"
+    result = reducer.reduce(model)
+    assert any(spellings.BATCH_FIRST.nodes_in(result.model))
+    assert "ignores `layout` of a recurrent layer, at `encoder/rnn`" in result.report["blame"]["why"]
+    assert "encoder/rnn" not in (result.folder / "report.md").read_text()
+
+
+def test_a_cause_that_shrinking_cut_away_is_brought_back(monkeypatch):
+    """This builder says the same of a Shape that it misreads, and of any Reshape whose shape is an input."""
+
+    def oracle(model):
+        nodes, given = list(walk.all_nodes(model)), {value.name for value in model.graph.input}
+        is_misread = any(spellings.SHAPE_PART.nodes_in(model))
+        return any(node.op_type == "Reshape" and (is_misread or node.input[1] in given) for node in nodes)
+
+    text = "g (float[1, n, 4] x) => (float[n, 4] y) { a = Tanh(x) s = Shape<start=1>(a) b = Reshape(a, s) y = Neg(b) }"
+    options = {"oracle": oracle, "flags": "--minShapes=x:1x1x4 --optShapes=x:1x2x4 --maxShapes=x:1x3x4"}
+    assert operators(reducer.reduce(parse(text), **options).model) == ["Reshape"]
+    monkeypatch.setattr(misreadings.Misreadings, "_by_its_release", lambda _, spelling: True)
+    result = reducer.reduce(parse(text), **options)
+    assert operators(result.model) == ["Reshape", "Shape"]
+    assert "ignores `start` and `end` of Shape" in result.report["blame"]["why"]
+
+
+def test_a_misread_node_that_is_not_the_cause_is_left_out_of_the_repro_and_still_respelled():
+    text = """g (float[3, 3, 1] x) => (float[3, 3, 1, 1] h, float d) <float[1, 1, 1] w = {0.5}, int64[1] last = {2}> {
+        h = RNN<hidden_size=1, layout=1>(x, w, w)  m = Squeeze(x, last)  d = Det(m) }"""
+    result = reducer.reduce(parse(text), fix=True)
+    assert operators(result.model) == ["Det"] and "ignores" not in result.report["blame"]["why"]
+    assert [change["rule"] for change in result.report["fix"]["changes"]] == ["time-first", "determinant"]
+
+
+def test_a_model_that_builds_with_a_misread_node_is_not_yet_cured(monkeypatch):
+    """No rule is just for this spelling, so the search has to find one."""
+    monkeypatch.setattr(Misreadings, "_by_its_engine", lambda _, spelling: spelling is spellings.SAMPLING_MODE)
+    text = """g (float[1, 1, 3, 3] x, float[1, 2, 2, 2] grid) => (float[1, 1, 2, 2] y, float[1, 1] d) {
+        y = GridSample<mode="linear">(x, grid)  d = Det(x) }"""
+    fix = reducer.reduce(parse(text, opset=20), fix=True).report["fix"]
+    assert [change["rule"] for change in fix["changes"]] == ["determinant", "grid-sample"]
