@@ -18,6 +18,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from oracles.backends.backend import Traits
+from oracles.control import control_model
 from oracles.hosting.job import Job
 from oracles.profile import POINTS, Range
 from reducer.graph import walk
@@ -175,6 +176,6 @@ def case_of(model, *typed, flags=()):
 @contextmanager
 def loaded_runner(folder):
     """A runner for the builder at hand, as a run sets it up."""
-    with load(failing_model(), Settings(output=folder), Display()) as loaded:
+    with load(control_model(), Settings(output=folder), Display()) as loaded:
         loaded.output.begin(loaded.runner.journal, Display())
         yield loaded.runner

@@ -7,9 +7,11 @@ import numpy as np
 import onnx
 import pytest
 
+from reducer.graph.spellings import SMALLEST, SPELLINGS
+from reducer.stages.misreadings import Misreadings
 from tests.reducer.rewrites.support import run
 from tests.reducer.stages.fix.split.support import entries, noise, with_weights
-from tests.support import WITHOUT_RULES, cli, flags_for, operators, parse, records_of, report, saved
+from tests.support import WITHOUT_RULES, cli, flags_for, loaded_runner, operators, parse, records_of, report, saved
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]
 
@@ -162,10 +164,17 @@ def test_a_split_runs_as_engines_and_from_its_script(python, tmp_path):
         np.testing.assert_allclose(found, expected, rtol=1e-2, atol=1e-2, strict=True)
 
 
+def test_the_builder_tells_what_it_misreads(python, tmp_path, monkeypatch):
+    monkeypatch.setattr(Misreadings, "_by_its_release", lambda *_: pytest.fail("the release decided"))
+    with loaded_runner(tmp_path) as runner:
+        assert [spelling for spelling in SPELLINGS if spelling not in Misreadings(runner)] == [SMALLEST]
+
+
 def test_what_the_parser_misreads_or_refuses_is_respelled(python, tmp_path):
     saved(parse(NEWER, opset=18), tmp_path)
     done = cli("net.onnx", *flags_for(["x:1x2x4", "x:2x2x4", "x:3x2x4"]), "--fix", "-o", "out", cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     fix = report(tmp_path / "out")["fix"]
-    assert [change["rule"] for change in fix["changes"]] == ["whole-shape", "mean-as-sum", "einsum-ellipsis"]
+    assert [change["rule"] for change in fix["changes"]] == ["whole-shape", "reduction-as-sum", "einsum-ellipsis"]
     assert fix["engine_points"] == ["opt", "min", "max"]
+    assert "the parser ignores" in report(tmp_path / "out")["blame"]["why"]

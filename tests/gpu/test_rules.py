@@ -1,6 +1,6 @@
 """What each rule writes, as an engine of classic TensorRT 8.6. One builder lives for all of them."""
 
-from dataclasses import replace
+import subprocess
 
 import numpy as np
 import pytest
@@ -13,9 +13,13 @@ from reducer.stages.fix.engine_runs import how_it_compares
 from tests.reducer.rewrites.differential import NODE_RULES, instances
 from tests.reducer.rewrites.support import single, whole
 from tests.reducer.stages.fix.support import fixed_by
-from tests.support import case_of, loaded_runner
+from tests.support import case_of, loaded_runner, saved
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+RUN_TWICE = """import numpy
+from polygraphy.backend.trt import EngineFromNetwork, NetworkFromOnnxPath, TrtRunner
+with TrtRunner(EngineFromNetwork(NetworkFromOnnxPath("net.onnx"))) as runner:
+    numpy.save("out.npy", [runner.infer(dict(numpy.load("in.npz")))["y0"][0].copy() for _ in range(2)])"""
 
 
 @pytest.fixture(scope="module")
@@ -42,11 +46,13 @@ def test_a_replacement_runs_rightly_if_it_builds(name, runner):
     assert seen.is_right, how_it_compares(seen, case.sample)
 
 
-def test_an_engine_draws_each_class_as_often_as_it_is_likely_and_anew_at_each_run(runner):
+def test_an_engine_draws_each_class_as_often_as_it_is_likely_and_anew_at_each_run(python, tmp_path):
     feed = {"x": np.float32([[0, 1, -np.inf, 2.5, -2]])}
-    case = case_for(draws.multinomial, single("Multinomial", feed, sample_size=40_000), {}, feed, runner)
-    request = replace(runner.request(case, 60), keep_engine=True)
-    first, second = (runner.produce(request, case.sample).outputs["y0"][0] for _ in range(2))
+    variant = fixed_by(draws.multinomial, single("Multinomial", feed, sample_size=40_000), release="8.6")
+    saved(whole(variant.case), tmp_path)
+    np.savez(tmp_path / "in.npz", **feed)
+    subprocess.run([python, "-c", RUN_TWICE], cwd=tmp_path, check=True)
+    first, second = np.load(tmp_path / "out.npy")
     weights = np.exp(feed["x"][0])
     np.testing.assert_allclose(np.bincount(first, minlength=5) / len(first), weights / weights.sum(), atol=0.01)
     assert (first != second).mean() > 0.2

@@ -10,7 +10,7 @@ import pytest
 from onnx import numpy_helper
 
 from reducer.graph import walk
-from reducer.graph.reference import How, NoReference
+from reducer.graph.reference import Ending, How, NoReference
 from reducer.stages.fix.equivalence.check import compare
 from reducer.stages.fix.equivalence.question import question_for
 from tests.reducer.rewrites.differential import NODE_RULES, difference, instances
@@ -90,7 +90,8 @@ def changes_a_result(rule, variant, instance, expected):
         try:
             found = variant.surroundings.reference.run(variant.case, feed, how=how).tensors
         except NoReference as why:
-            return not why.is_lack and not why.is_costly
+            is_for_python = instance.reference and why.ending is Ending.NOT_LOADED  # where the original runs too
+            return not why.is_lack and not why.is_costly and not is_for_python
         if difference(rule, [found[port.name] for port in variant.case.outputs], outputs, CLEARLY):
             return True
     return False
