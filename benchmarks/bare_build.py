@@ -31,6 +31,8 @@ def build(module: str, model: str, ranges: dict[str, Any], profile_file: Path, s
         return PARSE_FAILED
     used: dict[str, Any] = {"shapes": {}, "shape_values": {}}
     config, profile = builder.create_builder_config(), builder.create_optimization_profile()
+    if ranges.get("int8"):
+        config.set_flag(trt.BuilderFlag.INT8)
     for tensor in map(network.get_input, range(network.num_inputs)):
         if -1 in tuple(tensor.shape):
             # The user's range where the input or the dimension still has its name; else a small one.

@@ -51,7 +51,8 @@ class GpuTrial(Trial):
         if result.is_dir():
             parts = json.loads((result / "parts.json").read_text())["parts"]
             engines = {result / part["model"]: part for part in parts if part["runs_in"] == "tensorrt"}
-        jobs = [(str(model), _ranges(profile)) for model, profile in engines.items()]
+        flags = [] if result.is_dir() else json.loads((self.folder / "report.json").read_text())["fix"]["flags"]
+        jobs = [(str(model), {**_ranges(profile), "int8": "--int8" in flags}) for model, profile in engines.items()]
         kept = self.out / f"{self.case.name}-{name}.txt"
         _, log = self.run(["python", "-c", BUILD, self.module, json.dumps(jobs)], seconds, kept)
         built: dict[str, int | None] = dict.fromkeys(map(str, engines))

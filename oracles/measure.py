@@ -78,22 +78,27 @@ def gap_between(expected: Any, found: Any, rounding: Tolerance | None, leeway: A
     is_float = "float" in expected.dtype.name
     if expected.shape != found.shape or (is_float and found.dtype != expected.dtype):
         return Gap(math.inf, 1)
-    is_unequal = (expected != found) & ((expected == expected) | (found == found))  # NaN is the same as NaN
-    if not is_unequal.any():
+    unequal = np.flatnonzero(expected != found)  # after a quantizer these are few, and only they are judged
+    want, got = expected.ravel()[unequal], found.ravel()[unequal]
+    counts = (want == want) | (got == got)  # NaN is the same as NaN
+    if not counts.any():
         return Gap()
     magnitude = _magnitude(expected) if is_float else 0
     rtol, atol = (rounding.rtol, rounding.atol) if rounding and is_float else (0, 0)
-    _, errors, times = judge_tensor(expected, found, rtol, 1, np.ravel(atol * magnitude + leeway), strict=True)
-    is_wrong = (times > 1) | np.isnan(errors) if rounding else is_unequal
+    leeway = np.ravel(leeway)[unequal] if np.ndim(leeway) else leeway
+    _, errors, times = judge_tensor(want, got, rtol, 1, atol * magnitude + leeway, strict=True)
+    wrong = float(((times > 1) | np.isnan(errors) if rounding else counts).sum() / expected.size)
     if not is_float or np.isnan(errors).any() or not errors.any():
-        return Gap(math.inf if is_wrong.any() else 0, float(is_wrong.mean()))
+        return Gap(math.inf if wrong else 0, wrong)
     with np.errstate(all="ignore"):
-        shares = errors / np.maximum(magnitude, np.abs(expected.astype(np.float64)).ravel())
-    return Gap(float(shares[errors > 0].max()), float(is_wrong.mean()))
+        shares = errors / np.maximum(magnitude, np.abs(want.astype(np.float64)))
+    return Gap(float(shares[errors > 0].max()), wrong)
 
 
 def _magnitude(array: Array) -> float:
     """The largest size among the values that are no mask's. Those are large, of one sign, and far above the others."""
+    if (largest := max(float(array.max()), -float(array.min()))) < 2.0**LEAST_MASK:  # which NaN is not
+        return largest
     values = array.astype(np.float64).ravel()
     values = values[np.isfinite(values)]
     sizes = np.abs(values)

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import sys
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 from benchmarks.zoo.builder import MODULES, BrokenBuilder, Builder
@@ -47,12 +48,15 @@ def try_batch(options: argparse.Namespace) -> int:
             f"Run `collect NEW --from {options.batch}` first, or choose another --builder."
         )
     board = Scoreboard(options.out)
-    for name, tool in itertools.product(options.only or cases, options.tools):
-        trial = Trial(cases[name], tool, builder, options.out.resolve(), options.budget)
-        if options.judge_again or not board.has(trial):
-            outcome = trial.outcome()
+    pairs = itertools.product(options.only or cases, options.tools)
+    trials = [Trial(cases[name], tool, builder, options.out.resolve(), options.budget) for name, tool in pairs]
+    with ProcessPoolExecutor(options.jobs) as pool:  # not threads, since the judge forks
+        running = {pool.submit(x.outcome): x for x in trials if options.judge_again or not board.has(x)}
+        for done in as_completed(running):
+            trial, outcome = running[done], done.result()
             board.record(trial, outcome)
-            print(f"{name}, {tool}, {outcome.seconds:.0f} s: {outcome.verdict.value}. {outcome.why}", flush=True)
+            title = f"{trial.case.recipe.name}, {trial.tool}, {outcome.seconds:.0f} s"
+            print(f"{title}: {outcome.verdict.value}. {outcome.why}", flush=True)
     print(board.totals())
     return int(board.verdicts(REDUCE)[Verdict.WRONG] > 0)
 
@@ -79,6 +83,7 @@ def command_line() -> argparse.ArgumentParser:
     trying.add_argument("--only", nargs="+", metavar="CASE")
     trying.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
     trying.add_argument("--budget", type=float, default=300, metavar="SECONDS", help="of `reduce`, for each case")
+    trying.add_argument("-j", "--jobs", type=int, default=1, help="cases at once")
     trying.add_argument("--judge-again", action="store_true", help="also judge what has a verdict already")
     for command in (collecting, trying):
         command.add_argument("--builder", choices=MODULES, help="default: the first installed")

@@ -74,7 +74,7 @@ class Trial:
 
 def best_of(fix: dict[str, Any], folder: Path, judge: Judge) -> Judgement:
     """A split counts where there is no cure. A wrong one is reported even beside a cure."""
-    whole = judge.fix(folder / fix["model"]) if fix["status"] == "fixed" else None
+    whole = judge.fix(folder / fix["model"], tuple(fix["flags"])) if fix["status"] == "fixed" else None
     parts = judge.split(folder / "split") if fix["split"] and fix["split"]["is_checked"] else None
     judgements = [judgement for judgement in (whole, parts) if judgement]
     order = [Verdict.WRONG, Verdict.CURED, Verdict.NOT_JUDGED, Verdict.SPLIT, Verdict.NONE]

@@ -35,9 +35,10 @@ class Judge:
     log: Path
     is_peer: bool = False
 
-    def fix(self, path: Path) -> Judgement:
+    def fix(self, path: Path, flags: tuple[str, ...] = ()) -> Judgement:
+        """`flags` are those that the tool asks for, in place of the case's."""
         try:
-            memory = self.engine_bytes(path, self.case.profile, self.case.flags)
+            memory = self.engine_bytes(path, self.case.profile, flags or self.case.flags)
         except Objection as objection:
             return objection.judgement
         return self.apart(partial(self.check_fix, path, memory))

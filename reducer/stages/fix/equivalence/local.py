@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import ml_dtypes
@@ -26,6 +26,7 @@ from reducer.stages.fix.equivalence.reaching import reaching
 from reducer.stages.fix.equivalence.side import Side
 
 THOROUGH = 2  # of the pieces that look alike, so many get the edges too
+LARGE = 1 << 20  # elements of its inputs, above which one piece that does the same, at any size, is enough
 SECONDS = 30  # for the runs of what was replaced; an edge may make a loop endless
 NUDGES = 6  # runs that show how far rounding can move a result
 NUDGE, LEEWAY = 4, 8  # in the last places of the inputs; and the multiple of what that moves which is allowed
@@ -38,21 +39,32 @@ def compare_pieces(pieces: Sequence[Piece], choices: Sequence[Sequence[Inputs]],
     for _, group in groupby(pieces, key=lambda piece: piece.before):
         members = list(group)
         for piece, reached in zip(members, reaching(members, choices)):
-            seen[_looks(piece)] += 1
+            is_large = bool(reached) and min(map(_elements, reached)) > LARGE
+            steps, ports = _looks(piece)
+            seen.update([steps, (steps, ports)])
+            reached = [inputs for at, inputs in enumerate(reached) if not at or _elements(inputs) <= LARGE]
             random = np.random.default_rng(zlib.crc32(piece.outputs[0].encode()))
             comparison = _Comparison(piece, findings, random)
             edges = Edges(piece, reached, comparison.accepted(reached), random)
-            if seen[_looks(piece)] > THOROUGH and not piece.conditions:
-                comparison.on(list(_draws(edges, is_thorough=False)))
+            has_had_its_like = seen[steps] > 1 if is_large else seen[steps, ports] > THOROUGH
+            if has_had_its_like and not piece.conditions:
+                draws = _draws(edges, is_thorough=False)
+                comparison.on(list(islice(draws, 1) if is_large else draws))
                 if findings.filled.issuperset(piece.outputs):
                     continue
             comparison.on(list(_draws(edges, is_thorough=True)))
 
 
-def _looks(piece: Piece) -> Hashable:
+def _elements(inputs: Inputs) -> int:
+    return sum(value.size for value in inputs.values() if isinstance(value, np.ndarray))
+
+
+def _looks(piece: Piece) -> tuple[Hashable, Hashable]:
+    """What it does, and to what."""
     nodes = (node for case in (piece.old, piece.new) for node in case.index.nodes if node.op_type != "Constant")
     settings = tuple((node.op_type, *(one.SerializeToString() for one in node.attribute)) for node in nodes)
-    return settings, tuple(sorted((port.dtype, port.dims) for port in piece.old.inputs))
+    dtypes, dims = (tuple(sorted(getattr(port, what) for port in piece.old.inputs)) for what in ("dtype", "dims"))
+    return (settings, dtypes), dims
 
 
 def _draws(edges: Edges, is_thorough: bool) -> Iterator[Draw]:

@@ -1,6 +1,7 @@
 """Run both whole models on the same values, at each point of the profile, and compare their tensors."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -143,13 +144,10 @@ class Whole:
         untouched = self.question.untouched if run.point == "min" else ()
         tensors = list(dict.fromkeys([*self.question.rewritten, *self.outputs, *untouched]))
         inputs = {**run.inputs, **instrument.switches(self.conditions, run.forced)}
+        started = time.thread_time()
         expected = self._run_original(inputs, tensors)
         found = self._run_fixed(self.fixed, run, inputs, tensors)
-        seconds = expected.seconds + found.seconds
-        self._seconds[run.point] += seconds
-        if seconds > 1 and run.point in ("opt", "opt+1"):
-            self._seconds_per_element = seconds / max(1, run.elements)
-        gaps = self._gaps(expected, found, tensors)
+        seconds, gaps = expected.seconds + found.seconds, self._gaps(expected, found, tensors)
         if wrong := [name for name, gap in gaps.items() if not gap.is_rounding]:
             why = f"{run.where}, {in_words(wrong[0], gaps[wrong[0]])}"
             may_drift = self._can_pin and not self._is_exact
@@ -157,11 +155,19 @@ class Whole:
                 raise Differs(why)
             self.outputs_agree &= set(wrong).isdisjoint(self.outputs)
             self.drifted.append((why, self._has_drifted_widely(expected, found)))
+            seconds += found.seconds  # for the run from equal values
+        self._spend(run, seconds + time.thread_time() - started)
         self.compared.update(tensors)
         self.agreed.append((run, max((gap.share for gap in gaps.values() if gap.share < math.inf), default=0)))
         self.findings.agreed(expected.tensors)
         self.findings.taken.update([run.forced] if run.forced else [])
         self.findings.runtimes.update(dict.fromkeys((self.original.runtime, self.fixed.runtime)))
+
+    def _spend(self, run: Run, seconds: float) -> None:
+        """Reading and comparing large tensors can take longer than computing them."""
+        self._seconds[run.point] += seconds
+        if seconds > 1 and run.point in ("opt", "opt+1"):
+            self._seconds_per_element = seconds / max(1, run.elements)
 
     @property
     def _is_exact(self) -> bool:

@@ -8,6 +8,7 @@ from reducer.graph.index import Index, fingerprint
 from reducer.graph.walk import bodies, key_of
 from reducer.rewrites.contract import ANY_OPERATOR, CaseRewrite, Rule
 from reducer.rewrites.rules.barriers import CAPS
+from reducer.runner.trial import OutOfTime, Stop
 from reducer.stages.fix import moves
 from reducer.stages.fix.building import Building
 from reducer.stages.fix.cure import Cure
@@ -39,6 +40,8 @@ class Rewriter:
 
     def is_cheap(self, variant: Variant, may_be_slow: bool = False) -> bool:
         """Whether its rewrites are better than a cut, which changes no value and gives nothing up."""
+        if Stop(self.judge.policy.deadline).is_set():  # a check can take longer than any build
+            raise OutOfTime
         check = self.judge.equivalence(variant)
         if check and check.verdict != "same" and not check.only_inside:
             return False
