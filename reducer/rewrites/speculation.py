@@ -78,15 +78,20 @@ class Body:
             axis = site.attribute("axis")
             first = _never_empty(op, first, axis) if site.operator == "Gather" else first
             size = op.cast(op.Squeeze(op.size(first, axis), [0]), second.type)
-            harmless = op.Max(op.Min(second, size - 1), -size)
+            harmless = clamped(op, second, size)
         elif site.operator in BY_COORDINATES:
             start = site.attribute("batch_dims", 0)
             size = op.folded(op.Slice(op.Shape(first), [start], [start + second.size(-1)]))
-            harmless = op.Max(op.Min(second, size - 1), -size)
+            harmless = clamped(op, second, size)
         else:
             harmless = op.Where(op.Equal(second, 0), 1, second)
         with unable_to_fail(op, site.node.op_type, given_safe_values=True):
             return op.copy(site, [first, harmless, *others])[0]
+
+
+def clamped(op: Writer, indices: Value, size: Value) -> Value:
+    """The nearest indices that an axis of this size has."""
+    return op.Max(op.Min(indices, size - 1), -size)
 
 
 def _never_empty(op: Writer, table: Value, axis: int) -> Value:

@@ -211,6 +211,10 @@ class Writer:
         trailing = list(range(1, value.rank - axis))
         return self.Unsqueeze(counted, trailing) if trailing else counted
 
+    def from_front(self, indices: Value, size: Value) -> Value:
+        """With those that count from the back of an axis of this size counted from its front."""
+        return self.Where(self.Less(indices, 0), indices + size, indices)
+
     def reshape(self, value: Value, shape: Value) -> Value:
         """Reshape, where a size of 0 means 0. Before opset 14, this holds only where the input has it too."""
         return self.Reshape(value, shape, allowzero=1 if self.opset >= 14 else None)

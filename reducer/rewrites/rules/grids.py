@@ -1,24 +1,13 @@
 """GridSample in any number of dimensions, as gathers of the pixels around each point."""
 
-import itertools
-import math
-from typing import NamedTuple
-
 from onnx import TensorProto
 
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.rules.taps import Tap, far_cubic, near_cubic, weighted_pixels
 
 INT64 = TensorProto.INT64
 SPELLINGS = {"bilinear": "linear", "bicubic": "cubic"}  # before opset 20
 SHARPNESS = -0.75  # of the cubic kernel
-
-
-class Tap(NamedTuple):
-    """One neighbour of each point, along one axis."""
-
-    pixel: Value  # within the image
-    weight: Value
-    is_inside: Value
 
 
 def _reflected(op: Writer, place: Value, low: Value, span: Value) -> Value:
@@ -27,12 +16,6 @@ def _reflected(op: Writer, place: Value, low: Value, span: Value) -> Value:
     along = place - low
     along = along - op.Floor(along / period) * period
     return low + op.Min(op.Min(along, period - along), span)
-
-
-def _cubic(distance: Value, is_near: bool) -> Value:
-    if is_near:
-        return (distance * (SHARPNESS + 2) - (SHARPNESS + 3)) * distance * distance + 1
-    return ((distance * SHARPNESS - 5 * SHARPNESS) * distance + 8 * SHARPNESS) * distance - 4 * SHARPNESS
 
 
 def _taps(op: Writer, site: Site, coordinate: Value, count: Value) -> list[Tap]:
@@ -49,10 +32,10 @@ def _taps(op: Writer, site: Site, coordinate: Value, count: Value) -> list[Tap]:
         weights = {0: 1 - part, 1: part}
     else:
         weights = {
-            -1: _cubic(part + 1, False),
-            0: _cubic(part, True),
-            1: _cubic(1 - part, True),
-            2: _cubic(2 - part, False),
+            -1: far_cubic(part + 1, SHARPNESS),
+            0: near_cubic(part, SHARPNESS),
+            1: near_cubic(1 - part, SHARPNESS),
+            2: far_cubic(2 - part, SHARPNESS),
         }
     taps = []
     for step, weight in weights.items():
@@ -83,13 +66,5 @@ def grid_sample(op: Writer, site: Site) -> Value:
     sizes = [op.size(images, axis) for axis in axes]
     coordinates = [op.cast(op.Gather(grid, images.rank - 1 - axis, axis=-1), images.type) for axis in axes]
     taps = [_taps(op, site, coordinate, size) for coordinate, size in zip(coordinates, sizes)]
-    pixels = op.Flatten(op.Transpose(images, perm=[0, *axes, 1]), axis=images.rank - 1)
-    item, terms = op.positions(coordinates[0], 0), []
-    for corner in itertools.product(*taps):
-        index, is_inside = item, op.constant(True)
-        for tap, size in zip(corner, sizes):
-            index, is_inside = index * size + tap.pixel, op.folded(op.And(is_inside, tap.is_inside))
-        weight = math.prod((tap.weight for tap in corner[1:]), start=corner[0].weight)
-        term = op.Gather(pixels, index) * op.Unsqueeze(weight, [-1])
-        terms.append(term if is_inside.constant else op.Where(op.Unsqueeze(is_inside, [-1]), term, 0))
+    terms = weighted_pixels(op, images, op.positions(coordinates[0], 0), taps)
     return op.Transpose(op.Sum(*terms), perm=[0, images.rank - 1, *range(1, images.rank - 1)])

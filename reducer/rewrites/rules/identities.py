@@ -40,7 +40,7 @@ def power(op: Writer, site: Site) -> Value:
     return POWERS[float(exponent.item())](op, x)
 
 
-def _filling(value: Value) -> tuple[float, Value] | None:
+def filling_of(value: Value) -> tuple[float, Value] | None:
     """The one number that fills a tensor of computed shape, and that shape."""
     site = value.maker
     if site and site.operator == "ConstantOfShape":
@@ -68,7 +68,7 @@ def without_neutral(op: Writer, site: Site) -> Value:
     neutral, positions = NEUTRAL[site.operator]
     for at in positions:
         operand, other = site.input(at), site.input(1 - at)
-        filling = _filling(operand)
+        filling = filling_of(operand)
         if filling and filling[0] == neutral:
             return other if _is_shape_of(filling[1], other) else op.Expand(other, filling[1])
     raise Declined("neither operand is filled with the neutral number")
@@ -83,7 +83,7 @@ def without_neutral(op: Writer, site: Site) -> Value:
     hints=("nonzero",),
 )
 def positions_of_all(op: Writer, site: Site) -> Value:
-    filling = _filling(site.input(0))
+    filling = filling_of(site.input(0))
     if filling is None or filling[0] == 0:
         raise Declined("some elements may be zero")
     shape = filling[1]

@@ -13,7 +13,7 @@ from reducer.rewrites import ROUNDING, Declined, Site, Value, Writer, require, r
 from reducer.rewrites.rules.branches import DRAWING, origin
 from reducer.rewrites.rules.sorting import LARGEST, LEAST, SUM, reduce_runs
 from reducer.rewrites.sizes.algebra import at_least, equal
-from reducer.rewrites.speculation import scalar, unable_to_fail
+from reducer.rewrites.speculation import clamped, scalar, unable_to_fail
 
 INT64 = TensorProto.INT64
 ELEMENTWISE = (
@@ -132,9 +132,7 @@ class AllTurns:
             if isinstance(second, Runs):  # rows that are in no run may hold anything
                 require(self.op.holds(at_least(first.extent(0), 1)), "the table may be empty")
                 size = self.op.cast(self.op.size(first, 0), second.rows.type)
-                return replace(
-                    second, rows=self.op.Gather(first, self.op.Max(self.op.Min(second.rows, size - 1), -size))
-                )
+                return replace(second, rows=self.op.Gather(first, clamped(self.op, second.rows, size)))
             if isinstance(second, Each) and is_wanted:
                 return Each(self.op.Gather(first, second.stacked))
         raise Declined(f"its {site.operator} can't be computed for all turns at once")
@@ -194,7 +192,7 @@ class AllTurns:
             return Each(op.Gather(x, start.stacked))
         size = op.size(x, 0)
         given = (op.cast(op.Reshape(one.stacked, [-1]), INT64) for one in (start, end))
-        starts, ends = (op.Min(op.Max(op.Where(op.Less(one, 0), one + size, one), 0), size) for one in given)
+        starts, ends = (op.Min(op.Max(op.from_front(one, size), 0), size) for one in given)
         return Runs(x, starts, op.Max(starts, ends), bounds)
 
     def _reduced(self, site: Site, runs: Runs) -> Each:

@@ -5,6 +5,7 @@ from onnx import TensorProto
 from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.barriers import barrier
 from reducer.rewrites.rules.compaction import true_positions
+from reducer.rewrites.rules.identities import filling_of
 from reducer.rewrites.sizes.algebra import equal
 
 INT32, INT64 = TensorProto.INT32, TensorProto.INT64
@@ -20,9 +21,8 @@ def _made_by(value: Value, operator: str) -> Site:
 def _is_filled_with(value: Value, number: int) -> bool:
     if value.maker and value.maker.operator == "Mul" and _is_filled_with(value.maker.input(0), 1):
         return _is_filled_with(value.maker.input(1), number)
-    if value.maker and value.maker.operator == "ConstantOfShape":
-        filling = value.maker.attribute("value")
-        return filling is not None and value.op.analysis.array(filling) == number
+    if filling := filling_of(value):
+        return filling[0] == number
     return value.constant is not None and bool((value.array == number).all())
 
 

@@ -6,6 +6,7 @@ from functools import reduce
 from onnx import TensorProto
 
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.rules.taps import far_cubic, near_cubic
 from reducer.rewrites.sizes.algebra import equal
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
@@ -109,9 +110,7 @@ def _nearest(op: Writer, sources: Value, mode: str) -> Value:
 def _weights(op: Writer, site: Site, distances: Value) -> Value:
     if site.attribute("mode") == "linear":
         return op.Max(1 - distances, 0)
-    a = site.attribute("cubic_coeff_a")
-    near = (distances * (a + 2) - (a + 3)) * distances * distances + 1
-    far = (((distances - 5) * distances + 8) * distances - 4) * a
+    near, far = (cubic(distances, site.attribute("cubic_coeff_a")) for cubic in (near_cubic, far_cubic))
     return op.Where(op.Less(distances, 1), near, op.Where(op.Less(distances, 2), far, 0))
 
 

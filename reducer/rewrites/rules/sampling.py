@@ -8,32 +8,23 @@ from onnx import TensorProto
 from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.barriers import barrier
 from reducer.rewrites.rules.sorting import LARGEST, reduce_runs
+from reducer.rewrites.rules.taps import Tap, weighted_pixels
 
 INT64 = TensorProto.INT64
 
 
 def _corners(op: Writer, images: Value, which: Value, y: Value, x: Value) -> list[Value]:
     """The four weighted pixels around each point, channels last. Pixels outside the image count as zero."""
-    height, width = op.size(images, 2), op.size(images, 3)
-    pixels = op.Flatten(op.Transpose(images, perm=[0, 2, 3, 1]), axis=3)
-    terms = []
-    columns = _neighbours(op, x, width)
-    for row, row_weight, has_row in _neighbours(op, y, height):
-        for column, column_weight, has_column in columns:
-            pixel = op.Gather(pixels, (which * height + row) * width + column)
-            weighted = pixel * op.Unsqueeze(row_weight * column_weight, [-1])
-            terms.append(op.Where(op.Unsqueeze(op.And(has_row, has_column), [-1]), weighted, 0))
-    return terms
+    return weighted_pixels(op, images, which, [_taps(op, y, op.size(images, 2)), _taps(op, x, op.size(images, 3))])
 
 
-def _neighbours(op: Writer, place: Value, size: Value) -> list[tuple[Value, Value, Value]]:
-    """For each of the two: its index, its weight, and whether it lies within the image."""
+def _taps(op: Writer, place: Value, size: Value) -> list[Tap]:
     low = op.Floor(place)
     first = op.cast(low, INT64)
     found = []
     for index, weight in ((first, 1 - (place - low)), (first + 1, place - low)):
         moved = op.Min(op.Max(index, 0), size - 1)
-        found.append((moved, weight, op.Equal(moved, index)))
+        found.append(Tap(moved, weight, op.Equal(moved, index)))
     return found
 
 

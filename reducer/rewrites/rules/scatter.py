@@ -44,7 +44,7 @@ def scatter_reduced(op: Writer, site: Site) -> Value:
     reduction, data = _reduction(site), site.input(0)
     if site.operator == "ScatterElements":
         axis = site.attribute("axis") % data.rank
-        indices = _from_front(op, op.cast(site.input(1), INT64), op.size(data, axis))
+        indices = op.from_front(op.cast(site.input(1), INT64), op.size(data, axis))
         return _reduce(op, data, indices, site.input(2), axis, reduction)
     table, numbers, entries = _as_rows(op, site)
     return op.reshape(_reduce(op, table, op.Unsqueeze(numbers, [1]), entries, 0, reduction), op.Shape(data))
@@ -58,7 +58,7 @@ def _as_rows(op: Writer, site: Site) -> Rows:
     numbers = op.constant([0])
     for axis in range(depth):
         size = op.size(data, axis)
-        numbers = numbers * size + _from_front(op, op.Reshape(op.Gather(indices, axis, axis=-1), [-1]), size)
+        numbers = numbers * size + op.from_front(op.Reshape(op.Gather(indices, axis, axis=-1), [-1]), size)
     return Rows(op.Flatten(data, axis=depth), numbers, op.Flatten(updates, axis=indices.rank - 1))
 
 
@@ -73,7 +73,7 @@ def _elements_as_rows(op: Writer, data: Value, indices: Value, updates: Value, a
     numbers = op.constant(0)
     for at in range(depth):
         size = op.size(data, at)
-        own = _from_front(op, op.cast(source, INT64), size) if at == axis else op.positions(updates, at)
+        own = op.from_front(op.cast(source, INT64), size) if at == axis else op.positions(updates, at)
         numbers = numbers * size + own
     shape = op.sizes(*(op.size(updates, at) for at in range(depth)), *[1] * (data.rank - depth))
     numbers = op.Reshape(op.Expand(numbers, shape), [-1])
@@ -154,10 +154,6 @@ def _sums(op: Writer, targets: Value, entries: Value) -> Value:
         is_hit = op.Greater(op.MatMul(targets, op.cast(marks, entries.type)), 0)
         total = total + op.Where(is_hit, op.constant(infinity, entries.type), 0)
     return total
-
-
-def _from_front(op: Writer, indices: Value, size: Value) -> Value:
-    return op.Where(op.Less(indices, 0), indices + size, indices)
 
 
 def _reduce(op: Writer, data: Value, indices: Value, updates: Value, axis: int, reduction: str) -> Value:

@@ -53,7 +53,7 @@ def one_hot(op: Writer, site: Site) -> Value:
     axis = site.attribute("axis")
     following = -1 - axis if axis < 0 else indices.rank - axis
     classes = op.Reshape(op.Range(0, depth, 1), [-1] + [1] * following)
-    wanted = op.Unsqueeze(op.Where(op.Less(indices, 0), indices + depth, indices), [axis])
+    wanted = op.Unsqueeze(op.from_front(indices, depth), [axis])
     return op.select(op.Equal(wanted, classes), op.Gather(values, 1), op.Gather(values, 0))
 
 
