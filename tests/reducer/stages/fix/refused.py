@@ -49,6 +49,7 @@ def stored(name, **options):
 # The parser ignores `layout`, and then finds that the shapes do not fit.
 BATCH_FIRST = """g (float[2, 3, 1] x) => (float[2, 3, 1, 2] y) <float[1, 1, 1] w = {0.5}, int64[1] last = {3}> {
     t = Tanh(x)  h = RNN<hidden_size=1, layout=1>(t, w, w)  n = Neg(h)  u = Unsqueeze(x, last)  y = Concat<axis=3>(n, u) }"""
+COMPUTED_AXES = "g (float[2, 3] x) => (float[2, 1] y) <int64[1] a = {3}, int64[1] b = {-2}> { axes = Add(a, b)  y = ReduceSum(x, axes) }"
 VECTOR = ("x:1", "x:2", "x:4")
 IMAGE, ROWS, TOKENS = {"x": floats(1, 2, 6, 6)}, {"x": floats(2, 8)}, {"x": floats(1, 3, 32)}
 WHOLE = {"x": integers(9, 9, dtype=np.int32)}
@@ -188,11 +189,12 @@ BY_ONE_RULE = {
     "input-barrier": stored("range-float-limit"),
     "fold-quantized-weights": text("g (float[2, 2] x) => (float[2, 2] y) <int8[2, 2] w = {3, -20, 7, 9}, float s = {0.5}, float minus = {-0.5}, int8 z = {0}> { q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)  d = DequantizeLinear(w, minus, z)  y = MatMul(a, d) }", allow="precision"),
     "quantized-operand-as-arithmetic": text("g (float[2, 2] x) => (float[2, 2] y) <float[2, 2] w = {3, -2, 7, 9}, float s = {-0.5}, int8 z = {0}> { q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  y = MatMul(d, w) }", allow="precision"),
-    "fold": text("g (float[2, 3] x) => (float[2, 1] y) <int64[1] a = {3}, int64[1] b = {-2}> { axes = Add(a, b)  y = ReduceSum(x, axes) }"),
+    "constant-operands": text(COMPUTED_AXES),
 }
 
 # An earlier rule cures these too, so the search comes to the rule only where the others are taken away.
 BY_A_LATER_RULE = {
+    "fold": text(COMPUTED_AXES),
     "loop-peel": stored("loop-random-segv"),
     "if-hoist": stored("attention-in-if"),
     "barrier": stored("attention-q-is-k-segv"),
@@ -283,7 +285,7 @@ NEED_A_GPU = {
     *("whole-shape", "split-sizes", "resize-all-axes", "smallest-as-largest"),
     *("whole-reduction", "reduction-as-sum", "extreme-as-top-k", "product-by-halves"),
     # Only an older builder refuses it.
-    *("einsum-ellipsis", "constant-operands", "slice-axes", "pad-all-axes", "pad-wrap", "allow-zero", "allow-int8"),
+    *("einsum-ellipsis", "slice-axes", "pad-all-axes", "pad-wrap", "allow-zero", "allow-int8"),
     *("integer-remainder", "triangle", "basic-operators", "booleans-as-integers", "integer-order"),
     *("einsum-pairs", "squeeze-axes", "integer-power", "instance-normalization"),
     "keep-fp32",  # only an engine that runs can overflow
