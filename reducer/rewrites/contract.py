@@ -62,8 +62,8 @@ class Rule:
     last_resort: bool = False  # it fits nearly any node, so it is tried late, and only near the failure
     # Where the builder misreads this, the rule is used wherever it fits, also in what other rules write.
     respells: Spelling | None = None
-    # Classic parsers before this release refuse what it rewrites. With those it is used in all that other rules write.
-    refused_before: tuple[int, ...] = ()
+    # Classic releases before this one refuse what it rewrites, or run it badly. It is then used in what others write.
+    needed_before: tuple[int, ...] = ()
     # A node is declined if it has an input or an attribute that the rewrite never asked for, other than these
     # attributes, which it copies as they are or which have no bearing.
     passes_on: tuple[str, ...] = ()
@@ -72,7 +72,7 @@ class Rule:
     requantizes: bool = False  # its results are quantized, and one that lies between two levels may go to either
 
     def is_needed_by(self, builder: Traits) -> bool:
-        return bool(self.refused_before and builder.release and builder.predates(*self.refused_before))
+        return bool(self.needed_before and builder.release and builder.predates(*self.needed_before))
 
     def is_for(self, operator: str) -> bool:
         return ANY_OPERATOR in self.operators or operator in self.operators

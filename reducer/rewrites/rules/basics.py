@@ -20,7 +20,7 @@ OF_BOOLEANS = {"Where": (1, 2), "Equal": (0, 1), "Gather": (0,), "GatherElements
     "writes Mod of integers as a division and a product",
     EXACT,
     "Mod",
-    refused_before=(8, 5),
+    needed_before=(8, 5),
 )
 def integer_remainder(op: Writer, site: Site) -> Value:
     x, y = site.input(0), site.input(1)
@@ -33,7 +33,7 @@ def integer_remainder(op: Writer, site: Site) -> Value:
     return rest + op.Where(has_other_sign, y, 0)
 
 
-@rule("triangle", "writes Trilu as a comparison of two ranges", EXACT, "Trilu", refused_before=(8, 5))
+@rule("triangle", "writes Trilu as a comparison of two ranges", EXACT, "Trilu", needed_before=(8, 5))
 def triangle(op: Writer, site: Site) -> Value:
     x, k = site.input(0), site.optional(1) or op.constant(0)
     diagonals = op.positions(x, -1) - op.positions(x, -2)
@@ -46,7 +46,7 @@ def triangle(op: Writer, site: Site) -> Value:
     "writes Xor, IsInf or Reciprocal with And, Equal or Div",
     EXACT,
     ("Xor", "IsInf", "Reciprocal"),
-    refused_before=(8, 6),
+    needed_before=(8, 6),
 )
 def basic_operators(op: Writer, site: Site) -> Value:
     x = site.input(0)
@@ -64,7 +64,7 @@ def basic_operators(op: Writer, site: Site) -> Value:
     EXACT,
     tuple(OF_BOOLEANS),
     hints=("bool",),
-    refused_before=(8, 5),
+    needed_before=(8, 5),
     passes_on=("axis", "batch_dims"),
 )
 def booleans_as_integers(op: Writer, site: Site) -> Value:
@@ -81,7 +81,7 @@ def booleans_as_integers(op: Writer, site: Site) -> Value:
     ("TopK", "ArgMax", "ArgMin"),
     cost="for TopK, time and memory grow with the square of the axis",
     hints=("int32",),
-    refused_before=(8, 6),
+    needed_before=(8, 6),
     passes_on=("keepdims", "select_last_index"),
 )
 def integer_order(op: Writer, site: Site) -> list[Value]:

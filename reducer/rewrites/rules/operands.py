@@ -17,7 +17,7 @@ WITH_SETTINGS = ("Clip", "TopK", "Resize", "Upsample", "NonMaxSuppression", "Qua
     ROUNDING,
     (*WITH_WEIGHTS, *WITH_AXES, *WITH_SETTINGS),
     hints=("initializer", "is_weights", "constant", "dynamic axes"),
-    refused_before=(9,),
+    needed_before=(9,),
     passes_on=EVERYTHING,
 )
 def constant_operands(op: Writer, site: Site) -> list[Value]:
@@ -38,7 +38,7 @@ def _stored(op: Writer, value: Value) -> Value:
     return source if _is_stored(source := origin(value)) else op.constant(value.constant)
 
 
-@rule("slice-axes", "gives Slice its axes", EXACT, "Slice", hints=("misaligns",), refused_before=(9,))
+@rule("slice-axes", "gives Slice its axes", EXACT, "Slice", hints=("misaligns",), needed_before=(9,))
 def slice_axes(op: Writer, site: Site) -> Value:
     x, starts, ends = map(site.input, range(3))
     require(site.optional(3) is None, "it has axes")
@@ -81,7 +81,7 @@ def pad_wrap(op: Writer, site: Site) -> Value:
     return x
 
 
-@rule("allow-zero", "gives Reshape its `allowzero`", EXACT, "Reshape", hints=("allowzero",), refused_before=(8, 5))
+@rule("allow-zero", "gives Reshape its `allowzero`", EXACT, "Reshape", hints=("allowzero",), needed_before=(8, 5))
 def allow_zero(op: Writer, site: Site) -> list[Value]:
     require(op.opset >= 14 and "allowzero" not in site.attributes, "it has one, or can have none")
     return op.copy(site, allowzero=0)

@@ -10,6 +10,7 @@ from reducer.rewrites.sizes.algebra import at_least
 
 OF_PAIRS = {"ReduceMax": LARGEST, "ReduceMin": LEAST, "ReduceProd": PRODUCT}
 OF_SUMS = tuple(operator for operator in REDUCED_AXES.operators if operator not in OF_PAIRS)
+SHORT = 4  # an axis that two halvings reduce
 TOP_K_AXES = 4  # TensorRT's TopK takes only the last so many
 
 
@@ -85,12 +86,12 @@ def product(op: Writer, site: Site) -> Value:
 
 
 def _by_pairs(op: Writer, x: Value, axes: list[int], reduction: Reduction) -> Value:
-    """The axes stay, with a size of 1. TensorRT's TopK rounds integers to float32, so those are halved."""
+    """The axes stay, with a size of 1."""
     for axis in axes:
         most = min(op.most(x.extent(axis)), MOST_ELEMENTS)
         if not op.holds(at_least(x.extent(axis), 1)):
             x, most = _padded(op, x, axis, op.constant([1]), reduction), most + 1
-        if reduction is not PRODUCT and x.is_float and axis >= x.rank - TOP_K_AXES:
+        if reduction is not PRODUCT and _suits_top_k(op, x, axis):
             signed = x if reduction is LARGEST else -x  # as the oldest parsers ignore `largest`
             best = op.TopK(signed, [1], axis=axis, outputs=2)[0]
             x = best if reduction is LARGEST else -best
@@ -98,6 +99,12 @@ def _by_pairs(op: Writer, x: Value, axes: list[int], reduction: Reduction) -> Va
         for _ in range(int(most - 1).bit_length()):
             x = _halved(op, x, axis, reduction)
     return x
+
+
+def _suits_top_k(op: Writer, x: Value, axis: int) -> bool:
+    """TensorRT's rounds integers to float32, and that of onnxruntime 1.30 crashes on an empty tensor."""
+    most, is_filled = op.most(x.extent(axis)), all(op.holds(at_least(size, 1)) for size in x.extents)
+    return x.is_float and axis >= x.rank - TOP_K_AXES and most > SHORT and (is_filled or most == math.inf)
 
 
 def _padded(op: Writer, x: Value, axis: int, extra: Value, reduction: Reduction) -> Value:

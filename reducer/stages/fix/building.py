@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from itertools import islice
 
+from oracles.landmarks import beyond
 from oracles.logs.signature import Signature
 from oracles.observation import Observation
+from oracles.request import Shortcuts
 from oracles.sample import Arrays, digest_of
 from oracles.targets.verdict import Verdict
 from reducer.graph.case import Case
@@ -28,6 +30,7 @@ from reducer.stages.misreadings import Misreadings
 from reducer.stages.shrink import locate
 from reducer.stages.watcher import Watcher
 
+ONLY_PARSE = Shortcuts(stop_at=beyond(()))
 SHORTEST_LIMIT = 1024.0  # seconds for the whole model, when the user gave no --timeout
 MOST_NODES, MOST_GROWTH = 10_000, 10  # likewise, of a rewritten model; the second is in times the user's nodes
 
@@ -49,7 +52,7 @@ def _still_misread(misreadings: Misreadings, case: Case) -> Signature | None:
         return None
     spelling = found[0][0]
     nodes = tuple(node.name or key_of(node) for own, node in found if own is spelling)
-    message = f"it builds, but the parser ignores {spelling.words}"
+    message = f"the parser ignores {spelling.words}"
     return Signature("parser-error", message, nodes, detail=message)
 
 
@@ -73,6 +76,8 @@ class Building:
     def first(self) -> Outcome:
         """Of the user's model."""
         target, seen = self.failing.target, self.failing.seen
+        if seen.stage != "parse" and (misread := self._misread(self.whole)):
+            return Outcome(False, misread)
         failure = target.remaining(seen, self.whole.names).failure or target.signature
         return Outcome(False, failure, comparison=seen.comparison)
 
@@ -107,11 +112,12 @@ class Building:
 
     def outcome_of(self, case: Case) -> Outcome:
         """A failure that comes and goes is cured only if it stays away."""
+        misread = self._misread(case)
         for attempt in range(self.policy.repeats):
             seen = self.runner.observe(self._trial(case, attempt))
             if seen is None:
                 return Outcome(False, why="the model was less valid, and was not built")
-            outcome = self.outcome_in(seen, case)
+            outcome = Outcome(False, misread) if seen.stopped_early else self.outcome_in(seen, case)
             if outcome.cured and (failure := _taken_for_a_shape(seen, case) or _still_misread(self.misreadings, case)):
                 outcome = Outcome(False, failure)
             if not outcome.cured:
@@ -127,8 +133,13 @@ class Building:
             return Outcome(False, why=failure.message if failure else "no verdict")
         return Outcome(verdict is Verdict.BUILDS, failure, comparison=seen.comparison)
 
+    def _misread(self, case: Case) -> Signature | None:
+        """Such a model can't be the cure, so it is only parsed. One that is compared is run, to see what is wrong."""
+        return None if case.sample else _still_misread(self.misreadings, case)
+
     def _trial(self, case: Case, attempt: int = 0) -> Trial:
         trial = self.policy.whole_trial(case, self.runner, attempt)
+        trial = replace(trial, shortcuts=ONLY_PARSE) if self._misread(case) else trial
         return replace(
             trial, limit=self.limit(case), admitted=lambda: self._validator.as_valid(case, self.whole), measure=True
         )
@@ -136,6 +147,8 @@ class Building:
     def locate(self, variant: Variant) -> frozenset[str]:
         self.runner.abandon()
         seen = self._failed[variant.to_build.digest] if variant.steps else self.failing.seen
+        if seen.stopped_early:  # its misread nodes are named
+            return frozenset()
         failing = further_failure(variant.traced(), seen, replace(self.policy, reserve=0), self.runner)
         if failing is None:
             return frozenset()

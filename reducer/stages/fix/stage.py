@@ -98,7 +98,7 @@ class Fixer:
         try:
             cure = self._fix_as_allowed(hasty)
         except OutOfTime:
-            if not any(attempt.outcome.cured for attempt in self.search.attempts):
+            if not any(attempt.outcome.cured and not attempt.differs for attempt in self.search.attempts):
                 cure = self._split_if_needed(None, clock)
             cure = cure or self._fix_as_allowed(self.judge)  # the journal answers all that it had done
         return cure if self.fallback else self._split_if_needed(cure, clock) or cure

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from oracles.landmarks import beyond
 from oracles.logs.signature import Signature
 from oracles.observation import Observation
 from oracles.request import Shortcuts
@@ -16,12 +15,10 @@ from reducer.graph.reference import NoReference
 from reducer.runner.trial import Trial
 from reducer.stages.compare.inputs import why_not_comparable
 from reducer.stages.failing import Failing, further_failure
-from reducer.stages.fix.building import Building
+from reducer.stages.fix.building import ONLY_PARSE, Building
 from reducer.stages.fix.split.no_split import NoSplit
 from reducer.stages.fix.split.parts import Part
 from reducer.stages.fix.variant import Variant
-
-ONLY_PARSE = Shortcuts(stop_at=beyond(()))
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ REDUCTIONS = {
 @makes(*REDUCTIONS)
 def reduction(rng, rule):
     shape, dtype, kind = some_shape(rng, most=5), some_float(rng), pick(rng, *REDUCTIONS[rule])
+    shape[-1] = pick(rng, shape[-1], 7)
     axes = some_axes(rng, shape, len(shape) if rule == "whole-reduction" else 1)
     feed = lambda n: {"x": floats(rng, *sized(shape, n), dtype=dtype, finite=kind not in ("Max", "Min"))}
     if kind == "Prod":
@@ -184,3 +185,12 @@ def einsum_of_many(rng, _):
     terms = equation.partition("->")[0].split(",")
     feed = lambda n: {f"x{at}": noise(rng, *(n if x == "a" else 3 for x in term)) for at, term in enumerate(terms)}
     return one_node(rng, "Einsum", feed, equation=equation)
+
+
+@makes("running-sum-in-blocks")
+def long_running_sum(rng, _):
+    shape, high = some_shape(rng, most=3), pick(rng, 600, 700, 70_000)
+    shape = [min(size, 2) for size in shape]
+    feed = lambda n: {"x": draw(rng, *sized(shape, n), dtype="int32")}
+    axis = np.array(shape.index(-1) - pick(rng, 0, len(shape)))
+    return one_node(rng, "CumSum", feed, {"axis": axis}, low=0, high=high, **maybe(rng, exclusive=(0, 1)))

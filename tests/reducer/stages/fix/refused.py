@@ -288,5 +288,6 @@ NEED_A_GPU = {
     *("einsum-ellipsis", "slice-axes", "pad-all-axes", "pad-wrap", "allow-zero", "allow-int8"),
     *("integer-remainder", "triangle", "basic-operators", "booleans-as-integers", "integer-order"),
     *("einsum-pairs", "squeeze-axes", "integer-power", "instance-normalization"),
+    "running-sum-in-blocks",  # only an older builder runs it slowly
     "keep-fp32",  # only an engine that runs can overflow
 }
