@@ -8,6 +8,7 @@ from reducer.report.escape import some_of
 ENGINE, RUNTIME, GRAPH = "engine", "onnxruntime", "graph"
 MOST_BYTES, MOST_TIMES_THE_MEMORY = 2 * 10**9, 10
 MOST_TIMES_SLOWER, NOTICEABLE_SECONDS = 3, 1e-3
+ENGINE_OVERHEAD = 0.05  # seconds; launching kernels and copying can make any small engine slower by less than this
 MOST_NAMED = 3
 
 
@@ -47,6 +48,14 @@ class Cost:
         return self.slowdown > MOST_TIMES_SLOWER
 
     @property
+    def is_slow_as_engine(self) -> bool:
+        """Beside the original in onnxruntime. A node can be cheap there, and a long loop in an engine."""
+        before, after = self.seconds.before.value, self.seconds.after.value
+        if not before or not after or self.seconds.after.how != ENGINE:
+            return False
+        return after > MOST_TIMES_SLOWER * before and after - before > ENGINE_OVERHEAD
+
+    @property
     def drawbacks(self) -> list[str]:
         """Why a cheaper cure is worth looking for. Each completes "It ..."."""
         found = [f"needs {in_bytes(self.bytes.after.value or 0)} at max"] if self.needs_much_memory else []
@@ -62,6 +71,8 @@ class Cost:
             time += f", or {_figure(self.seconds_in_onnxruntime.after, in_seconds)}"
         if self.is_slow:
             time += f"; {self.slowdown:,.0f} times slower there"
+        if self.is_slow_as_engine:
+            time += "; the engine is slower than your model on the processor"
         before, after = self.quantized_products.before.value, self.quantized_products.after.value
         products = f"products in INT8: {before:,} before, {after:,} after"
         if self.unquantized:

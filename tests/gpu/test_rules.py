@@ -3,7 +3,9 @@
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
+from onnx.shape_inference import infer_shapes
 
 from oracles.targets.failures import failures_of
 from reducer.rewrites.rules import draws
@@ -30,12 +32,14 @@ def runner(python, tmp_path_factory):
 
 def case_for(rule, model, profile, feed, runner):
     variant = fixed_by(rule, model, profile, release="8.6")
-    case = case_of(whole(variant.case), profile, flags=with_flag(variant.analysis, ()).flags)
+    case = case_of(infer_shapes(whole(variant.case)), profile, flags=with_flag(variant.analysis, ()).flags)
     return next(with_inputs(case, [feed], runner))
 
 
 @pytest.mark.parametrize("name", NODE_RULES)
 def test_a_replacement_runs_rightly_if_it_builds(name, runner):
+    if name == "log1p-expm1" and not onnx.defs.has("Log1p"):
+        pytest.skip("this onnx predates the operator")
     ((instance, _),) = instances(NODE_RULES[name], 1)
     case = case_for(NODE_RULES[name], instance.model, instance.profile, instance.feeds[-1], runner)
     if why := why_not_comparable(case):
@@ -43,13 +47,15 @@ def test_a_replacement_runs_rightly_if_it_builds(name, runner):
     seen = runner.build_once(runner.request(case, 60))
     if not seen.comparison:
         pytest.skip(f"{seen.stage}: {failures_of(seen, opaque=False)[0].message}")
+    if seen.comparison.no_reference:
+        pytest.skip(f"onnxruntime: {seen.comparison.no_reference}")
     assert seen.is_right, how_it_compares(seen, case.sample)
 
 
 def test_an_engine_draws_each_class_as_often_as_it_is_likely_and_anew_at_each_run(python, tmp_path):
     feed = {"x": np.float32([[0, 1, -np.inf, 2.5, -2]])}
     variant = fixed_by(draws.multinomial, single("Multinomial", feed, sample_size=40_000), release="8.6")
-    saved(whole(variant.case), tmp_path)
+    saved(infer_shapes(whole(variant.case)), tmp_path)
     np.savez(tmp_path / "in.npz", **feed)
     subprocess.run([python, "-c", RUN_TWICE], cwd=tmp_path, check=True)
     first, second = np.load(tmp_path / "out.npy")

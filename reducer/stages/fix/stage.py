@@ -107,14 +107,16 @@ class Fixer:
         """Returns a cure, if the search for a split comes upon one."""
         fix = self.fix
         gives_up = any(Guarantee(change.guarantee).is_concession for change in fix.changes)
-        if fix.found and fix.cost and not gives_up and not fix.cost.drawbacks:
+        steps = cure.variant.steps if cure and fix.cost and fix.cost.is_slow_as_engine else ()
+        too_slow = {step.rule for step in steps if step.rule.cost}
+        if fix.found and fix.cost and not gives_up and not fix.cost.drawbacks and not too_slow:
             return None
         if self.is_profiles_fault:
             self.fix = replace(fix, no_split=MEND_THE_PROFILE)
             return None
         # Beside a fix, a split is of use only if it gives nothing up.
         allowed = () if fix.found else self.allowed
-        self.fallback = Fallback(self.search, self.judge, cure, allowed, self.needs_io, self.folder)
+        self.fallback = Fallback(self.search, self.judge, cure, allowed, too_slow, self.needs_io, self.folder)
         if found := self.fallback.split(clock, self.wrong_on):
             self._offer(found, found.variant.to_build)
         return found

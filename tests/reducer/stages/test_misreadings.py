@@ -82,10 +82,20 @@ def test_a_misread_node_that_is_not_the_cause_is_left_out_of_the_repro_and_still
     assert [change["rule"] for change in result.report["fix"]["changes"]] == ["time-first", "determinant"]
 
 
+def test_misread_nodes_come_before_a_failure_that_follows_parsing(monkeypatch):
+    monkeypatch.setattr(Misreadings, "_by_its_engine", lambda _, spelling: spelling is spellings.SAMPLING_MODE)
+    text = """g (float[1, 1, 3, 3] x, float[1, 2, 2, 2] grid, float[1, 5000] s) => (float[1, 1, 2, 2] y, float[1, 4000] b)
+        <int64[1] k = {4000}> { y = GridSample<mode="linear">(x, grid)  b, at = TopK(s, k) }"""
+    fix = reducer.reduce(parse(text, opset=20), fix=True).report["fix"]
+    assert [change["rule"] for change in fix["changes"]] == ["grid-sample", "top-k-in-rounds"]
+
+
 def test_a_model_that_builds_with_a_misread_node_is_not_yet_cured(monkeypatch):
     """No rule is just for this spelling, so the search has to find one."""
     monkeypatch.setattr(Misreadings, "_by_its_engine", lambda _, spelling: spelling is spellings.SAMPLING_MODE)
     text = """g (float[1, 1, 3, 3] x, float[1, 2, 2, 2] grid) => (float[1, 1, 2, 2] y, float[1, 1] d) {
         y = GridSample<mode="linear">(x, grid)  d = Det(x) }"""
-    fix = reducer.reduce(parse(text, opset=20), fix=True).report["fix"]
+    result = reducer.reduce(parse(text, opset=20), fix=True)
+    fix = result.report["fix"]
     assert [change["rule"] for change in fix["changes"]] == ["determinant", "grid-sample"]
+    assert "the parser ignores the modes" in fix["tried"][0]["outcome"]

@@ -8,7 +8,7 @@ from reducer.clock import Clock
 from reducer.faults import containing_faults, fault_in_words
 from reducer.output.folder import Folder
 from reducer.report.fix import Fix, Split
-from reducer.rewrites.contract import CaseRewrite
+from reducer.rewrites.contract import CaseRewrite, Rule
 from reducer.runner.trial import OutOfTime
 from reducer.stages.fix import account
 from reducer.stages.fix.building import Building
@@ -40,13 +40,15 @@ class Fallback:
         judge: Building,
         cure: Cure | None,
         allowed: Collection[str],
+        avoided: Collection[Rule],
         needs_io: bool,
         folder: Folder,
     ) -> None:
-        """`earlier` is the search for a fix, which ended with `cure`."""
+        """`earlier` is the search for a fix, which ended with `cure`. The `avoided` rules made its engine slow."""
         self.earlier, self.judge, self.cure = earlier, judge, cure
-        self.needs_io, self.folder = needs_io, folder
-        self.rewriter = Rewriter(judge, list(earlier.rules), allowed, earlier.attempts)
+        self.avoided, self.needs_io, self.folder = avoided, needs_io, folder
+        rules = [rule for rule in earlier.rules if rule not in avoided]
+        self.rewriter = Rewriter(judge, rules, allowed, earlier.attempts)
         self._search: SplitSearch | None = None
         self._blockers: Blockers | None = None
         self._delivered: Delivered | None = None
@@ -134,7 +136,8 @@ class Fallback:
         furthest = self.earlier.furthest
         last, at_fault = (self.cure.variant, frozenset()) if self.cure else (furthest.variant, furthest.suspects)
         for _, _, variant in reversed(last.history):
-            is_plain = not any(isinstance(step.rule.rewrite, CaseRewrite) for step in variant.steps)
+            rules = (step.rule for step in variant.steps)
+            is_plain = not any(isinstance(rule.rewrite, CaseRewrite) or rule in self.avoided for rule in rules)
             if is_plain and not any(map(variant.is_new, at_fault)) and self.rewriter.is_cheap(variant):
                 return variant
         respelled = last.root.respelled()

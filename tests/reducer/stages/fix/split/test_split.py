@@ -8,9 +8,11 @@ import onnx
 import pytest
 
 import reducer
-from reducer.rewrites.rules import selection
+from reducer.rewrites import EXACT, rule
+from reducer.rewrites.rules import barriers, selection
 from reducer.stages import culprits, shrink
-from reducer.stages.fix import saving, stage
+from reducer.stages.fix import delivery, saving, stage
+from reducer.stages.fix.engine_runs import EngineRuns
 from reducer.stages.fix.split import layout, search
 from reducer.stages.fix.split.arrangement import Arrangement
 from tests.reducer.rewrites.support import run
@@ -370,6 +372,24 @@ sys.exit("[E] no maxima" if b"Hardmax" in data else 0)"""
     model, command = saved(between_products("b = Hardmax(a)"), tmp_path), [script(tmp_path / "build", source), "{}"]
     result = reducer.reduce(model, command=command, flags=FLAGS, fix=True, budget=32)
     assert outline(result.split)[1] == ("onnxruntime", ["Hardmax"])
+
+
+def test_a_cure_that_the_check_refused_does_not_take_the_time_of_the_cuts(tmp_path, monkeypatch):
+    wrong = rule("wrong", "writes Sin as Cos", EXACT, "Sin")(lambda op, site: op.Cos(site.input(0)))
+    monkeypatch.setattr(stage, "RULES", [wrong, barriers.on_first_activation])
+    command = [script(tmp_path / "build", COUNTING.format(seconds=600)), "{}"]
+    result = reducer.reduce(saved(between_products(), tmp_path), command=command, flags=FLAGS, fix=True, budget=16)
+    assert any(attempt["differs"] for attempt in result.report["fix"]["tried"])
+    assert outline(result.split) == AROUND_SIN
+
+
+@pytest.mark.parametrize(("seconds", "is_split"), [(0.002, False), (2, True)])
+def test_a_fix_whose_engine_is_slow_gets_a_split_beside_it(monkeypatch, seconds, is_split):
+    monkeypatch.setattr(stage, "RULES", [dataclasses.replace(selection.hardmax, cost="a pass for each row")])
+    monkeypatch.setattr(delivery, "run_engines", lambda *_: EngineRuns(points=("opt",), seconds=seconds))
+    result = reducer.reduce(between_products("b = Hardmax(a)"), oracle=refusing("Hardmax"), flags=FLAGS, fix=True)
+    assert result.fixed is not None
+    assert (result.split and outline(result.split)[1]) == (("onnxruntime", ["Hardmax"]) if is_split else None)
 
 
 def test_an_interrupt_leaves_no_parts(tmp_path):
