@@ -1,9 +1,11 @@
 """Run a body whose result may not be wanted, and choose among results afterwards.
 
 A branch that is not taken, or a turn after a loop's end, need not be valid. So each of its nodes must be proved unable
-to fail anywhere in the profile. Indices and divisors for which that cannot be proved are made harmless.
+to fail anywhere in the profile. Indices, divisors and empty operands for which that cannot be proved are made
+harmless.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -20,6 +22,7 @@ Replace = Callable[[str, list[Value]], Value | None]
 
 INDEXED = ("Gather", "GatherElements", "ScatterElements")
 BY_COORDINATES = ("GatherND", "ScatterND")
+EXTREMES = {"ReduceMax": -math.inf, "ReduceMin": math.inf}
 GUARDED = (*INDEXED, *BY_COORDINATES, "Div", "Mod")
 
 
@@ -56,13 +59,16 @@ class Body:
             elif walk.operator_of(node) in GUARDED and not self._takes_as_they_are(node, operands):
                 bound[node.output[0]] = self._guarded(Site(node, self.op), operands)
             else:
+                filled = _with_an_element(self.op, node, operands)
                 with unable_to_fail(self.op, node.op_type):
-                    self._copy(node, bound)
+                    self._copy(node, bound, filled)
         self._is_copied = True
         return [bound.get(port.name) or self.op.value(port.name) for port in self.graph.output]
 
-    def _copy(self, node: NodeProto, bound: dict[str, Value]) -> None:
+    def _copy(self, node: NodeProto, bound: dict[str, Value], first: Value | None = None) -> None:
+        """`first` takes the place of its first operand."""
         reads = {name: bound[name] for name in walk.reads(node) if name in bound}
+        reads |= {node.input[0]: first} if first else {}
         made = self.op.paste([node], reads, reseed=self._is_copied)
         bound.update((name, made[name]) for name in node.output if name)
 
@@ -87,6 +93,17 @@ class Body:
             harmless = op.Where(op.Equal(second, 0), 1, second)
         with unable_to_fail(op, site.node.op_type, given_safe_values=True):
             return op.copy(site, [first, harmless, *others])[0]
+
+
+def _with_an_element(op: Writer, node: NodeProto, operands: list[Value]) -> Value | None:
+    """For the largest or least of a whole tensor that may be empty: its elements, and one that never wins."""
+    is_whole = len(operands) == 1 and not any(attribute.name == "axes" for attribute in node.attribute)
+    if walk.operator_of(node) not in EXTREMES or not is_whole or not (x := operands[0]).is_float:
+        return None
+    if Site(node, op).attribute("noop_with_empty_axes") or all(op.holds(at_least(size, 1)) for size in x.extents):
+        return None
+    padded = op.Concat(op.Reshape(x, [-1]), op.constant([EXTREMES[node.op_type]], x.type), axis=0)
+    return op.Unsqueeze(padded, list(range(1, x.rank))) if x.rank > 1 else padded
 
 
 def clamped(op: Writer, indices: Value, size: Value) -> Value:

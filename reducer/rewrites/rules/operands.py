@@ -83,5 +83,6 @@ def pad_wrap(op: Writer, site: Site) -> Value:
 
 @rule("allow-zero", "gives Reshape its `allowzero`", EXACT, "Reshape", hints=("allowzero",), needed_before=(8, 5))
 def allow_zero(op: Writer, site: Site) -> list[Value]:
+    require(op.analysis.surroundings.builder.predates(8, 5), "this builder does not ask for it")
     require(op.opset >= 14 and "allowzero" not in site.attributes, "it has one, or can have none")
     return op.copy(site, allowzero=0)

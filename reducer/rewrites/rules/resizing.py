@@ -6,6 +6,7 @@ from functools import reduce
 from onnx import TensorProto
 
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.opsets import NeedsOpset
 from reducer.rewrites.rules.taps import far_cubic, near_cubic
 from reducer.rewrites.sizes.algebra import equal
 
@@ -146,7 +147,9 @@ def _interpolate(op: Writer, site: Site, x: Value, axis: Axis, sources: Value) -
 )
 def resize(op: Writer, site: Site) -> Value:
     x, is_nearest = site.input(0), site.choice("mode", "nearest", *REACH) == "nearest"
-    require(op.opset >= 11, "Resize had other inputs before opset 11")
+    if op.opset < 11:  # where it had other inputs
+        require(not is_nearest, "before opset 11, which pixel is the nearest depends on the scale")
+        raise NeedsOpset(11)
     require(x.is_float or is_nearest, "runtimes round integers differently")
     require(not (is_nearest and site.attribute("antialias")), "runtimes disagree on antialiasing the nearest")
     outside = []

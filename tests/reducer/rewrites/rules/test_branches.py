@@ -131,3 +131,12 @@ def test_sizes_that_only_share_a_name_are_not_taken_to_be_equal():
         y = If(c) <then_branch = t () => (float[n] a) { a = Neg(x) }, else_branch = e () => (float[n] b) { b = Abs(z) }> }""")
     values = {"x": np.ones(1, np.float32), "z": np.ones(3, np.float32)}
     assert_same(branches.select, model, *({**values, "c": np.array(c)} for c in (True, False)))
+
+
+@pytest.mark.parametrize("keepdims", [0, 1])
+@pytest.mark.parametrize("operator", ["ReduceMax", "ReduceMin"])
+def test_the_extreme_of_what_may_be_empty_is_made_safe(operator, keepdims):
+    """torchvision's `batched_nms` guards its largest coordinate so."""
+    model = branching(f"top = {operator}<keepdims={keepdims}>(x)  a = Add(x, top)", "b = Neg(x)")
+    finite = [{**feed, "x": RNG.standard_normal(feed["x"].shape, np.float32)} for feed in feeds()]
+    assert "If" not in operators(assert_same(branches.select, model, *finite))

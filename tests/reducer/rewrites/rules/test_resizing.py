@@ -71,3 +71,9 @@ def test_a_size_left_from_a_static_export_is_not_believed(rng):
         19,
     )
     assert_same(resizing.resize, model, *({"x": noise(rng, 1, 1, side, side)} for side in (16, 24)))
+
+
+def test_computed_scales_in_opset_10(rng):
+    feeds = [{"x": noise(rng, 1, 2, 4, 6), "s": np.float32([1, 1, *scales])} for scales in ((2, 1.5), (0.5, 0.75))]
+    assert_same(resizing.resize, single("Resize", feeds[0], opset=10, mode="linear"), *feeds)
+    assert declines(resizing.resize, single("Resize", feeds[0], opset=10, mode="nearest"))
