@@ -18,10 +18,10 @@ class ChildFailed(Exception):
     """The function raised, crashed or ran out of time. Its log has the traceback."""
 
 
-def in_child(function: Callable[[], T], seconds: float, log: Path) -> T:
+def in_child(function: Callable[[], T], seconds: float, log: Path, spare_bytes: int = SPARE_BYTES) -> T:
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=answer, args=(function, sender, log))
+    process = context.Process(target=answer, args=(function, sender, log, spare_bytes))
     process.start()
     sender.close()
     try:
@@ -40,12 +40,12 @@ def in_child(function: Callable[[], T], seconds: float, log: Path) -> T:
     return value
 
 
-def answer(function: Callable[[], Any], sender: Connection, log: Path) -> None:
+def answer(function: Callable[[], Any], sender: Connection, log: Path, spare_bytes: int) -> None:
     sys.stdout = sys.stderr = log.open("w", buffering=1)
     for descriptor in (1, 2):
         os.dup2(sys.stdout.fileno(), descriptor)
     mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (mapped + SPARE_BYTES, resource.getrlimit(resource.RLIMIT_AS)[1]))
+    resource.setrlimit(resource.RLIMIT_AS, (mapped + spare_bytes, resource.getrlimit(resource.RLIMIT_AS)[1]))
     try:
         sender.send((function(), None))
     except Exception as error:

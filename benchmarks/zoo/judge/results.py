@@ -20,7 +20,7 @@ from benchmarks.zoo.judge.quantized import FLOAT_PRODUCTS, INTEGER_PRODUCTS, qua
 from benchmarks.zoo.judge.row import Row
 from benchmarks.zoo.judge.verdict import Judgement, Objection, Verdict
 
-COMPARING_SECONDS = 600
+COMPARING_SECONDS, COMPARING_BYTES = 600, 16 << 30  # it holds every tensor of both models
 # An engine is too large if its activations pass both: this much, and so many times all the original's tensors.
 SMALL_BYTES, MOST_GROWTH = 512 << 20, 10
 PRODUCTS = (*FLOAT_PRODUCTS, *INTEGER_PRODUCTS, "Attention", "Einsum", "FusedConv", "FusedGemm", "GRU", "LSTM")
@@ -74,7 +74,7 @@ class Judge:
                 return objection.judgement
 
         try:
-            return in_child(judged, COMPARING_SECONDS, self.log)
+            return in_child(judged, COMPARING_SECONDS, self.log, COMPARING_BYTES)
         except ChildFailed as failure:
             return Judgement(Verdict.NOT_JUDGED, f"the comparison failed: {failure}")
 
