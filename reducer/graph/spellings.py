@@ -1,6 +1,6 @@
 """What newer opsets added to old operators. An older parser takes such a node, and silently reads it as before."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import onnx.parser
@@ -25,9 +25,6 @@ class Spelling:
 
     def is_in(self, node: NodeProto) -> bool:
         return walk.operator_of(node) in self.operators and self.test(node)
-
-    def nodes_in(self, model: ModelProto) -> Iterator[NodeProto]:
-        return filter(self.is_in, walk.all_nodes(model))
 
     def example_model(self) -> ModelProto:
         return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {self.opset}]> g {self.example}')

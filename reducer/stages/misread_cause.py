@@ -49,7 +49,7 @@ class _Respelling:
 
     def verdict(self, case: Case) -> Verdict | None:
         """Of the case with what is misread written as before. None if there is no such model."""
-        if not self.misreadings.nodes_in(case):
+        if not self.misreadings.causes_in(case):
             return None
         from reducer.stages.fix.respelling import respelled  # the rules are slow to import
 
@@ -59,7 +59,7 @@ class _Respelling:
         return self.minimized.target.judge(seen, edited.names).verdict if edited and seen else None
 
     def blame(self, case: Case) -> Blame:
-        found = self.misreadings.nodes_in(case)
+        found = self.misreadings.causes_in(case)
         what = " and ".join(dict.fromkeys(spelling.words for spelling, _ in found))
         origins = [str(origin) for _, node in found if (origin := case.provenance.origin(node))]
         where = f", at {some_of(origins, MOST_NAMED)}" if origins else ""

@@ -1,15 +1,20 @@
 """Which newer spellings the builder's parser ignores. It is asked, with a model of one node for each."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from onnx import NodeProto
 
+from oracles.logs.signature import Signature
 from oracles.observation import Observation
+from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.graph.generating import point_of
 from reducer.graph.spellings import SPELLINGS, Spelling
 from reducer.runner.runner import Runner
 from reducer.stages.compare.inputs import at_point
+
+Spelled = tuple[Spelling, NodeProto]
 
 
 class Misreadings:
@@ -26,9 +31,13 @@ class Misreadings:
             journal.add(key, self._by_its_release(spelling) if answer is None else answer)
         return bool(journal.records[key])
 
-    def nodes_in(self, case: Case) -> list[tuple[Spelling, NodeProto]]:
-        found = ((spelling, node) for spelling in SPELLINGS for node in spelling.nodes_in(case.model))
-        return [(spelling, node) for spelling, node in found if spelling in self]
+    def nodes_in(self, case: Case) -> list[Spelled]:
+        return [(spelling, node) for spelling, node in case.remember(_spelled) if spelling in self]
+
+    def causes_in(self, case: Case) -> list[Spelled]:
+        """Those that may be why it fails. Until it is run, only a wrong shape can be."""
+        possible = (pair for pair in case.remember(_spelled) if case.sample or pair[0].shows_in_shape)
+        return [(spelling, node) for spelling, node in possible if spelling in self]
 
     def _by_its_shape(self, spelling: Spelling) -> bool | None:
         """None if the builder does not tell what it parsed."""
@@ -55,6 +64,22 @@ class Misreadings:
     def _build(self, example: Case, describe: bool = False) -> Observation:
         request = self.runner.request(example, self.runner.limits.usual(example.nodes))
         return self.runner.build_once(replace(request, describe=describe))
+
+
+def failure_of(misread: Sequence[Spelled]) -> Signature | None:
+    """For the first spelling among them. Such a model may build, and its engine then computes something else."""
+    if not misread:
+        return None
+    spelling = misread[0][0]
+    nodes = tuple(node.name or walk.key_of(node) for own, node in misread if own is spelling)
+    message = f"the parser ignores {spelling.words}"
+    return Signature("parser-error", message, nodes, detail=message)
+
+
+def _spelled(case: Case) -> list[Spelled]:
+    operators = {operator for spelling in SPELLINGS for operator in spelling.operators}
+    nodes = [node for node in walk.all_nodes(case.model) if node.op_type in operators]
+    return [(spelling, node) for spelling in SPELLINGS for node in nodes if spelling.is_in(node)]
 
 
 def _if_refused(seen: Observation) -> bool | None:

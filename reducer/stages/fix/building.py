@@ -26,7 +26,7 @@ from reducer.stages.fix.equivalence.check import compare
 from reducer.stages.fix.equivalence.question import question_for
 from reducer.stages.fix.judge import Outcome
 from reducer.stages.fix.variant import Variant
-from reducer.stages.misreadings import Misreadings
+from reducer.stages.misreadings import Misreadings, failure_of
 from reducer.stages.shrink import locate
 from reducer.stages.watcher import Watcher
 
@@ -43,17 +43,6 @@ def _taken_for_a_shape(seen: Observation, case: Case) -> Signature | None:
     readers = tuple(node.name or key_of(node) for node in case.index.readers.get(name, ()))
     message = f"the builder takes the input {name} for a shape tensor, so the engine would accept only ones in it"
     return Signature("builder-error", message, readers, detail=message)
-
-
-def _still_misread(misreadings: Misreadings, case: Case) -> Signature | None:
-    """Such a model builds, and its engine computes something else."""
-    found = misreadings.nodes_in(case)
-    if not found:
-        return None
-    spelling = found[0][0]
-    nodes = tuple(node.name or key_of(node) for own, node in found if own is spelling)
-    message = f"the parser ignores {spelling.words}"
-    return Signature("parser-error", message, nodes, detail=message)
 
 
 class Building:
@@ -112,13 +101,13 @@ class Building:
 
     def outcome_of(self, case: Case) -> Outcome:
         """A failure that comes and goes is cured only if it stays away."""
-        misread = self._misread(case)
+        misread = failure_of(self.misreadings.nodes_in(case))
         for attempt in range(self.policy.repeats):
             seen = self.runner.observe(self._trial(case, attempt))
             if seen is None:
                 return Outcome(False, why="the model was less valid, and was not built")
             outcome = Outcome(False, misread) if seen.stopped_early else self.outcome_in(seen, case)
-            if outcome.cured and (failure := _taken_for_a_shape(seen, case) or _still_misread(self.misreadings, case)):
+            if outcome.cured and (failure := _taken_for_a_shape(seen, case) or misread):
                 outcome = Outcome(False, failure)
             if not outcome.cured:
                 self._failed[case.digest] = seen
@@ -135,7 +124,7 @@ class Building:
 
     def _misread(self, case: Case) -> Signature | None:
         """Such a model can't be the cure, so it is only parsed. One that is compared is run, to see what is wrong."""
-        return None if case.sample else _still_misread(self.misreadings, case)
+        return None if case.sample else failure_of(self.misreadings.nodes_in(case))
 
     def _trial(self, case: Case, attempt: int = 0) -> Trial:
         trial = self.policy.whole_trial(case, self.runner, attempt)

@@ -22,8 +22,8 @@ def respelled(case: Case, misreadings: Misreadings, runner: Runner, watcher: Wat
     for rule in RULES:
         if ANY_OPERATOR in rule.operators or rule.guarantee.is_concession:
             continue
-        left = [key_of(node) for _, node in misreadings.nodes_in(variant.case)]
+        left = [key_of(node) for _, node in misreadings.causes_in(variant.case)]
         after = variant.after(Step(rule, keys)) if (keys := variant.sites(rule, left)) else None
-        if after and len(misreadings.nodes_in(after.case)) < len(left):
+        if after and len(misreadings.causes_in(after.case)) < len(left):
             variant = after
     return variant.case if variant.steps else None

@@ -129,7 +129,7 @@ class Descent:
         """The refusal that a build would bring, if earlier builds tell."""
         case, skips = proposal.case, self._skips
         may_guess = self._skip_unlikely and case.nodes < proposal.parent.nodes
-        if may_guess and (skips.is_part_of_a_passing_case(case) or skips.was_needed_before(case, proposal.parent)):
+        if may_guess and (skips.is_part_of_a_passing_case(case) or skips.was_refused_before(case, proposal.parent)):
             return Judgement(Verdict.PAST)
         if not self.trusts_renaming or proposal.parent.nodes > SMALL_GRAPH:
             return None

@@ -31,7 +31,7 @@ class SkipCache:
         if judgement.verdict is not Verdict.OTHER and case.nodes < min(parent.nodes, LARGEST):
             self._passed.append(case.remember(_parts))
 
-    def was_needed_before(self, case: Case, parent: Case) -> bool:
+    def was_refused_before(self, case: Case, parent: Case) -> bool:
         """Whether the same edit was refused when the parent was still larger."""
         return parent.nodes <= SMALL_GRAPH and _change(case, parent) in self._changes
 

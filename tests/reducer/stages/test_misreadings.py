@@ -10,9 +10,11 @@ from oracles.backends.function import FunctionBackend
 from reducer.graph import spellings, walk
 from reducer.graph.spellings import SPELLINGS
 from reducer.stages import misreadings
+from reducer.stages.fix import stage
 from reducer.stages.misreadings import Misreadings
 from tests.reducer.rewrites.support import parse
 from tests.reducer.stages.fix.refused import BATCH_FIRST
+from tests.reducer.stages.fix.split.support import entries, with_weights
 from tests.support import loaded_runner, operators
 
 
@@ -20,7 +22,7 @@ from tests.support import loaded_runner, operators
 def test_an_example_is_valid_and_has_only_its_own_spelling(spelling):
     model = spelling.example_model()
     onnx.checker.check_model(model, full_check=True)
-    assert [other for other in SPELLINGS if any(other.nodes_in(model))] == [spelling]
+    assert [other for other in SPELLINGS if any(map(other.is_in, model.graph.node))] == [spelling]
 
 
 def test_the_builder_is_asked(tmp_path, monkeypatch):
@@ -52,7 +54,7 @@ def test_the_repro_keeps_the_misread_node_and_the_blame_names_it():
     model = parse(BATCH_FIRST)
     model.graph.node[1].name = "encoder/rnn"
     result = reducer.reduce(model)
-    assert any(spellings.BATCH_FIRST.nodes_in(result.model))
+    assert any(map(spellings.BATCH_FIRST.is_in, result.model.graph.node))
     assert "ignores `layout` of a recurrent layer, at `encoder/rnn`" in result.report["blame"]["why"]
     assert "encoder/rnn" not in (result.folder / "report.md").read_text()
 
@@ -62,7 +64,7 @@ def test_a_cause_that_shrinking_cut_away_is_brought_back(monkeypatch):
 
     def oracle(model):
         nodes, given = list(walk.all_nodes(model)), {value.name for value in model.graph.input}
-        is_misread = any(spellings.SHAPE_PART.nodes_in(model))
+        is_misread = any(map(spellings.SHAPE_PART.is_in, nodes))
         return any(node.op_type == "Reshape" and (is_misread or node.input[1] in given) for node in nodes)
 
     text = "g (float[1, n, 4] x) => (float[n, 4] y) { a = Tanh(x) s = Shape<start=1>(a) b = Reshape(a, s) y = Neg(b) }"
@@ -99,3 +101,20 @@ def test_a_model_that_builds_with_a_misread_node_is_not_yet_cured(monkeypatch):
     fix = result.report["fix"]
     assert [change["rule"] for change in fix["changes"]] == ["determinant", "grid-sample"]
     assert "the parser ignores the modes" in fix["tried"][0]["outcome"]
+
+
+def test_a_misread_node_is_kept_out_of_the_engines_of_a_split(monkeypatch):
+    monkeypatch.setattr(stage, "RULES", [])
+    monkeypatch.setattr(Misreadings, "_by_its_engine", lambda _, spelling: spelling is spellings.SAMPLING_MODE)
+    text = """g (float[1, 1, 3, 3] x, float[1, 3, 3, 2] grid) => (float[1, 1] y) {
+        s = GridSample<mode="linear">(x, grid)  p = MatMul(s, w)  y = Det(p) }"""
+    result = reducer.reduce(with_weights(text, opset=20, w=(3, 3)), fix=True)
+    parts = [(one["runs_in"], operators(onnx.load(result.split / one["model"]))) for one in entries(result.split)]
+    assert parts == [("onnxruntime", ["GridSample"]), ("tensorrt", ["MatMul"]), ("onnxruntime", ["Det"])]
+    assert any("the parser ignores" in one["signature"]["message"] for one in result.report["fix"]["blockers"])
+
+
+def test_a_spelling_that_changes_only_values_is_not_blamed_for_a_build(monkeypatch):
+    monkeypatch.setattr(Misreadings, "_by_its_engine", lambda *_: True)
+    result = reducer.reduce(spellings.ANTIALIAS.example_model(), keep_weights=True)
+    assert result.report["blame"]["why"] == "the builder says that it does not support this"

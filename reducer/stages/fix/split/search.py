@@ -11,6 +11,7 @@ from reducer.report.fix import Equivalence
 from reducer.runner.trial import OutOfTime
 from reducer.stages.culprits import find_culprits, is_made_by_a_cut
 from reducer.stages.failing import Failing
+from reducer.stages.fix.moves import named_nodes, with_holders
 from reducer.stages.fix.split.arrangement import Arrangement, Remedy
 from reducer.stages.fix.split.building import PartBuilder, Trouble
 from reducer.stages.fix.split.check import compare_in_a_row
@@ -19,6 +20,7 @@ from reducer.stages.fix.split.no_split import NoSplit
 from reducer.stages.fix.split.obstacles import Obstacle, obstacle_of, ways_round
 from reducer.stages.fix.split.rewriting import Rewriter
 from reducer.stages.fix.variant import Variant
+from reducer.stages.misreadings import failure_of
 from reducer.stages.shrink import locate
 
 MOST_ROUNDS = 100
@@ -48,7 +50,10 @@ class SplitSearch:
         """Returns once the parts of `now` build, and are not seen to differ from its model. Raises NoSplit."""
         for _ in range(MOST_ROUNDS):
             self._require_sense()
-            if trouble := self._build(self.now):
+            if misread := self._misread():
+                self.obstacles.append(misread)
+                self.now = self._cheapest_way_round(misread)
+            elif trouble := self._build(self.now):
                 self._get_round(trouble)
             elif unranged := self.builder.unranged_shape_tensors(self.now.parts):
                 self._bar(unranged, "the builder takes a tensor for a shape tensor whose values have no bounds")
@@ -62,6 +67,16 @@ class SplitSearch:
 
     def _build(self, arrangement: Arrangement) -> Trouble | None:
         return self.builder.first_trouble(arrangement.parts, self.sample)
+
+    def _misread(self) -> Obstacle | None:
+        """Nodes of an engine that no build would object to. The search for a fix has tried the rules on them."""
+        index, misreadings = self.now.layout.index, self.builder.building.misreadings
+        misread = [pair for part in self.now.parts if part.in_tensorrt for pair in misreadings.nodes_in(part.case)]
+        if (failure := failure_of(misread)) is None:
+            return None
+        keys = named_nodes(index, failure)
+        holders = sorted(with_holders(index, keys).intersection(index.position))
+        return Obstacle(failure, tuple((key,) for key in holders), 0, keys)
 
     def _takes_back_rewrites(self) -> bool:
         """Those that only onnxruntime would run, once, if the parts are no worse for it."""
