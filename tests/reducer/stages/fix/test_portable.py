@@ -24,9 +24,11 @@ IGNORED_BEFORE_10 = {"Shape": ("start", "end"), "Split": ("num_outputs",), "Scat
 INTEGERS = (TensorProto.INT32, TensorProto.INT64)
 EXEMPT = {
     "n-bits-as-dequantize": ("8.2", "8.6"),  # they have no int4, and `matmul-n-bits` remains
+    "allow-zero": ("8.6", "10.3"),  # for which it declines
     "floored-remainder": ("8.2",),  # it has no remainder of floats at all
 }
-COPYING = ("if-select", "if-hoist", "top-k-in-rounds", "top-k-if-few")  # the user's nodes, which may be refused
+# These keep or copy nodes of the user's, which may be refused.
+COPYING = ("if-select", "if-hoist", "if-sink", "top-k-in-rounds", "top-k-if-few")
 
 
 def objection(node, analysis, release):
