@@ -63,8 +63,8 @@ def _looks(piece: Piece) -> tuple[Hashable, Hashable]:
     """What it does, and to what."""
     nodes = (node for case in (piece.old, piece.new) for node in case.index.nodes if node.op_type != "Constant")
     settings = tuple((node.op_type, *(one.SerializeToString() for one in node.attribute)) for node in nodes)
-    dtypes, dims = (tuple(sorted(getattr(port, what) for port in piece.old.inputs)) for what in ("dtype", "dims"))
-    return (settings, dtypes), dims
+    ports = tuple(sorted((port.dtype, port.dims) for port in piece.old.inputs))
+    return (settings, tuple(dtype for dtype, _ in ports)), ports
 
 
 def _draws(edges: Edges, is_thorough: bool) -> Iterator[Draw]:
