@@ -117,7 +117,7 @@ def _never_empty(op: Writer, table: Value, axis: int) -> Value:
         return table
     axis %= table.rank
     missing = op.Max(1 - op.size(table, axis), 0)
-    return op.Pad(table, op.sizes(*[0] * (table.rank + axis), missing, *[0] * (table.rank - axis - 1)))
+    return op.lengthened(table, axis, missing)
 
 
 def scalar(op: Writer, value: Value) -> Value:

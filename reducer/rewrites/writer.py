@@ -215,6 +215,11 @@ class Writer:
         """With those that count from the back of an axis of this size counted from its front."""
         return self.Where(self.Less(indices, 0), indices + size, indices)
 
+    def lengthened(self, value: Value, axis: int, extra: Value, fill: float | None = None) -> Value:
+        """With so many more elements at the end of one axis. They are zeros, unless `fill` is given."""
+        before = value.rank + axis % value.rank
+        return self.Pad(value, self.sizes(*[0] * before, extra, *[0] * (2 * value.rank - before - 1)), fill)
+
     def reshape(self, value: Value, shape: Value) -> Value:
         """Reshape, where a size of 0 means 0. Before opset 14, this holds only where the input has it too."""
         return self.Reshape(value, shape, allowzero=1 if self.opset >= 14 else None)

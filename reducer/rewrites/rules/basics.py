@@ -6,6 +6,7 @@ import numpy as np
 from onnx import TensorProto
 
 from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.rules.microsoft import normalized
 from reducer.rewrites.rules.room import FEW_PAIRS, require_room
 
 FLOAT, INT32, INT64 = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64
@@ -143,10 +144,8 @@ def integer_power(op: Writer, site: Site) -> Value:
     "InstanceNormalization",
     in_float32=True,
 )
-def instance_normalization(op: Writer, site: Site) -> Value:
+def instance_normalization(op: Writer, site: Site) -> list[Value | None]:
     x = site.input(0)
     require(x.rank > 2, "it has no axis to normalize")
     gain, shift = (op.Reshape(site.input(at), [-1] + [1] * (x.rank - 2)) for at in (1, 2))
-    axes = list(range(2, x.rank))
-    centred = x - op.ReduceMean(x, axes)
-    return centred / op.Sqrt(op.ReduceMean(centred * centred, axes) + site.attribute("epsilon")) * gain + shift
+    return normalized(op, x, gain, shift, site.attribute("epsilon"), centre=True, axis=2)[:1]

@@ -22,7 +22,7 @@ def _plus(x: Value, other: Value | None) -> Value:
     return x + other if other else x
 
 
-def _normalize(
+def normalized(
     op: Writer, x: Value, gain: Value, shift: Value | None, epsilon: float, *, centre: bool, axis: int = -1
 ) -> list[Value | None]:
     """The result, the mean and the inverse deviation. Half precision would overflow in the squares."""
@@ -43,11 +43,11 @@ def _normalization(op: Writer, site: Site) -> list[Value | None]:
             site.attribute("epsilon", 1e-5),
             site.attribute("axis", -1),
         )
-        result, mean, inverse = _normalize(op, x, site.input(1), shift, epsilon, centre=centre, axis=axis)
+        result, mean, inverse = normalized(op, x, site.input(1), shift, epsilon, centre=centre, axis=axis)
         return [result, mean, inverse] if centre else [result, inverse]
     shift, bias = (site.optional(3), site.optional(4)) if centre else (None, site.optional(3))
     total = _plus(x + site.input(1), bias)
-    result = _normalize(op, total, site.input(2), shift, site.attribute("epsilon", 1e-12), centre=centre)[0]
+    result = normalized(op, total, site.input(2), shift, site.attribute("epsilon", 1e-12), centre=centre)[0]
     return [result, None, None, total]
 
 
@@ -91,7 +91,7 @@ def embedding(op: Writer, site: Site) -> list[Value | None]:
     total = op.wide(op.Gather(site.input(2), ids)) + op.wide(op.Gather(site.input(3), places))
     if segments:
         total = total + op.wide(op.Gather(site.input(4), segments))
-    result = _normalize(op, total, site.input(5), site.input(6), site.attribute("epsilon", 1e-12), centre=True)[0]
+    result = normalized(op, total, site.input(5), site.input(6), site.attribute("epsilon", 1e-12), centre=True)[0]
     total = op.cast(total, site.input(2).type)
     if mask is None:
         return [result, op.Expand(op.constant(0, INT32), op.size(ids, 0)), total]

@@ -108,9 +108,7 @@ def _suits_top_k(op: Writer, x: Value, axis: int) -> bool:
 
 
 def _padded(op: Writer, x: Value, axis: int, extra: Value, reduction: Reduction) -> Value:
-    if extra.constant == 0:
-        return x
-    return op.Pad(x, op.sizes(*[0] * (x.rank + axis), extra, *[0] * (x.rank - axis - 1)), reduction.neutral(x))
+    return x if extra.constant == 0 else op.lengthened(x, axis, extra, reduction.neutral(x))
 
 
 def _halved(op: Writer, x: Value, axis: int, reduction: Reduction) -> Value:

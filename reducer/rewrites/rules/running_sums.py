@@ -42,7 +42,7 @@ def _along_rows(op: Writer, rows: Value, most: int) -> Value:
         return op.CumSum(rows, 1)
     height, length = op.size(rows, 0), op.size(rows, 1)
     count = op.folded(length / BLOCK + 1)
-    padded = op.Pad(rows, op.sizes(0, 0, 0, op.folded(count * BLOCK - length)))
+    padded = op.lengthened(rows, 1, op.folded(count * BLOCK - length))
     blocks = op.reshape(padded, op.sizes(height, count, BLOCK))
     totals = op.ReduceSum(blocks, [2], keepdims=0)
     before = _along_rows(op, totals, most // BLOCK + 1) - totals

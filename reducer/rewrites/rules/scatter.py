@@ -175,7 +175,7 @@ def _scatter(op: Writer, data: Value, indices: Value, updates: Value, axis: int)
     extra = op.folded(op.Max(op.size(updates, axis) - size, 0))
     if extra.constant == 0:
         return op.ScatterElements(data, indices, updates, axis=axis)
-    longer = op.Pad(data, op.sizes(*[0] * (data.rank + axis), extra, *[0] * (data.rank - axis - 1)))
+    longer = op.lengthened(data, axis, extra)
     return op.Slice(op.ScatterElements(longer, indices, updates, axis=axis), [0], size, [axis])
 
 
