@@ -79,10 +79,6 @@ def engine(task: Task, profile: int, timed: int, kept: str, **arguments: Any) ->
         with open(kept, "rb") as file:
             plan = file.read()
     else:
-        plan = build(task, **arguments)
-        if kept and not isinstance(plan, made.trt.ICudaEngine):  # release 7 gives no plan
-            with open(kept + ".new", "wb") as file:
-                file.write(plan)
-            os.replace(kept + ".new", kept)
+        plan = build(task, kept=kept, **arguments)
     task.note(stage="load")
     _save(run_engine(made.trt, made.logger, plan, _feed(), profile, lambda: task.note(stage="run"), timed))

@@ -119,16 +119,28 @@ def _with_timing_cache(parsed: Parsed, path: str) -> Any:
     cache = parsed.config.create_timing_cache(known)
     parsed.config.set_timing_cache(cache, False)
     engine = parsed.build()
-    with open(path + ".new", "wb") as file:
-        file.write(cache.serialize())
-    os.replace(path + ".new", path)
+    _write_whole(path, cache.serialize())
     return engine
 
 
+def _write_whole(path: str, data: Any) -> None:
+    """A process that is killed meanwhile leaves no torn file."""
+    with open(path + ".new", "wb") as file:
+        file.write(data)
+    os.replace(path + ".new", path)
+
+
 def build(
-    task: Task, setup: Json, statements: str, profiles: List[Json], severity: str, landmarks: Json, timing_cache: str
+    task: Task,
+    setup: Json,
+    statements: str,
+    profiles: List[Json],
+    severity: str,
+    landmarks: Json,
+    timing_cache: str,
+    kept: str,
 ) -> Any:
-    """Returns the engine, or exits."""
+    """Returns the engine, or exits. Its plan is left in the file `kept`, if that is named."""
     made = lasting()
     made.progress = progress = PhaseWatch(task, landmarks)
     with contextlib.closing(progress):
@@ -151,4 +163,6 @@ def build(
     if engine is None:
         sys.exit(BUILD_FAILED)
     print("The engine was built.")
+    if kept and not isinstance(engine, made.trt.ICudaEngine):  # release 7 gives no plan
+        _write_whole(kept, engine)
     return engine

@@ -66,7 +66,7 @@ def with_other_in_command(settings: Settings, original: Any) -> Settings:
 def check(original: UserModel, other: UserModel, runner: Runner, watcher: Watcher) -> CheckReport:
     watcher.working("building it", other.case)
     request = runner.request(other.case, runner.limits.timeout)
-    seen = runner.build(replace(request, build_only=True, measure=True), fresh=True)
+    seen = runner.build(replace(request, build_only=True, measure=True, keep_engine=True), fresh=True)
     if fault := machine_fault(seen, runner.traits.opaque):
         raise MachineError(f"{runner.traits.name} is stopped by the machine, not by the model: {fault}")
     verdict, failure = Builds(runner.traits.opaque).judge(seen)

@@ -1,6 +1,5 @@
 """An engine from TensorRT's Python API as the subject."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +12,6 @@ from oracles.backends.trtexec import LEVEL
 from oracles.flags import IO_FORMATS, LOWER_PRECISIONS, OF_LOWER_PRECISIONS, Flag
 from oracles.request import Request
 from oracles.sample import Sample, beyond_profile
-from oracles.worker.trial import HOST_FOLDER
 
 TIMED_RUNS = 5
 PLAIN_FORMAT = re.compile(r"(?:(?!int8:)\w+:)?chw", re.IGNORECASE)
@@ -54,12 +52,10 @@ def in_plain_formats(request: Request) -> Request:
 class EngineSubject(Subject[TensorRTBackend]):
     def run(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Produced:
         build = self.backend.job(in_plain_formats(request))
-        built = hashlib.sha256(request.model + repr(build.arguments).encode()).hexdigest()[:16]
         arguments = {
             **build.arguments,
             "profile": holding_profile(request, sample),
             "timed": TIMED_RUNS if request.measure else 0,
-            "kept": f"{HOST_FOLDER}/{built}.plan" if request.keep_engine else "",
         }
         job = replace(build, task=".compare:engine", arguments=arguments)
         return run_task(self.backend.pool, job, request, sample, cancel, fresh)

@@ -1,5 +1,6 @@
 """A request for the Python API: as the worker's job, as repro.py, and as trtexec's command."""
 
+import hashlib
 import math
 import os
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ from oracles.landmarks import for_the_worker
 from oracles.request import Request, builder_profiles
 from oracles.shapes import profile_flags
 from oracles.worker.tensorrt_api import BUILD_FAILED, HELPERS, PARSE_FAILED
+from oracles.worker.trial import HOST_FOLDER
 
 TOOLS = {"tensorrt": "trtexec", "tensorrt_rtx": "tensorrt_rtx"}
 LARGEST_SHAPE_TENSOR = 64  # elements
@@ -49,7 +51,9 @@ class Api:
             "landmarks": for_the_worker(request.shortcuts.stop_at, request.shortcuts.after_calibration),
             "timing_cache": SHARED_TIMING_CACHE if request.shortcuts.timing_cache else "",
         }
-        return self.parsing_job(".tensorrt_api:build", opening(build), **arguments)
+        setup = opening(build)
+        kept = _plan_file(request.model, repr((setup, arguments))) if request.keep_engine else ""
+        return self.parsing_job(".tensorrt_api:build", setup, kept=kept, **arguments)
 
     def parsing_job(self, task: str, setup: Opening, **arguments: Any) -> Job:
         plugins = repr((setup.static_plugins, setup.dynamic_plugins))
@@ -135,6 +139,11 @@ class Api:
             calibration=CALIBRATION_FILE if is_calibrated else "",
             **values,
         )
+
+
+def _plan_file(model: bytes, settings: str) -> str:
+    """The same for every request that gives the same engine."""
+    return f"{HOST_FOLDER}/{hashlib.sha256(model + settings.encode()).hexdigest()[:16]}.plan"
 
 
 def plugin_files(request: Request) -> dict[str, str]:

@@ -5,6 +5,7 @@ its layer is held in FP32. Polygraphy's real runner drives it, over a stand-in f
 TensorRT refuses: shapes and values outside the profile, a shape tensor on the device, and an input that is not set.
 With STANDIN_TF32, the operands of MatMul lose their last bits unless the TF32 flag is cleared, as on an Ampere GPU.
 With STANDIN_FLAKY, a file, every other build of a model with a MatMul runs out of memory.
+With STANDIN_BUILT, a file, each engine adds a line there with the names of its outputs.
 """
 
 import ctypes
@@ -228,6 +229,9 @@ class Builder:
         ports = {one.name: (TensorIOMode.INPUT.name, one.dtype.name, one.is_shape_tensor) for one in network.inputs}
         ports |= {one.name: (TensorIOMode.OUTPUT.name, one.dtype.name, False) for one in network.outputs}
         tf32 = BuilderFlag.TF32 in config.flags and "STANDIN_TF32" in os.environ
+        if "STANDIN_BUILT" in os.environ:
+            with open(os.environ["STANDIN_BUILT"], "a") as built:
+                print(*(one.name for one in network.outputs), file=built)
         return pickle.dumps((network.model, ports, config.profiles, half, held, tf32))
 
 

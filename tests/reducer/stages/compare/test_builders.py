@@ -96,6 +96,14 @@ def test_the_engine_is_run_at_every_point_of_the_profile(tmp_path, most, status)
     assert fix["comparison"].startswith("at max") == bool(status)
 
 
+def test_the_engine_that_confirms_a_fix_is_the_one_that_is_run(tmp_path):
+    text = "g (float[n] x) => (float[n] y, float[n] z) { y = Hardmax (x) z = Neg (x) }"
+    words = [saved(parse(text), tmp_path), *flags_for(["x:1", "x:2", "x:8"]), "--fix"]
+    cli(*words, cwd=tmp_path, env={**ENGINE, "STANDIN_BUILT": str(tmp_path / "built")})
+    assert report(tmp_path / "net-reduced")["fix"]["engine_points"] == ["opt", "min", "max"]
+    assert (tmp_path / "built").read_text().splitlines().count("y z") == 2  # by the search, and from the saved file
+
+
 def test_a_fix_says_why_its_engine_was_not_compared(tmp_path):
     text = "g (float[3,4] x) => (float[3,4] y, float[3,4] z) { y = Hardmax (x) z = RandomNormalLike (x) }"
     done = cli(saved(parse(text), tmp_path), "--fix", cwd=tmp_path, env=ENGINE)
