@@ -20,6 +20,7 @@ Scope = GraphProto | FunctionProto
 Placed = tuple[GraphProto, NodeProto]  # a node, and the graph that holds it
 FunctionKey = tuple[str, str, str]
 RANDOM = ("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli", "Multinomial")
+DRAWING = (*RANDOM, "Dropout")  # which draws in training mode
 # The commonest attributes, which are quicker to tell by their type than to look into.
 WITHOUT_GRAPHS = frozenset({AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, AttributeProto.TENSOR})
 

@@ -190,7 +190,7 @@ class Writer:
     def body(self, write: Callable[..., Sequence[Value]], inputs: Sequence[Known] = ()) -> GraphProto:
         """A graph for If, Loop or Scan. `write` gets a value for each of the inputs, and returns the outputs."""
         names = [self.fresh() for _ in inputs]
-        self.proved.known.update(zip(names, inputs))
+        self.proved.bind(names, inputs)
         outer, self.nodes = self.nodes, []
         try:
             results = [self.Identity(result) for result in write(*map(self.value, names))]

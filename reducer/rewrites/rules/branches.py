@@ -6,8 +6,6 @@ from reducer.graph import walk
 from reducer.rewrites import ANY_OPERATOR, EVERYTHING, EXACT, Declined, Site, Value, Writer, require, rule
 from reducer.rewrites.speculation import Body, choose, scalar
 
-DRAWING = (*walk.RANDOM, "Dropout")
-
 
 def _branches(site: Site) -> list[GraphProto]:
     return [site.attribute("then_branch"), site.attribute("else_branch")]
@@ -100,7 +98,7 @@ def sink(op: Writer, site: Site) -> list[Value | None]:
     if source is None:
         raise Declined("no If comes before it")
     kinds = {node.op_type for branch in _branches(source) for node in walk.nodes_in(branch)}
-    require(kinds.isdisjoint(DRAWING), "a second copy of the branches would draw other numbers")
+    require(kinds.isdisjoint(walk.DRAWING), "a second copy of the branches would draw other numbers")
     outputs = [name for name in site.node.output if name]
 
     def extended(branch: GraphProto) -> GraphProto:

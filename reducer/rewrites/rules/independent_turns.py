@@ -10,7 +10,7 @@ from onnx import GraphProto, TensorProto
 
 from reducer.graph import walk
 from reducer.rewrites import ROUNDING, Declined, Site, Value, Writer, require, rule
-from reducer.rewrites.rules.branches import DRAWING, origin
+from reducer.rewrites.rules.branches import origin
 from reducer.rewrites.rules.sorting import LARGEST, LEAST, SUM, reduce_runs
 from reducer.rewrites.sizes.algebra import at_least, equal
 from reducer.rewrites.speculation import clamped, scalar, unable_to_fail
@@ -76,7 +76,7 @@ class AllTurns:
         self.known.update(self.op.paste(walk.as_constants(graph), {}))
         for node in graph.node:
             site, reads = Site(node, self.op), {name: self.of(name) for name in walk.reads(node)}
-            require(site.operator not in DRAWING, "each turn draws its own numbers")
+            require(site.operator not in walk.DRAWING, "each turn draws its own numbers")
             same = {name: value for name, value in reads.items() if isinstance(value, Value)}
             results: Sequence[Varying]
             if site.operator == "If":

@@ -2,8 +2,9 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper
@@ -26,7 +27,10 @@ NOTHING = Known()
 
 
 class Sizes:
-    """Each fact is true wherever the nodes that lead to its tensor have run."""
+    """Each fact is true wherever the nodes that lead to its tensor have run.
+
+    Two tensors share one `Known` object only if their values are the same.
+    """
 
     def __init__(self, model: ModelProto, read: Callable[[TensorProto], Array | None]) -> None:
         """Of the model only the opsets count."""
@@ -34,6 +38,7 @@ class Sizes:
         self.known = ChainMap[str, Known]()
         self.given: dict[Term, None] = {}  # claims that hold, since the model would fail otherwise
         self._declared: Mapping[str, TypeProto] = {}
+        self._computations = ChainMap[Hashable, Derived]()
 
     @classmethod
     def of_case(cls, case: Case, ranged: Collection[str], read: Callable[[TensorProto], Array | None]) -> "Sizes":
@@ -54,6 +59,7 @@ class Sizes:
         """For further nodes, which leave this one as it is."""
         child = Sizes(self.model, self.read)
         child.known, child.given, child._declared = self.known.new_child(), dict(self.given), self._declared
+        child._computations = self._computations.new_child()
         return child
 
     def of(self, name: str) -> Known:
@@ -72,7 +78,7 @@ class Sizes:
         elif walk.bodies(node):
             derived = Derived([], [Need(ZERO, "it is not known which operands it takes")])
         else:
-            derived = derive(operands, self.model.opset_import)
+            derived = self._derive_once(operands)
         for at, name in enumerate(node.output):
             known = derived.outputs[at] if at < len(derived.outputs) else NOTHING
             self.known[name] = known if known.kind else self._with_declared_type(name, known)
@@ -81,9 +87,13 @@ class Sizes:
     def run(self, graph: GraphProto, inputs: Sequence[Known]) -> tuple[list[Known], list[Need]]:
         """A body's outputs, and all that it needs."""
         self._store(graph)
-        self.known.update((value.name, known) for value, known in zip(graph.input, inputs))
+        self.bind([value.name for value in graph.input], inputs)
         needs = [need for node in graph.node for need in self.add(node).needs]
         return [self.of(value.name) for value in graph.output], list(dict.fromkeys(needs))
+
+    def bind(self, names: Iterable[str], inputs: Iterable[Known]) -> None:
+        """A body's inputs. Each has values of its own, whatever it resembles."""
+        self.known.update(zip(names, map(replace, inputs)))
 
     def assume(self, needs: Iterable[Need]) -> None:
         """Of nodes that surely run."""
@@ -98,6 +108,15 @@ class Sizes:
 
     def given_about(self, value: Term) -> frozenset[Term]:
         return frozenset([claim for claim in self.given if claim.symbols <= value.symbols][:MOST_GIVEN])
+
+    def _derive_once(self, operands: Operands) -> Derived:
+        """Exporters repeat work, as when one mask picks from several tensors. The results then have one size."""
+        computation = _computation(operands)
+        if computation is None:
+            return derive(operands, self.model.opset_import)
+        if computation not in self._computations:
+            self._computations[computation] = derive(operands, self.model.opset_import)
+        return self._computations[computation]
 
     def _store(self, graph: GraphProto) -> None:
         self.known.update((tensor.name, self._of_tensor(tensor)) for tensor in graph.initializer)
@@ -121,6 +140,21 @@ class Sizes:
     def _with_declared_type(self, name: str, known: Known) -> Known:
         """Unlike a declared size, a declared element type is checked by every runtime."""
         return Known(self._declared.get(name, TypeProto()).tensor_type.elem_type, known.shape)
+
+
+def _computation(operands: Operands) -> Hashable | None:
+    """Equal for nodes that surely give the same values. None if this one may give others each time."""
+    node = operands.node
+    if operands.schema is None or walk.operator_of(node) in walk.DRAWING or NOTHING in operands.inputs:
+        return None
+    settings = tuple(attribute.SerializeToString() for attribute in node.attribute)
+    return walk.operator_of(node), settings, tuple(map(_identity, operands.inputs)), tuple(map(bool, node.output))
+
+
+def _identity(known: Known | None) -> Hashable:
+    if known is None or known.constant is None:
+        return known
+    return known.element, known.constant.shape, known.constant.tobytes()
 
 
 def _of_input(value: ValueInfoProto, case: Case, is_ranged: bool) -> Known:

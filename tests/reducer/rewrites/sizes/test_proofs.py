@@ -174,3 +174,39 @@ def test_a_range_too_large_for_the_grid_proves_nothing_false():
     sizes = analysis_of(model, {"x": ((1,), (1,), (10**9,))}).sizes
     assert tuple(sizes.bounds(sizes.of("y").items.item())) == (0, 1)
     assert sizes.holds(less(sizes.of("n").items.item(), 10**9 + 1))
+
+
+def picked(*masks):
+    """Sizes in which `at0`, `at1` and so on are the places of these masks, whose nodes make `{m}`."""
+    nodes = (f"{mask.format(m=f'm{at}')}  at{at} = NonZero(m{at})" for at, mask in enumerate(masks))
+    return analysis_of(model_of(f"{'  '.join(nodes)}  y = Identity(at0)"), PROFILE).sizes
+
+
+ABOVE = "{m}c = Constant<value = float {{0.5}}>()  {m} = Greater(x, {m}c)"
+DRAWN = "{m}r = RandomUniformLike(x)  {m} = Greater({m}r, third)"
+DROPPED = "{m}t = Constant<value = bool {{1}}>()  {m} = Dropout(x, third, {m}t)"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_same"),
+    [
+        (ABOVE, ABOVE, True),
+        (ABOVE, ABOVE.replace("0.5", "1.5"), False),
+        (ABOVE, ABOVE.replace("Greater", "Less"), False),
+        ("{m} = Trilu<upper=0>(x)", "{m} = Trilu<upper=1>(x)", False),
+        (DRAWN, DRAWN, False),
+        (DROPPED, DROPPED, False),
+    ],
+)
+def test_only_the_same_computation_gives_the_same_size(first, second, is_same):
+    sizes = picked(first, second)
+    assert sizes.holds(equal(sizes.of("at0").shape[1], sizes.of("at1").shape[1])) == is_same
+
+
+def test_the_state_of_a_loop_is_not_taken_for_its_first_value():
+    model = model_of("""outer = NonZero(x)
+        y = Loop(rows, "", x) <body = b (int64 i, bool c, float[?, ?] v) => (bool d, float[?, ?] w) {
+            d = Identity(c)  inner = NonZero(v)  again = NonZero(x)  w = Sub(v, third) }>""")
+    sizes = analysis_of(model, PROFILE).sizes
+    outer, inner, again = (sizes.of(name).shape[1] for name in ("outer", "inner", "again"))
+    assert sizes.holds(equal(outer, again)) and not sizes.holds(equal(outer, inner))
