@@ -26,13 +26,16 @@ def batch_folder(text: str) -> Path:
 def collect(options: argparse.Namespace) -> int:
     builder = Builder.find(options.builder) if options.command == "collect" else None
     used = frozenset(case.recipe.name for earlier in options.after for case in cases_in(earlier))
+    if options.jobs > 1 and not options.exports:
+        sys.exit("-j needs --from, since models are exported one at a time")
     if options.exports:
         candidates = copied(options.exports)
     else:
         endless = exported(options.seed, options.sources or list(SOURCES))
         candidates = itertools.islice(endless, RECIPES_FOR_EACH_CASE * options.size)
     is_mixed = not options.sources and not options.exports
-    kept = Batch(options.batch.resolve(), options.size, builder, used, is_mixed).fill(candidates)
+    batch = Batch(options.batch.resolve(), options.size, builder, used, is_mixed, options.level, options.jobs)
+    kept = batch.fill(candidates)
     print(f"{options.batch} holds {len(kept)} of {options.size} cases")
     return int(len(kept) < options.size)
 
@@ -67,7 +70,7 @@ def command_line() -> argparse.ArgumentParser:
     collecting = commands.add_parser("collect", help="fill a batch with models that fail on the builder at hand")
     exporting = commands.add_parser("export", help="only export, for `collect --from` on another machine")
     for command in (collecting, exporting):
-        command.set_defaults(act=collect, exports=[])
+        command.set_defaults(act=collect, exports=[], level=None, jobs=1)
         command.add_argument("batch", type=Path)
         command.add_argument("--seed", type=int, default=1)
         command.add_argument("--size", type=int, default=25)
@@ -76,6 +79,8 @@ def command_line() -> argparse.ArgumentParser:
     collecting.add_argument(
         "--from", dest="exports", nargs="+", type=batch_folder, metavar="FOLDER", help="choose among these exports"
     )
+    collecting.add_argument("--level", type=int, choices=range(6), help="the builder's optimization level")
+    collecting.add_argument("-j", "--jobs", type=int, default=1, help="builds at once, with --from")
     trying = commands.add_parser("try", help="run `reduce --fix` and the peers on a batch, and judge them")
     trying.set_defaults(act=try_batch)
     trying.add_argument("batch", type=batch_folder)

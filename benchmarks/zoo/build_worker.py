@@ -13,6 +13,7 @@ REFUSED, NOT_BUILT, NO_PROFILE = 11, 12, 13
 REFUSAL = "The parser refused node "
 POINTS = ("min", "opt", "max")
 BUILDER_FLAGS = {"--fp16": "FP16", "--int8": "INT8"}
+LEVEL = "--builderOptimizationLevel="
 
 
 def build(module: str, model: str, job: dict) -> int:
@@ -28,7 +29,10 @@ def build(module: str, model: str, job: dict) -> int:
         return REFUSED
     config, profile = builder.create_builder_config(), builder.create_optimization_profile()
     for flag in job["flags"]:
-        config.set_flag(getattr(trt.BuilderFlag, BUILDER_FLAGS[flag]))
+        if flag.startswith(LEVEL):
+            config.builder_optimization_level = int(flag.removeprefix(LEVEL))
+        else:
+            config.set_flag(getattr(trt.BuilderFlag, BUILDER_FLAGS[flag]))
     for tensor in map(network.get_input, range(network.num_inputs)):
         if tensor.is_shape_tensor:
             spans, set_span = job["shape_values"], profile.set_shape_input

@@ -5,13 +5,15 @@ import math
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import onnx
 
-from benchmarks.zoo.builder import Builder, Ending
+from benchmarks.zoo.build_worker import LEVEL
+from benchmarks.zoo.builder import Build, Builder, Ending
 from benchmarks.zoo.case import Case, Recipe, cases_in
 from benchmarks.zoo.cause import cause_of, first_error
 from benchmarks.zoo.child import ChildFailed, in_child
@@ -26,6 +28,7 @@ BUILD_SECONDS = 90
 class Candidate:
     recipe: Recipe
     write: Callable[[Path], Case]  # into an empty folder
+    existing: Case | None = None  # which can be built ahead of its turn
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def copied(folders: list[Path]) -> Iterator[Candidate]:
 
     for folder in folders:
         for case in sorted(cases_in(folder), key=lambda case: case.recipe.seed):  # names would sort by source
-            yield Candidate(case.recipe, partial(write, case))
+            yield Candidate(case.recipe, partial(write, case), case)
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ class Batch:
     builder: Builder | None
     used: frozenset[str] = frozenset()  # the names of earlier batches' cases
     is_mixed: bool = False  # hold each source to its share
+    level: int | None = None  # of the builder's optimization
+    jobs: int = 1  # builds at once, of exports that exist
 
     @property
     def journal(self) -> Path:
@@ -75,16 +80,36 @@ class Batch:
         self.journal.touch()
         tried = {Recipe(**json.loads(line)["recipe"]) for line in self.journal.read_text().splitlines()}
         kept = cases_in(self.folder)
-        for candidate in candidates:
-            if len(kept) >= self.size:
-                break
-            if candidate.recipe in tried or not self.has_room(candidate.recipe, kept):
-                continue
-            start = time.monotonic()
-            attempt = self.attempt(candidate, kept)
-            self.record(candidate.recipe, attempt, time.monotonic() - start)
-            kept = cases_in(self.folder)
+        with ThreadPoolExecutor(self.jobs) as pool:
+            for candidate, ahead in self.started((x for x in candidates if x.recipe not in tried), pool):
+                if len(kept) >= self.size:
+                    break
+                if self.has_room(candidate.recipe, kept):
+                    start = time.monotonic()
+                    attempt = self.attempt(candidate, ahead, kept)
+                    self.record(candidate.recipe, attempt, time.monotonic() - start)
+                    kept = cases_in(self.folder)
+            pool.shutdown(cancel_futures=True)
         return kept
+
+    def started(
+        self, candidates: Iterable[Candidate], pool: ThreadPoolExecutor
+    ) -> Iterable[tuple[Candidate, Future[Build] | None]]:
+        """Each with its build, if that is begun ahead. They are still taken in order, so the batch is the same."""
+        if self.jobs == 1:
+            return ((candidate, None) for candidate in candidates)
+        return [
+            (candidate, candidate.existing and pool.submit(self.build, candidate.existing)) for candidate in candidates
+        ]
+
+    def flags_for(self, case: Case) -> tuple[str, ...]:
+        assert self.builder
+        level = [] if self.level is None else [f"{LEVEL}{self.level}"]
+        return (*self.builder.flags_for(onnx.load(case.model)), *level)
+
+    def build(self, case: Case) -> Build:
+        assert self.builder
+        return self.builder.build(case.model, case.profile, self.flags_for(case), seconds=BUILD_SECONDS)
 
     def has_room(self, recipe: Recipe, kept: list[Case]) -> bool:
         if recipe.name in self.used or any(case.recipe.name == recipe.name for case in kept):
@@ -92,30 +117,29 @@ class Batch:
         alike = sum(case.recipe.source == recipe.source for case in kept)
         return not self.is_mixed or alike < math.ceil(SOURCES[recipe.source].share * self.size)
 
-    def attempt(self, candidate: Candidate, kept: list[Case]) -> Attempt:
+    def attempt(self, candidate: Candidate, ahead: Future[Build] | None, kept: list[Case]) -> Attempt:
         draft = self.folder / ".draft"
         if draft.exists():  # left by a run that was killed
             shutil.rmtree(draft)
         draft.mkdir()
         try:
-            return self.consider(candidate.write(draft), kept)
+            return self.consider(candidate.write(draft), ahead, kept)
         except ChildFailed as failure:
             return Attempt("not exported", str(failure))
         finally:
             if draft.exists():
                 shutil.rmtree(draft)
 
-    def consider(self, case: Case, kept: list[Case]) -> Attempt:
+    def consider(self, case: Case, ahead: Future[Build] | None, kept: list[Case]) -> Attempt:
         if self.builder:
-            model = onnx.load(case.model)
-            flags = self.builder.flags_for(model)
-            build = self.builder.build(case.model, case.profile, flags, seconds=BUILD_SECONDS)
+            build = ahead.result() if ahead else self.build(case)
             if build.ending not in (Ending.REFUSED, Ending.FAILED, Ending.CRASHED):
                 return Attempt(build.ending.value)
-            cause = cause_of(build, model)
+            cause = cause_of(build, onnx.load(case.model))
             if sum(other.cause == cause for other in kept) >= MOST_OF_A_CAUSE:
                 return Attempt("enough of its cause", cause)
-            case = replace(case, flags=flags, release=self.builder.release, cause=cause, error=first_error(build))
+            case = replace(case, flags=self.flags_for(case), release=self.builder.release)
+            case = replace(case, cause=cause, error=first_error(build))
             (case.folder / "build.log").write_text(build.log, "utf-8")
         case.save()
         case.folder.rename(self.folder / case.recipe.name)

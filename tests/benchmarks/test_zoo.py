@@ -70,10 +70,11 @@ def test_a_failing_model_is_kept_fixed_and_judged(tmp_path):
     case_of(tmp_path / "exports" / "refused", REFUSED)
     batch, out = tmp_path / "batch", tmp_path / "out"
 
-    collected = zoo("collect", batch, "--from", tmp_path / "exports", "--size=1", "--builder=tensorrt_rtx")
+    collected = zoo("collect", batch, "--from", tmp_path / "exports", "--size=1", "--builder=tensorrt_rtx", "--level=0")
     assert collected.returncode == 0, collected.stderr
     (case,) = cases_in(batch)
     assert case.recipe.architecture == "refused" and "must be a build time constant" in case.cause
+    assert case.flags == ("--builderOptimizationLevel=0",)
 
     tried = zoo("try", batch, out, "--tools=reduce", "--builder=tensorrt_rtx")
     assert tried.returncode == 0, tried.stderr
@@ -88,11 +89,12 @@ class Refusing(Builder):
         )
 
 
-def test_a_batch_has_three_of_a_cause_and_no_earlier_architecture_and_resumes(tmp_path):
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_a_batch_has_three_of_a_cause_and_no_earlier_architecture_and_resumes(tmp_path, jobs):
     for name, operator in zip("abcdef", ["Abs"] * 5 + ["Neg"]):
         case_of(tmp_path / "exports" / name, f"y = {operator}(x)")
     for size in (2, 25, 25):
-        batch = Batch(tmp_path / "batch", size, Refusing("tensorrt_rtx", "any"), used=frozenset({"pipeline-a"}))
+        batch = Batch(tmp_path / "batch", size, Refusing("tensorrt_rtx", "any"), frozenset({"pipeline-a"}), jobs=jobs)
         kept = batch.fill(copied([tmp_path / "exports"]))
     assert [case.recipe.architecture for case in kept] == list("bcdf")
     assert len(batch.journal.read_text().splitlines()) == 5

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from benchmarks.zoo.build_worker import LEVEL
 from benchmarks.zoo.builder import Builder, Ending
 from benchmarks.zoo.case import Case, Feed, Profile
 from benchmarks.zoo.cause import cause_of
@@ -45,11 +46,11 @@ class Judge:
 
     def split(self, folder: Path) -> Judgement:
         parts = json.loads((folder / "parts.json").read_text())["parts"]
-        memory = 0
+        memory, level = 0, [flag for flag in self.case.flags if flag.startswith(LEVEL)]
         try:
             for part in filter(is_engine, parts):
                 path = folder / part["model"]
-                flags = self.builder.flags_for(onnx.load(path))
+                flags = (*self.builder.flags_for(onnx.load(path)), *level)
                 memory += self.engine_bytes(path, part["shapes"], flags, part["shape_values"])
         except Objection as objection:
             return objection.judgement
