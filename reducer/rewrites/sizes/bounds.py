@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from reducer.rewrites.sizes.intervals import Interval
-from reducer.rewrites.sizes.terms import Atom, Box, Term, over
+from reducer.rewrites.sizes.terms import Atom, Box, Monomial, Term, over
 
 FINE, MEDIUM, COARSE = 1 << 20, 1 << 13, 1 << 8  # cells
 MOST_AXES = 16
@@ -45,7 +45,7 @@ def _grid(symbols: Collection[Atom], cells: int) -> Box:
 @lru_cache(maxsize=1 << 14)
 def bounds(value: Term, given: frozenset[Term] = frozenset(), cells: int = FINE) -> Interval:
     """Wherever all the claims that are `given` hold."""
-    if value.constant is not None:
+    if value.constant is not None or _reaches_its_rough_bounds(value, given):
         return value.rough
     symbols = value.symbols.union(*(claim.symbols for claim in given))
     if len(symbols) > 2 and math.prod(symbol.high - symbol.low + 1 for symbol in symbols) > cells:
@@ -62,7 +62,7 @@ def bounds(value: Term, given: frozenset[Term] = frozenset(), cells: int = FINE)
 
 @lru_cache(maxsize=1 << 14)
 def is_never_negative(value: Term, given: frozenset[Term] = frozenset()) -> bool:
-    if value.rough.low >= 0 or _follows_from_an_extreme(value):
+    if value.rough.low >= 0 or _follows_from_an_extreme(value) or _follows_from_a_division(value):
         return True
     if _is_seen_negative(value, given):
         return False
@@ -72,21 +72,62 @@ def is_never_negative(value: Term, given: frozenset[Term] = frozenset()) -> bool
 def _follows_from_an_extreme(value: Term) -> bool:
     """`n - min(n, m)` is never negative, however many sizes there are."""
     for monomial, factor in value.parts:
-        atom = next(iter(monomial))[0] if len(monomial) == 1 else None
-        if atom and monomial == {(atom, 1)} and atom.function == ("min" if factor < 0 else "max"):
+        if atom := _only_atom(monomial, "min" if factor < 0 else "max"):
             rest = value - Term(frozenset({(monomial, factor)}))
             if any((rest + operand * factor).rough.low >= 0 for operand in atom.operands):
                 return True
     return False
 
 
+def _follows_from_a_division(value: Term) -> bool:
+    """`8 * (n // 8 + 1) - n` is never negative, as `8 * (n // 8)` lies between `n - 7` and `n`."""
+    for monomial, factor in value.parts:
+        if division := _as_division(monomial):
+            dividend, divisor = division
+            rest = value - Term(frozenset({(monomial, factor)}))
+            multiple = dividend - (divisor - 1) if factor > 0 else dividend
+            if (rest * divisor + multiple * factor).rough.low >= 0:
+                return True
+    return False
+
+
+def _as_division(monomial: Monomial) -> tuple[Term, int] | None:
+    """Of `n // k`, where both are whole and `k` is a positive constant."""
+    floored = _only_atom(monomial, "floor")
+    if floored is None or len(floored.operands[0].parts) != 1:
+        return None
+    ((inner, factor),) = floored.operands[0].parts
+    if factor != 1 or (quotient := _only_atom(inner, "quotient")) is None:
+        return None
+    dividend, divisor = quotient.operands
+    is_plain = dividend.is_whole and divisor.is_whole and (divisor.constant or 0) > 0
+    return (dividend, int(divisor.constant or 0)) if is_plain else None
+
+
+def _only_atom(monomial: Monomial, function: str) -> Atom | None:
+    """If the monomial is just one use of this function."""
+    atom, power = next(iter(monomial)) if len(monomial) == 1 else (None, 0)
+    return atom if atom and power == 1 and atom.function == function else None
+
+
 def _is_seen_negative(value: Term, given: frozenset[Term]) -> bool:
     """A few samples spare the grid for most claims that are false."""
+    return bool((_at_samples(value, given).high < 0).any())
+
+
+def _reaches_its_rough_bounds(value: Term, given: frozenset[Term]) -> bool:
+    """No grid could give closer ones."""
+    seen = _at_samples(value, given)
+    return bool((seen.high <= value.rough.low).any() and (seen.low >= value.rough.high).any())
+
+
+def _at_samples(value: Term, given: frozenset[Term]) -> Interval:
+    """At those of a few points where the claims hold."""
     box = sampled(value.symbols.union(*(claim.symbols for claim in given)), np.random.default_rng(0), SAMPLES)
-    is_negative = over(value, box).high < 0
+    possible = np.ones(SAMPLES, bool)
     for claim in given:
-        is_negative = is_negative & (over(claim, box).low > 0)
-    return bool(is_negative.any())
+        possible &= over(claim, box).low > 0
+    return Interval(*(np.broadcast_to(end, SAMPLES)[possible] for end in over(value, box)))
 
 
 def sampled(symbols: Collection[Atom], random: np.random.Generator, count: int, reach: int = FINE) -> Box:
