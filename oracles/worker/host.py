@@ -13,11 +13,12 @@ import signal
 import sys
 import threading
 import time
-from typing import Any, Dict, Optional
+from typing import Any, Dict, List, Optional
 
 from . import processes, trial
 from .child import Child
 from .residents import Resident, Residents
+from .shelter import crash_in
 from .task import read_notes
 from .watched import Watched
 
@@ -44,6 +45,7 @@ class Host:
         self.abandoned = -1  # the newest job that is no longer wanted
         self.closed = False
         self.residents = Residents(root, self.new_child)
+        self.parser_crashes: List[Message] = []
 
     def serve(self) -> None:
         _root_search_paths()
@@ -135,9 +137,12 @@ class Host:
         restart_seconds, lives_on = start_seconds if lasts else 0, False
         try:
             given = dict(job, last=not lasts, tidy=start["tidy"], restart_seconds=restart_seconds)
+            if lasts and self.can_fork and not job["fresh"] and not job["memory"]:  # a copy would count against a cap
+                given["parser_crashes"] = self.parser_crashes
             watched = self.watch(resident.child, given, patience=restart_seconds)
             notes = read_notes(job["notes"])
             residents.note_gpu(notes)
+            self.note_crash(notes)
             lives_on = watched.capture.job_ended and not notes.get("spoiled")
         finally:
             if lives_on:
@@ -150,6 +155,11 @@ class Host:
         if start_seconds:
             result["notes"].update(start_seconds=start_seconds, reused=reused)
         return result
+
+    def note_crash(self, notes: Message) -> None:
+        crash = crash_in(notes)
+        if crash and notes.get("stage") == "parse" and crash not in self.parser_crashes:
+            self.parser_crashes.append(crash)
 
     def await_start(self, resident: Resident, job: Message) -> bool:
         """Whether it is ready. The wait counts against none of the job's limits."""

@@ -7,7 +7,7 @@ import os
 import sys
 import tempfile
 import traceback
-from typing import Any, Dict
+from typing import Any, Dict, List
 
 from .crash_site import watch_for_crashes
 
@@ -20,22 +20,24 @@ class Task:
     def __init__(self) -> None:
         self.model = ""  # the path of the model
         self.restart_seconds = 0.0  # what ending the process would cost; 0 when it is to end anyway
-        self._notes = ""
+        self.notes_file = ""
+        self.parser_crashes: List[Dict[str, Any]] = []  # that ended earlier processes, if a copy may meet them
         watch_for_crashes(self.note)
 
     def note(self, **facts: Any) -> None:
         """Report facts at once, so that they outlive a crash."""
-        with open(self._notes, "a") as file:
+        with open(self.notes_file, "a") as file:
             file.write(json.dumps(facts) + "\n")
 
     def end(self, status: int) -> None:
         """End the process, even from inside one of the builder's callbacks."""
-        _flush()
+        flush()
         os._exit(status)
 
     def run(self, job: Dict[str, Any]) -> int:
         """Returns the status with which a program would have exited."""
-        self.model, self._notes, self.restart_seconds = job["model"], job["notes"], job.get("restart_seconds", 0)
+        self.model, self.notes_file, self.restart_seconds = job["model"], job["notes"], job.get("restart_seconds", 0)
+        self.parser_crashes = job.get("parser_crashes", [])
         try:
             os.chdir(job["cwd"])
             os.environ.update(job["env"])
@@ -52,7 +54,7 @@ class Task:
         return 0
 
 
-def _flush() -> None:
+def flush() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
     ctypes.CDLL("msvcrt" if os.name == "nt" else None).fflush(None)
@@ -77,7 +79,7 @@ def serve() -> None:
         if job["tidy"]:
             find_function(job["tidy"])(task)
         os.chdir(home)
-        _flush()
+        flush()
         os.write(1, JOB_ENDED)
     task.end(0)
 

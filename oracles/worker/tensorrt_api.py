@@ -9,6 +9,7 @@ from typing import Any, Dict, List, Tuple
 from . import calibration, gpus, layers, plugins
 from .builder import lasting
 from .progress import PhaseWatch, monitor, selector
+from .shelter import exit_if_it_crashes
 from .task import Task
 
 PARSE_FAILED, BUILD_FAILED = 11, 12
@@ -48,6 +49,8 @@ class Parsed:
         for name in setup["cleared_parser_flags"]:
             self.parser.clear_flag(getattr(trt.OnnxParserFlag, name))
         task.note(stage="parse")
+        if task.parser_crashes:
+            exit_if_it_crashes(task, lambda: self._parse(task.model), task.parser_crashes)
         if not self._parse(task.model):
             for index in range(self.parser.num_errors):
                 print(self.parser.get_error(index))

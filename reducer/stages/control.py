@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
+from oracles.backends.trtexec import LEVEL
 from oracles.comparison import Tolerance
 from oracles.control import control_model
 from oracles.errors import MachineError, UsageError
@@ -64,7 +65,7 @@ def check_machine(case: Case, runner: Runner) -> None:
 
 def why_no_engine_runs(case: Case, runner: Runner, watcher: Watcher) -> str:
     """Empty if a trivial engine runs."""
-    runner_flags = tuple(flag for flag in case.flags if flag.name == "--trt")  # of Polygraphy's
+    runner_flags = tuple(flag for flag in case.flags if flag.name in ("--trt", LEVEL))  # the first is Polygraphy's
     control = replace(_control(replace(case, sample=_sample(Tolerance(1, 1)))), flags=runner_flags)
     watcher.working("running a trivial engine", control)
     seen = runner.build_once(runner.request(control, runner.limits.usual(1)))

@@ -44,6 +44,10 @@ MIXED = """g (float[n,8] x) => (float[?,8] y, int64[2] s) <int64[2] ends = {0, 3
 NEWER = """g (float[n,2,4] x) => (float[n,2,2] y) <int64[1] last = {-1}, int64[1] four = {4}> {
     mean = ReduceMean (x, last) lead = Shape <end = 2> (x) s = Concat <axis = 0> (lead, four) e = Expand (mean, s)
     y = Einsum <equation = "...ac,...bc->...ab"> (e, x) }"""
+# The misread Shape gives Range a vector, and the parser crashes.
+CRASHING = """g (float[n,m] x) => (float[n,m] y) <int64 zero = {0}, int64 one = {1}> {
+    a = Tanh (x) b = Neg (a) s = Shape <start = 1> (b) count = Squeeze (s) r = Range (zero, count, one)
+    f = Cast <to = 1> (r) c = Add (b, f) y = Exp (c) }"""
 
 
 def reduced(folder, text, *words):
@@ -94,6 +98,12 @@ def test_check_runs_the_engine(python, tmp_path):
     model = saved(parse(SCATTER, opset=17), tmp_path)
     done = cli("check", model, model, cwd=tmp_path)
     assert done.returncode == 1 and "its engine runs wrongly" in done.stdout, done.stdout + done.stderr
+
+
+def test_a_crash_of_the_parser_is_reduced_by_one_builder(python, tmp_path):
+    kinds, said = reduced(tmp_path, CRASHING, "net.onnx", *flags_for(["x:1x2", "x:2x3", "x:4x8"]))
+    assert "Range" in kinds and "the parser ignores" in said["blame"]["why"]
+    assert builds_with_a_start(tmp_path) <= 2
 
 
 def test_two_builders_at_once(python, tmp_path):

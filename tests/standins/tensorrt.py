@@ -10,6 +10,7 @@ STANDIN_FINISHING_SECONDS. Each process that makes a builder adds a line to the 
 Planted failures: a Det does not parse, a Tanh fails in the optimizer when INT8 is set, and an Erf fails while tactics
 are timed. With STANDIN_HIDDEN_AT_LEVEL_0, that one needs a higher optimization level. After a process's
 first build, it is the operator STANDIN_LATER that fails so, in Erf's place; `*` is any operator.
+An Acos crashes the parser. So does an Asin, but only in a forked copy of the builder's process, which has no CUDA.
 """
 
 import ctypes
@@ -25,6 +26,7 @@ RELEASE = tuple(int(part) for part in __version__.split(".")[:2])
 CALLS = {}
 BUILDS = []
 FIRST_LOGGER = {}  # any later one is ignored
+WITH_CUDA = []  # the process that made the first builder
 WEAKLY_TYPED = RELEASE < (11, 0)
 
 
@@ -211,6 +213,13 @@ class OnnxParser:
             return False
         if any(node.operator == "Det" for node in graph.nodes):
             self._errors.append("In node 0 (parseGraph): UNSUPPORTED_NODE: No importer registered for op: Det")
+        if any(node.operator == "Acos" for node in graph.nodes):
+            print(
+                "[TRT] [E] [fillLayer.cpp::FillLayer::23] Error Code 2: Internal Error (Assertion failed. )", flush=True
+            )
+            ctypes.string_at(8)
+        if os.getpid() not in WITH_CUDA and any(node.operator == "Asin" for node in graph.nodes):
+            os.abort()
         self._network._fill(graph)
         return not self._errors
 
@@ -361,6 +370,7 @@ class Builder:
 
     def __init__(self, logger):
         if not FIRST_LOGGER:
+            WITH_CUDA.append(os.getpid())
             with open(os.environ.get("STANDIN_STARTS", os.devnull), "a") as starts:
                 starts.write("%d\n" % os.getpid())
             time.sleep(float(os.environ.get("STANDIN_START_SECONDS", 0)))

@@ -61,6 +61,27 @@ def test_a_whole_run_makes_few_builders(tmp_path, release):
 
 
 @pytest.mark.usefixtures("always_kept")
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs fork")
+def test_a_parser_that_crashes_does_not_cost_a_start_for_each_candidate(tmp_path):
+    result = reducer.reduce(chain(40, {25: "Acos"}, (2, 4)), python=classic(tmp_path))
+    assert (operators(result.model), result.status) == (["Acos"], "minimal")
+    assert result.report["repro"] == "it showed this failure" and "fresh-only" not in records_of(result.folder)
+    crashes = [
+        seen for seen in records_of(result.folder).values() if isinstance(seen, dict) and seen.get("status") == -11
+    ]
+    assert starts(tmp_path) <= 5 < len(crashes)
+    assert all(seen["output"].count("FillLayer") == 1 for seen in crashes)
+
+
+@pytest.mark.usefixtures("always_kept")
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs fork")
+def test_a_crash_that_only_the_copy_has_is_no_failure(tmp_path):
+    result = reducer.reduce(chain(12, {2: "Asin", 4: "Asin", 6: "Acos", 9: "Asin"}, (2, 4)), python=classic(tmp_path))
+    statuses = {seen.get("status") for seen in records_of(result.folder).values() if isinstance(seen, dict)}
+    assert operators(result.model) == ["Acos"] and -6 not in statuses
+
+
+@pytest.mark.usefixtures("always_kept")
 @pytest.mark.parametrize(
     "later",
     ["Nothing", "*", "Sin"],

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import ValueInfoProto
 
-from reducer.rewrites.sizes.algebra import equal, floor, is_at_least, less, quotient
+from reducer.rewrites.sizes.algebra import ONE, equal, floor, is_at_least, less, quotient
 from reducer.rewrites.sizes.intervals import Interval
-from reducer.rewrites.sizes.terms import over, term, unknown
+from reducer.rewrites.sizes.terms import over, unknown
 from tests.reducer.rewrites.differential import NODE_RULES, REJECTED, instances
 from tests.reducer.rewrites.support import analysis_of, parse, rewritten, run
 
@@ -215,6 +215,6 @@ def test_the_state_of_a_loop_is_not_taken_for_its_first_value():
 @pytest.mark.parametrize("block", [3, 8, 128])
 def test_rounding_up_to_a_block_is_proved_where_no_grid_is_exact(block):
     size = unknown(0, 10**6) * unknown(1, 10**6)
-    whole_blocks = block * floor(quotient(size, term(block)))
+    whole_blocks = block * floor(quotient(size, ONE * block))
     assert is_at_least(whole_blocks + (block - 1), size) and is_at_least(size, whole_blocks)
     assert not is_at_least(whole_blocks + (block - 2), size) and not is_at_least(size, whole_blocks + 1)
