@@ -33,6 +33,7 @@ QUANTIZED = """q = QuantizeLinear(x, step, zero)  d = DequantizeLinear(q, step, 
 TIES = "t = Mul(x, step)  s = Div(t, step)  r = Round(s)  e = Add(r, half)  tie = Mul(e, step)"
 INTEGERS = "q, s, z = DynamicQuantizeLinear(x)  p = MatMulInteger(q, {})  y = Cast<to = 1>(p)"
 SAMPLED = "c = Multinomial<dtype = 7>(x)  y = Cast<to = 1>(c)"
+NO_CHANCES = "nought = Sub(x, x)  none = Log(nought)  "
 GUMBEL = "u = RandomUniformLike(x)  a = Log(u)  b = Neg(a)  g = Log(b)  v = {}(x, g)  c = ArgMax<axis = 1>(v)  y = Cast<to = 1>(c)"
 
 
@@ -131,6 +132,7 @@ def test_a_child_that_fails_says_how(tmp_path, function, reason):
         (TIES + QUANTIZED.replace("(x,", "(tie,"), TIES.replace("tie =", "near =") + "tie = Mul(near, hair)" + QUANTIZED.replace("(x,", "(tie,"), Verdict.CURED, ""),
         (INTEGERS.format("big, z, zero"), INTEGERS.format("shifted, z, middle"), Verdict.CURED, ""),
         (SAMPLED, GUMBEL.format("Sub"), Verdict.CURED, ""),
+        (NO_CHANCES + SAMPLED.replace("(x)", "(none)"), NO_CHANCES + GUMBEL.format("Sub").replace("(x", "(none"), Verdict.CURED, ""),
         (SAMPLED, GUMBEL.format("Add"), Verdict.WRONG, "another distribution"),
         (SAMPLED, "c = ArgMax<axis = 1>(x)  y = Cast<to = 1>(c)", Verdict.WRONG, "another distribution"),
         ("y = RandomNormalLike(x)", "y = RandomUniformLike(x)", Verdict.WRONG, "another distribution"),

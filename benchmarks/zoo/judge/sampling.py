@@ -35,7 +35,8 @@ def quantiles(node: onnx.NodeProto, values: Feed, random: np.random.Generator) -
     given, within = values[node.input[0]].astype(float), random.random(drawn.shape)
     if node.op_type == "Bernoulli":
         return np.where(drawn == 1, within * given, given + within * (1 - given))
-    return class_quantiles(given, drawn.astype(int), within)
+    has_chances = np.isfinite(given.max(1))  # quantizing a mask can leave a row of nothing but -inf
+    return class_quantiles(given[has_chances], drawn[has_chances].astype(int), within[has_chances])
 
 
 def class_quantiles(logits: np.ndarray, classes: np.ndarray, within: np.ndarray) -> np.ndarray:

@@ -6,10 +6,11 @@ from onnx import TensorProto
 from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
 
 EDITS = ("SequenceInsert", "SequenceErase", "Identity")
+READ_SEQUENCES = ("SequenceAt", "ConcatFromSequence", "SequenceLength")
 MOST_ITEMS = 1024
 
 
-def _items(op: Writer, sequence: Value) -> list[Value]:
+def items_in(op: Writer, sequence: Value) -> list[Value]:
     edits, maker = [], sequence.maker
     while maker and maker.operator in EDITS:
         edits.append(maker)
@@ -67,22 +68,45 @@ def _pieces(op: Writer, split: Site) -> list[Value]:
     return [op.Gather(x, at, axis=axis) for at in range(x.size(axis))]
 
 
+def joined(op: Writer, stacked: Value, join: Site) -> Value:
+    """What a ConcatFromSequence makes of the items along the first axis."""
+    is_new = join.attribute("new_axis")
+    axis = join.attribute("axis") % (stacked.rank if is_new else stacked.rank - 1)
+    moved = op.Transpose(stacked, perm=[*range(1, axis + 1), 0, *range(axis + 1, stacked.rank)])
+    if is_new:
+        return moved
+    sizes = [op.size(moved, at) for at in range(moved.rank)]
+    return op.reshape(moved, op.sizes(*sizes[:axis], op.folded(sizes[axis] * sizes[axis + 1]), *sizes[axis + 2 :]))
+
+
+def _read_slices(op: Writer, site: Site, split: Site) -> Value:
+    """Of a split into any number of single slices."""
+    x, keeps_axis = split.input(0), split.attribute("keepdims")
+    if site.operator == "SequenceAt":
+        at = op.Reshape(site.input(1), [1] if keeps_axis else np.zeros(0, np.int64))
+        return op.Gather(x, op.folded(at), axis=split.attribute("axis"))
+    axis = split.attribute("axis") % x.rank
+    if site.operator == "SequenceLength":
+        return op.folded(op.Squeeze(op.size(x, axis), [0]))
+    stacked = op.Transpose(x, perm=[axis, *range(axis), *range(axis + 1, x.rank)]) if axis else x
+    return joined(op, op.Unsqueeze(stacked, [axis + 1]) if keeps_axis else stacked, site)
+
+
 @rule(
     "sequence",
     "reads the tensors of a sequence directly, without the sequence",
     EXACT,
-    ("SequenceAt", "ConcatFromSequence", "SequenceLength"),
+    READ_SEQUENCES,
     advice="Lists of tensors export as sequences. Index the tensor in place of `unbind` or `split`.",
     hints=("sequence",),
 )
 def read_sequence(op: Writer, site: Site) -> Value:
     maker = site.input(0).maker
-    if site.operator == "SequenceAt" and maker and maker.operator == "SplitToSequence" and not _sizes(maker):
-        at = op.Reshape(site.input(1), [1] if maker.attribute("keepdims") else np.zeros(0, np.int64))
-        return op.Gather(maker.input(0), op.folded(at), axis=maker.attribute("axis"))
+    if maker and maker.operator == "SplitToSequence" and not _sizes(maker):
+        return _read_slices(op, site, maker)
     if site.operator == "SequenceAt" and maker and maker.operator == "SplitToSequence" and not _is_counted(maker):
         return _piece(op, maker, op.cast(op.Reshape(site.input(1), [1]), TensorProto.INT64))
-    items = _items(op, site.input(0))
+    items = items_in(op, site.input(0))
     if site.operator == "SequenceLength":
         return op.constant(len(items))
     if site.operator == "SequenceAt":

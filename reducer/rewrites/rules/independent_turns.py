@@ -11,6 +11,7 @@ from onnx import GraphProto, TensorProto
 from reducer.graph import walk
 from reducer.rewrites import ROUNDING, Declined, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.branches import origin
+from reducer.rewrites.rules.containers import joined
 from reducer.rewrites.rules.sorting import LARGEST, LEAST, SUM, reduce_runs
 from reducer.rewrites.sizes.algebra import at_least, equal
 from reducer.rewrites.speculation import clamped, scalar, unable_to_fail
@@ -267,10 +268,4 @@ def at_once(op: Writer, site: Site) -> Sequence[Value | None]:
     collected = _results(op, sequence.maker)[sequence.place]
     if not isinstance(collected, Collected) or collected.item is None:
         raise Declined("the Loop does not append one item at each turn")
-    stacked, is_new = collected.item.stacked, site.attribute("new_axis")
-    axis = site.attribute("axis") % (stacked.rank if is_new else stacked.rank - 1)
-    moved = op.Transpose(stacked, perm=[*range(1, axis + 1), 0, *range(axis + 1, stacked.rank)])
-    if is_new:
-        return [moved]
-    sizes = [op.size(moved, at) for at in range(moved.rank)]
-    return [op.reshape(moved, op.sizes(*sizes[:axis], op.folded(sizes[axis] * sizes[axis + 1]), *sizes[axis + 2 :]))]
+    return [joined(op, collected.item.stacked, site)]

@@ -9,6 +9,7 @@ from onnx import GraphProto, TensorProto
 
 from reducer.graph import walk
 from reducer.rewrites import EXACT, Site, Value, Writer, require, rule
+from reducer.rewrites.rules.lists import has_lists, with_lists_stacked
 from reducer.rewrites.sizes.algebra import ONE
 from reducer.rewrites.sizes.bodies import only_item, scalar_of
 from reducer.rewrites.sizes.terms import term
@@ -86,6 +87,12 @@ def _stacked(op: Writer, items: Sequence[Value], axis: int, are_wanted: bool) ->
     hints=("recurrence", "loop"),
 )
 def unroll_loop(op: Writer, site: Site) -> list[Value | None]:
+    if has_lists(site) and (turns := count_turns(op, site)).sure < turns.most:  # no node chooses between sequences
+        return with_lists_stacked(op, site, _unrolled)
+    return _unrolled(op, site, [site.uses_output(at) for at in range(len(site.node.output))])
+
+
+def _unrolled(op: Writer, site: Site, wanted: Sequence[bool]) -> list[Value | None]:
     graph, turns = site.attribute("body"), count_turns(op, site)
     states = len(site.node.input) - 2
     require(turns.most > 0, "the loop never runs")
@@ -108,7 +115,7 @@ def unroll_loop(op: Writer, site: Site) -> list[Value | None]:
         history.append(results)
     outputs: list[Value | None] = []
     for at in range(len(site.node.output)):
-        if not site.uses_output(at):
+        if not wanted[at]:
             outputs.append(None)
         elif at < states:
             outputs.append(_final(op, graph, at, [row[at] for row in history[turns.sure :]], alive))

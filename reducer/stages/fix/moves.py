@@ -14,11 +14,13 @@ from reducer.graph.index import Index
 from reducer.graph.walk import key_of, operator_of
 from reducer.rewrites.contract import ANY_OPERATOR, CaseRewrite, Rule
 from reducer.rewrites.rules import FAMILIES
+from reducer.rewrites.rules.containers import READ_SEQUENCES
 from reducer.stages.fix.variant import Step, Variant
 
 # The penalty of a move, by where its sites are.
 AT_FAULT, NEARBY, LAST_RESORT, ELSEWHERE = 0, 1, 2, 3
 CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
+MAKE_SEQUENCES = ("SequenceEmpty", "SequenceConstruct", "SequenceInsert", "SequenceErase", "SplitToSequence")
 REACH = 2  # nodes
 FEW_SITES = 8
 MOST_SINGLES = 4
@@ -55,6 +57,17 @@ def with_holders(index: Index, keys: Collection[str]) -> frozenset[str]:
     for key, node in reversed(index.by_key.items()):
         if any(key_of(inner) in found for body in walk.bodies(node) for inner in body.node):
             found.add(key)
+    return frozenset(found)
+
+
+def with_readers_of_sequences(index: Index, keys: Collection[str]) -> frozenset[str]:
+    """These nodes, and all that a sequence of theirs goes on to. A sequence is removed where it is read."""
+    found = set(keys)
+    for key, node in index.by_key.items():
+        if key in found:
+            readers = (reader for name in node.output for reader in index.readers.get(name, ()))
+            makes_one = node.op_type in MAKE_SEQUENCES
+            found.update(key_of(reader) for reader in readers if makes_one or reader.op_type in READ_SEQUENCES)
     return frozenset(found)
 
 

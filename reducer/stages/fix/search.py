@@ -202,7 +202,7 @@ class Search:
 
     def _around(self, state: State, suspects: frozenset[str]) -> None:
         index = state.variant.case.index
-        guilty = moves.with_holders(index, suspects)
+        guilty = moves.with_holders(index, moves.with_readers_of_sequences(index, suspects))
         self._at(state, guilty, AT_FAULT)
         self._offer(state, moves.by_families(state.variant, list(self.rules), guilty))
 

@@ -31,3 +31,20 @@ REPEATS = """g (float[n, 3] x, int64[n] counts) => (float[?, 3] y) <int64[1] one
         rank = Shape(given)  units = ConstantOfShape<value = int64[1] {1}>(rank)  open = Mul(units, minus)  is_open = Equal(given, open)  shape = Where(is_open, units, given)
         many = Expand(wide, shape)  flat = Reshape(many, rows)  after = SequenceInsert(before, flat)  on = Cast<to=9>(yes) }>
     y = ConcatFromSequence<axis=0>(all) }"""
+
+
+def appending(
+    before="SequenceEmpty()",
+    item="Neg(w)",
+    going="d = Identity(c)",
+    after="ConcatFromSequence<axis=1, new_axis=1>(all)",
+):
+    """A scripted recurrent cell that appends to a list at each turn."""
+    return f"""g (float[n, 2] x) => (float[2] last, y) <int64 zero = {{0}}, int64[1] first = {{0}}, bool yes = {{1}},
+        float nought = {{0}}, float[2] start = {{1, 2}}> {{ s = Shape(x)  n = Gather(s, zero)  list = {before}
+        all, last = Loop(n, yes, list, start) <body = b (int64 i, bool c, seq(float[]) items, float[2] v) => (bool d, seq(float[]) more, float[2] w) {{
+            row = Gather(x, i)  sum = Add(v, row)  w = Tanh(sum)  upto = Unsqueeze(i, first)  item = {item}  more = SequenceInsert(items, item)  {going} }}>
+        y = {after} }}"""
+
+
+STOPPING = "t = ReduceSum<keepdims=0>(w)  d = Greater(t, nought)"

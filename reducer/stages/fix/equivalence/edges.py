@@ -36,7 +36,7 @@ OF_ANY_INTEGERS = frozenset({
     "ArgMax", "ArgMin", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "BitShift", "Cast", "Compress",
     "Constant", "NonZero", "Transpose", "Unique",
 })  # fmt: skip
-WITH_BOXES = ("Resize", "RoiAlign")  # as their second input
+WITH_BOXES = ("MaxRoiPool", "Resize", "RoiAlign")  # as their second input
 MOST_POISONED = 3  # inputs, each in runs of its own
 MOST_THRESHOLDS = 16
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.reducer.rewrites.idioms import REPEATS, bags_by_export, bags_by_tracing
+from tests.reducer.rewrites.idioms import REPEATS, appending, bags_by_export, bags_by_tracing
 from tests.reducer.rewrites.instances.making import *
 from tests.reducer.rewrites.support import noise
 
@@ -54,6 +54,15 @@ def looping(rng, rule):
             row = Gather(x, i)  w = {state}  item = Neg(row)  {going} }}> }}"""
     low = ints(rng, 1 if rule == "loop-unroll" else 3, 6)
     return graph(rng, text, rows(rng), low=low, high=low + ints(rng, 1, 4), stored={"k": np.int64(ints(rng, 1, 3))})
+
+
+@makes("loop-list")
+def listing(rng, _):
+    before = pick(rng, "SequenceEmpty()", "SequenceConstruct(start)", "SequenceConstruct(start, start)")
+    after = pick(
+        rng, "ConcatFromSequence<axis=-1, new_axis=1>(all)", "ConcatFromSequence<axis=0>(all)", "SequenceAt(all, zero)"
+    )
+    return graph(rng, appending(before, pick(rng, "Neg(w)", "Identity(row)"), after=after), rows(rng), low=1)
 
 
 @makes("loop-windows")

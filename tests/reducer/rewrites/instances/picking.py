@@ -197,16 +197,20 @@ def unpool(rng, _):
 def sequence(rng, _):
     if rng.random() < 0.3:  # of any number of pieces
         sizes = pick(rng, "sizes = Identity(two)", "sizes = Expand(one, rows)", "sizes = Add(count, two)")
-        nodes = (
-            f"rows = Shape<end=1>(x)  count = Size(x)  {sizes}  s = SplitToSequence(x, sizes)  y = SequenceAt(s, at)"
-        )
-        text = f"g (float[n, 5] x) => (y) <int64 at = {{{ints(rng, -2, 1)}}}, int64 one = {{1}}, int64 two = {{2}}> {{ {nodes} }}"
+        nodes = f"shape = Shape(x)  rows = Gather(shape, first)  count = Size(x)  {sizes}  s = SplitToSequence(x, sizes)  y = SequenceAt(s, at)"
+        text = f"g (float[n, 5] x) => (y) <int64 at = {{{ints(rng, -2, 1)}}}, int64[1] first = {{0}}, int64 one = {{1}}, int64 two = {{2}}> {{ {nodes} }}"
         return graph(rng, text, lambda n: {"x": noise(rng, n, 5)})
     maker = pick(rng, "s = SplitToSequence<axis=1>(x)", "s = SplitToSequence<axis=-1, keepdims=0>(x)", "s = SplitToSequence<axis=1>(x, two)",
-        "one = Div(two, two)  s = SplitToSequence<axis=1, keepdims=0>(x, one)",
+        "s = SplitToSequence<keepdims=0>(x)", "s = SplitToSequence(x)", "one = Div(two, two)  s = SplitToSequence<axis=1, keepdims=0>(x, one)",
         "s = SplitToSequence<axis=1>(x, sizes)", "m = Neg(x)  a = SequenceConstruct(x, x)  b = SequenceInsert(a, m, at)  s = SequenceErase(b)",
         "m = Neg(x)  a = SequenceEmpty()  b = SequenceInsert(a, x)  s = SequenceInsert(b, m)")  # fmt: skip
-    reader = pick(rng, "SequenceAt(s, at)", "ConcatFromSequence<axis=-1>(s)", "SequenceLength(s)")
+    reader = pick(
+        rng,
+        "SequenceAt(s, at)",
+        "ConcatFromSequence<axis=-1>(s)",
+        "ConcatFromSequence<axis=1, new_axis=1>(s)",
+        "SequenceLength(s)",
+    )
     text = f"g (float[n, 5] x) => (y) <int64 at = {{{ints(rng, -2, 1)}}}, int64 two = {{2}}, int64[3] sizes = {{1, 2, 2}}> {{ {maker}  y = {reader} }}"
     return graph(rng, text, lambda n: {"x": noise(rng, n, 5)})
 

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from reducer.rewrites.rules.barriers import LIMITS
-from tests.reducer.rewrites.idioms import REPEATS, bags_by_export
+from tests.reducer.rewrites.idioms import REPEATS, STOPPING, appending, bags_by_export
 from tests.reducer.rewrites.instances.learned import forest
 from tests.reducer.rewrites.support import noise, parse, single
 from tests.support import flags_for, real_failure
@@ -46,6 +46,7 @@ def stored(name, **options):
     return Refused(model, flags, options)
 
 
+LISTING = appending().replace(", y)", ", float[2, ?] y)")
 # The parser ignores `layout`, and then finds that the shapes do not fit.
 BATCH_FIRST = """g (float[2, 3, 1] x) => (float[2, 3, 1, 2] y) <float[1, 1, 1] w = {0.5}, int64[1] last = {3}> {
     t = Tanh(x)  h = RNN<hidden_size=1, layout=1>(t, w, w)  n = Neg(h)  u = Unsqueeze(x, last)  y = Concat<axis=3>(n, u) }"""
@@ -204,6 +205,18 @@ BY_A_LATER_RULE = {
 
 # Each stands for an exported model that needs several rewrites: its rules, in order, and the sites of each.
 BY_A_CHAIN = {
+    "a list that a loop appends to": ([("loop-list", 1), ("sequence", 1)], text(LISTING, ("x:1x2", "x:8x2", "x:9000x2"))),
+    "a list that ends early": (
+        [("loop-unroll", 1), ("sequence", 1)],
+        text(appending(going=STOPPING).replace(", y)", ", float[2, ?] y)"), ("x:1x2", "x:2x2", "x:4x2")),
+    ),
+    "one mask for several tensors, and then a guard": (
+        [("non-zero", 3), ("if-select", 1)],
+        text("""g (float[n] x) => (int64[1, ?] y) <float nought = {0}, int64 zero = {0}, int64[1] first = {0}> { m = Greater(x, nought)  e = Exp(x)
+            i = NonZero(m)  a = Gather(x, i)  j = NonZero(m)  b = Gather(e, j)  count = Size(a)  none = Equal(count, zero)
+            y = If(none) <then_branch = t () => (int64[1, 0] nothing) { nothing = Constant<value = int64[1, 0] {}>() },
+                else_branch = e () => (int64[1, ?] k) { d = Sub(a, b)  f = Floor(d)  s = Squeeze(f, first)  k = NonZero(s) }> }""", VECTOR),
+    ),
     "a growing text": (
         [("loop-unroll", 1), ("barrier-on-others", 1)],
         text("""g (float[1, 1] x) => (float[1, ?] y) <int64 most = {4}, bool yes = {1}, float nought = {0}> {
@@ -279,6 +292,7 @@ TAKEN = {
     "softplus": node("Softplus", ROWS),
 }
 # fmt: on
+ONLY_IN_A_CHAIN = {"loop-list"}
 NEED_A_GPU = {
     "roi-align",  # the builder's plugin for it needs a driver
     # Only an older parser misreads what these rewrite.

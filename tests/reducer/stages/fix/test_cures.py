@@ -5,7 +5,14 @@ import pytest
 import reducer
 from reducer.rewrites.rules import RULES
 from reducer.stages.fix import stage
-from tests.reducer.stages.fix.refused import BY_A_CHAIN, BY_A_LATER_RULE, BY_ONE_RULE, NEED_A_GPU, TAKEN
+from tests.reducer.stages.fix.refused import (
+    BY_A_CHAIN,
+    BY_A_LATER_RULE,
+    BY_ONE_RULE,
+    NEED_A_GPU,
+    ONLY_IN_A_CHAIN,
+    TAKEN,
+)
 
 
 def cure_of(refused):
@@ -17,7 +24,7 @@ def cure_of(refused):
 
 
 def test_no_rule_is_left_out():
-    listed = [*BY_ONE_RULE, *BY_A_LATER_RULE, *TAKEN, *NEED_A_GPU]
+    listed = [*BY_ONE_RULE, *BY_A_LATER_RULE, *TAKEN, *NEED_A_GPU, *ONLY_IN_A_CHAIN]
     assert sorted(listed) == sorted(rule.name for rule in RULES)
 
 

@@ -24,6 +24,7 @@ IGNORED_BEFORE_10 = {"Shape": ("start", "end"), "Split": ("num_outputs",), "Scat
 INTEGERS = (TensorProto.INT32, TensorProto.INT64)
 EXEMPT = {
     "n-bits-as-dequantize": ("8.2", "8.6"),  # they have no int4, and `matmul-n-bits` remains
+    "loop-list": tuple(OPERATORS),  # it leaves a sequence, for `sequence` to read
     "allow-zero": ("8.6", "10.3"),  # for which it declines
     "floored-remainder": ("8.2",),  # it has no remainder of floats at all
 }
