@@ -145,6 +145,20 @@ def test_the_judge_tells_right_fixes_from_wrong_ones(tmp_path, original, fixed, 
     assert judgement.verdict is verdict and why in judgement.why
 
 
+@pytest.mark.parametrize(
+    ("levels", "count", "verdict"), [(1, 1, Verdict.CURED), (3, 1, Verdict.WRONG), (1, 40, Verdict.WRONG)]
+)
+def test_one_level_of_a_tensor_that_is_gone_may_grow_in_a_few_values(tmp_path, levels, count, verdict):
+    wide = "times = Constant<value = int64[2] {1, 100}>()  t = Tile(x, times)  four = Constant<value = float {4}>()"
+    tail = "m = Mul({}, four)  p = QuantizeLinear(m, half, zero)  y = DequantizeLinear(p, half, zero)"
+    original = f"{wide}  q = QuantizeLinear(t, half, zero)  d = DequantizeLinear(q, half, zero)  {tail.format('d')}"
+    nudge = ",".join([str(levels)] * count + ["0"] * (400 - count))
+    fixed = f"""{wide}  nudge = Constant<value = float[400] {{{nudge}}}>()  s = Div(t, half)  r = Round(s)
+        n = Add(r, nudge)  e = Mul(n, half)  {tail.format("e")}"""
+    judge = Judge(case_of(tmp_path / "case", original), RTX, tmp_path / "log")
+    assert judged(judge.check_fix, saved(tmp_path / "fixed.onnx", fixed), 0).verdict is verdict
+
+
 def test_the_judge_refuses_other_outputs_and_a_huge_engine(tmp_path):
     judge = Judge(case_of(tmp_path / "case", "y = Relu(x)"), RTX, tmp_path / "log")
     renamed = saved(tmp_path / "fixed.onnx", "z = Relu(x)", outputs="float[n,4] z")

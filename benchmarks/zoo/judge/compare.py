@@ -10,6 +10,7 @@ import onnx
 from benchmarks.zoo.case import Feed
 from benchmarks.zoo.graphs import all_nodes, output_names
 from benchmarks.zoo.judge.closeness import HALF, SINGLE, difference
+from benchmarks.zoo.judge.hidden import is_magnified_level
 from benchmarks.zoo.judge.quantized import dequantized_steps, likely_step, quantizes
 from benchmarks.zoo.judge.row import Row, computed
 from benchmarks.zoo.judge.sampling import RANDOM_OPERATORS, is_uniform, quantiles
@@ -72,10 +73,13 @@ class Comparison:
                 found[name] = "is not a tensor"
                 continue
             expected = got[name] if name in self.drawn and got[name].shape == want[name].shape else want[name]
-            step = (self.steps.get(name) or likely_step(expected)) if allows_steps else 0
+            step = self.step_of(name, expected) if allows_steps else 0
             if words := difference(got[name], expected, tolerance, step):
                 found[name] = words
         return found
+
+    def step_of(self, name: str, expected: np.ndarray) -> float:
+        return self.steps.get(name) or likely_step(expected)
 
     def outputs_agree(self, label: str, feed: Feed, got: Feed, want: Feed) -> bool:
         """Raises unless rounding explains every difference.
@@ -96,6 +100,9 @@ class Comparison:
             with running(f"the result with the original's values at {label}", Verdict.NOT_JUDGED):
                 stepwise = feed | self.pinned_row.run(feed | pins)
             wrong = self.differences(stepwise, want, allows_steps=self.is_quantized)
+            for name in [name for name in wrong if self.is_quantized and name in stepwise]:
+                if is_magnified_level(self.original, name, stepwise[name], want, pins, self.step_of(name, want[name])):
+                    del wrong[name]
         if wrong:
             name, words = next(iter(wrong.items()))
             raise Objection(Verdict.WRONG, f"at {label}, {name} {words}")
