@@ -15,6 +15,8 @@ SAMPLED_FROM = 9  # sites that look alike
 SAMPLES = 3
 MOST_GROUPS = 8  # with more, halving costs fewer builds than a try for each
 PATIENCE = 16  # failures in a row while halving, after which most of the sites are needed
+# For the sites of one step that gives nothing up. A passing build can take minutes, and a needless site costs little.
+MOST_TRIES, MOST_PASSING = 40, 10
 
 
 def without_needless(cure: Variant, judge: Judge, on_best: Callable[[Variant], None], by_site: bool) -> Variant:
@@ -48,17 +50,20 @@ class _Undoing:
     def __init__(self, cure: Variant, judge: Judge, on_best: Callable[[Variant], None]) -> None:
         self.cure, self.judge, self.on_best = cure, judge, on_best
         self.best, self.kept = cure, {(at, key) for at, step in enumerate(cure.steps) for key in step.keys}
+        self._tries_left = self._passing_left = math.inf
 
     def thin_out(self, places: Group) -> None:
         """Of one step. A rule that fits nearly any node is seldom needed away from the failure."""
         before, step, _ = self.cure.history[places[0][0]]
+        is_concession = step.rule.guarantee.is_concession
+        self._tries_left, self._passing_left = (math.inf, math.inf) if is_concession else (MOST_TRIES, MOST_PASSING)
         far = [place for place in places if place[1] not in step.near]
         if step.rule.last_resort and step.near and len(far) > 1 and self._keep_if_cured(self.kept.difference(far)):
             places = [place for place in places if place in self.kept]
         groups = _by_looks(before.case.index, places)
         if len(groups) > MOST_GROUPS:
             singles = [[place] for group in groups for place in group]
-            self.keep_fewest(singles, patience=math.inf if step.rule.guarantee.is_concession else PATIENCE)
+            self.keep_fewest(singles, patience=math.inf if is_concession else PATIENCE)
             return
         for group in self.keep_fewest(sorted(groups, key=len, reverse=True), singly=True):
             if not self._seems_all_needed(group):
@@ -85,11 +90,15 @@ class _Undoing:
         return not any(self._keep_if_cured(places, tries[at + 1 :]) for at, places in enumerate(tries))
 
     def _keep_if_cured(self, places: set[Place], upcoming: Iterable[set[Place]] = ()) -> bool:
+        if not self._tries_left or not self._passing_left:
+            return False
+        self._tries_left -= 1
         variant = replayed(self.cure, places)
         ahead = (other for later in upcoming if (other := replayed(self.cure, later)) and other.steps)
         is_known_to_fail = variant is self.cure.parent or variant is self.cure.root
         if variant is None or is_known_to_fail or not self.judge.outcome(variant, ahead).cured:
             return False
+        self._passing_left -= 1
         self.best, self.kept = variant, places
         self.on_best(variant)
         return True

@@ -129,6 +129,15 @@ def test_needed_sites_of_many_looks_cost_few_builds():
     assert (len(nodes), judge.builds) == (100, 17)
 
 
+@pytest.mark.parametrize(("guarantee", "is_fewest"), [(Guarantee.EXACT, False), (Guarantee.PRECISION, True)])
+def test_sites_that_are_needed_here_and_there_are_sorted_out_only_for_a_concession(guarantee, is_fewest):
+    needed = {f"link{at}" for at in range(1, 201, 8)}
+    judge = Picky(lambda index: [key for key, x in index.by_key.items() if x.op_type == "Sin" and key in needed])
+    rule = replace(swap("Sin", "Neg"), guarantee=guarantee)
+    ((_, *nodes),) = cured(chain(201, dict.fromkeys(range(1, 201, 2), "Sin")), judge, rule)[1]
+    assert needed <= set(nodes) and (needed == set(nodes)) == is_fewest and (judge.builds > 41) == is_fewest
+
+
 def test_a_cure_that_computes_otherwise_is_passed_over():
     judge = Picky(refusing("Sin"), wrong=["Abs"])
     search, changes = cured(chain(5, {2: "Sin"}), judge, swap("Sin", "Abs"), swap("Sin", "Neg"))
