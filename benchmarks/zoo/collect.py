@@ -102,14 +102,15 @@ class Batch:
             (candidate, candidate.existing and pool.submit(self.build, candidate.existing)) for candidate in candidates
         ]
 
-    def flags_for(self, case: Case) -> tuple[str, ...]:
+    def flags_for(self, model: onnx.ModelProto) -> tuple[str, ...]:
         assert self.builder
         level = [] if self.level is None else [f"{LEVEL}{self.level}"]
-        return (*self.builder.flags_for(onnx.load(case.model)), *level)
+        return (*self.builder.flags_for(model), *level)
 
     def build(self, case: Case) -> Build:
         assert self.builder
-        return self.builder.build(case.model, case.profile, self.flags_for(case), seconds=BUILD_SECONDS)
+        flags = self.flags_for(onnx.load(case.model))
+        return self.builder.build(case.model, case.profile, flags, seconds=BUILD_SECONDS)
 
     def has_room(self, recipe: Recipe, kept: list[Case]) -> bool:
         if recipe.name in self.used or any(case.recipe.name == recipe.name for case in kept):
@@ -135,10 +136,11 @@ class Batch:
             build = ahead.result() if ahead else self.build(case)
             if build.ending not in (Ending.REFUSED, Ending.FAILED, Ending.CRASHED):
                 return Attempt(build.ending.value)
-            cause = cause_of(build, onnx.load(case.model))
+            model = onnx.load(case.model)
+            cause = cause_of(build, model)
             if sum(other.cause == cause for other in kept) >= MOST_OF_A_CAUSE:
                 return Attempt("enough of its cause", cause)
-            case = replace(case, flags=self.flags_for(case), release=self.builder.release)
+            case = replace(case, flags=self.flags_for(model), release=self.builder.release)
             case = replace(case, cause=cause, error=first_error(build))
             (case.folder / "build.log").write_text(build.log, "utf-8")
         case.save()

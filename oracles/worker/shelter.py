@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import tempfile
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, Dict
 
 from . import processes
 from .task import Task, flush, read_notes
@@ -21,8 +21,8 @@ def crash_in(notes: Dict[str, Any]) -> Dict[str, Any]:
     return {name: notes[name] for name in CRASH_FACTS if name in notes}
 
 
-def exit_if_it_crashes(task: Task, work: Callable[[], Any], known: List[Dict[str, Any]]) -> None:
-    """End the task as a `known` crash would, with its output and status. After any other ending, nothing is left."""
+def exit_if_it_crashes(task: Task, work: Callable[[], Any]) -> None:
+    """End the task as a known crash would, with its output and status. After any other ending, nothing is left."""
     with tempfile.NamedTemporaryFile() as notes, tempfile.TemporaryFile() as output:
         flush()
         copy = os.fork()
@@ -38,7 +38,7 @@ def exit_if_it_crashes(task: Task, work: Callable[[], Any], known: List[Dict[str
                 os._exit(0)  # the process itself does the work next, and meets whatever was raised here
         os.waitpid(copy, 0)
         crash = crash_in(read_notes(notes.name))
-        if crash in known:
+        if crash in task.parser_crashes:
             output.seek(0)
             sys.stderr.buffer.write(output.read())
             task.note(**crash)

@@ -50,7 +50,7 @@ class Parsed:
             self.parser.clear_flag(getattr(trt.OnnxParserFlag, name))
         task.note(stage="parse")
         if task.parser_crashes:
-            exit_if_it_crashes(task, lambda: self._parse(task.model), task.parser_crashes)
+            exit_if_it_crashes(task, lambda: self._parse(task.model))
         if not self._parse(task.model):
             for index in range(self.parser.num_errors):
                 print(self.parser.get_error(index))

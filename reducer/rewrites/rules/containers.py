@@ -5,17 +5,19 @@ from onnx import TensorProto
 
 from reducer.rewrites import EXACT, Declined, Site, Value, Writer, require, rule
 
-EDITS = ("SequenceInsert", "SequenceErase", "Identity")
+STARTS = ("SequenceEmpty", "SequenceConstruct", "SplitToSequence")
+EDITS = ("SequenceInsert", "SequenceErase")
+MAKE_SEQUENCES = (*STARTS, *EDITS)
 READ_SEQUENCES = ("SequenceAt", "ConcatFromSequence", "SequenceLength")
 MOST_ITEMS = 1024
 
 
 def items_in(op: Writer, sequence: Value) -> list[Value]:
     edits, maker = [], sequence.maker
-    while maker and maker.operator in EDITS:
+    while maker and maker.operator in (*EDITS, "Identity"):
         edits.append(maker)
         maker = maker.input(0).maker
-    if maker is None or maker.operator not in ("SequenceEmpty", "SequenceConstruct", "SplitToSequence"):
+    if maker is None or maker.operator not in STARTS:
         raise Declined("the sequence comes from an input or a body")
     items = _pieces(op, maker) if maker.operator == "SplitToSequence" else list(filter(None, maker.inputs))
     for edit in reversed(edits):

@@ -21,8 +21,9 @@ class Appended(NamedTuple):
     insertion: Site
 
 
-def has_lists(loop: Site) -> bool:
-    return any(loop.input(at).known.container for at in range(2, len(loop.node.input)))
+def list_states(loop: Site) -> list[int]:
+    """The places of its lists among the Loop's states."""
+    return [state for state in range(len(loop.node.input) - 2) if loop.input(2 + state).known.container]
 
 
 def _appended(op: Writer, loop: Site, state: int) -> Appended:
@@ -77,9 +78,8 @@ def _stacking(op: Writer, loop: Site, lists: Sequence[Appended]) -> NodeProto:
 
 def with_lists_stacked(op: Writer, loop: Site, write: WriteLoop) -> list[Value | None]:
     """The Loop's outputs. Each list is still a sequence, but one that `sequence` can read."""
-    states = range(len(loop.node.input) - 2)
-    lists = [_appended(op, loop, state) for state in states if loop.input(2 + state).known.container]
-    moved = [appended.state for appended in lists]
+    moved = list_states(loop)
+    lists = [_appended(op, loop, state) for state in moved]
     order = [*(at for at in range(len(loop.node.output)) if at not in moved), *moved]
     written = write(op, Site(_stacking(op, loop, lists), op), [loop.uses_output(at) for at in order])
     results = dict(zip(order, written))
@@ -103,7 +103,7 @@ def _as_loop(op: Writer, loop: Site, wanted: Sequence[bool]) -> list[Value | Non
     hints=("sequence",),
 )
 def stack_lists(op: Writer, site: Site) -> list[Value | None]:
-    require(has_lists(site), "it carries no list")
+    require(list_states(site), "it carries no list")
     conditions = (site.optional(1), op.value(site.attribute("body").output[0].name))
     runs_out = site.optional(0) and all(op.holds(condition.number) for condition in conditions if condition)
     require(runs_out, "the loop may end early, and TensorRT makes a stacked output as long as the most turns")

@@ -9,7 +9,7 @@ from onnx import GraphProto, TensorProto
 
 from reducer.graph import walk
 from reducer.rewrites import EXACT, Site, Value, Writer, require, rule
-from reducer.rewrites.rules.lists import has_lists, with_lists_stacked
+from reducer.rewrites.rules.lists import list_states, with_lists_stacked
 from reducer.rewrites.sizes.algebra import ONE
 from reducer.rewrites.sizes.bodies import only_item, scalar_of
 from reducer.rewrites.sizes.terms import term
@@ -87,7 +87,7 @@ def _stacked(op: Writer, items: Sequence[Value], axis: int, are_wanted: bool) ->
     hints=("recurrence", "loop"),
 )
 def unroll_loop(op: Writer, site: Site) -> list[Value | None]:
-    if has_lists(site) and (turns := count_turns(op, site)).sure < turns.most:  # no node chooses between sequences
+    if list_states(site) and (turns := count_turns(op, site)).sure < turns.most:  # no node chooses between sequences
         return with_lists_stacked(op, site, _unrolled)
     return _unrolled(op, site, [site.uses_output(at) for at in range(len(site.node.output))])
 

@@ -14,13 +14,12 @@ from reducer.graph.index import Index
 from reducer.graph.walk import key_of, operator_of
 from reducer.rewrites.contract import ANY_OPERATOR, CaseRewrite, Rule
 from reducer.rewrites.rules import FAMILIES
-from reducer.rewrites.rules.containers import READ_SEQUENCES
+from reducer.rewrites.rules.containers import MAKE_SEQUENCES, READ_SEQUENCES
 from reducer.stages.fix.variant import Step, Variant
 
 # The penalty of a move, by where its sites are.
 AT_FAULT, NEARBY, LAST_RESORT, ELSEWHERE = 0, 1, 2, 3
 CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
-MAKE_SEQUENCES = ("SequenceEmpty", "SequenceConstruct", "SequenceInsert", "SequenceErase", "SplitToSequence")
 REACH = 2  # nodes
 FEW_SITES = 8
 MOST_SINGLES = 4
