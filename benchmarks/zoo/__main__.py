@@ -23,9 +23,16 @@ def batch_folder(text: str) -> Path:
     return Path(text)
 
 
+def names_in(text: str) -> list[str]:
+    """Of a batch's cases, or those that a file lists."""
+    if Path(text).is_file():
+        return Path(text).read_text("utf-8-sig").lower().split()
+    return [case.recipe.name.lower() for case in cases_in(batch_folder(text))]
+
+
 def collect(options: argparse.Namespace) -> int:
     builder = Builder.find(options.builder) if options.command == "collect" else None
-    used = frozenset(case.recipe.name for earlier in options.after for case in cases_in(earlier))
+    used = frozenset(name for earlier in options.after for name in earlier)
     if options.jobs > 1 and not options.exports:
         sys.exit("-j needs --from, since models are exported one at a time")
     if options.exports:
@@ -75,7 +82,7 @@ def command_line() -> argparse.ArgumentParser:
         command.add_argument("--seed", type=int, default=1)
         command.add_argument("--size", type=int, default=25)
         command.add_argument("--sources", nargs="+", choices=list(SOURCES))
-        command.add_argument("--after", nargs="+", type=batch_folder, default=[], metavar="BATCH", help="earlier ones")
+        command.add_argument("--after", nargs="+", type=names_in, default=[], metavar="BATCH", help="earlier ones, or files of names")
     collecting.add_argument(
         "--from", dest="exports", nargs="+", type=batch_folder, metavar="FOLDER", help="choose among these exports"
     )

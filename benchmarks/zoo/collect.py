@@ -66,7 +66,7 @@ class Batch:
     folder: Path
     size: int
     builder: Builder | None
-    used: frozenset[str] = frozenset()  # the names of earlier batches' cases
+    used: frozenset[str] = frozenset()  # the names of earlier batches' cases, in lower case
     is_mixed: bool = False  # hold each source to its share
     level: int | None = None  # of the builder's optimization
     jobs: int = 1  # builds at once, of exports that exist
@@ -81,7 +81,8 @@ class Batch:
         tried = {Recipe(**json.loads(line)["recipe"]) for line in self.journal.read_text().splitlines()}
         kept = cases_in(self.folder)
         with ThreadPoolExecutor(self.jobs) as pool:
-            for candidate, ahead in self.started((x for x in candidates if x.recipe not in tried), pool):
+            fresh = (x for x in candidates if x.recipe not in tried and x.recipe.name.lower() not in self.used)
+            for candidate, ahead in self.started(fresh, pool):
                 if len(kept) >= self.size:
                     break
                 if self.has_room(candidate.recipe, kept):
@@ -113,7 +114,7 @@ class Batch:
         return self.builder.build(case.model, case.profile, flags, seconds=BUILD_SECONDS)
 
     def has_room(self, recipe: Recipe, kept: list[Case]) -> bool:
-        if recipe.name in self.used or any(case.recipe.name == recipe.name for case in kept):
+        if any(case.recipe.name == recipe.name for case in kept):
             return False
         alike = sum(case.recipe.source == recipe.source for case in kept)
         return not self.is_mixed or alike < math.ceil(SOURCES[recipe.source].share * self.size)

@@ -18,6 +18,7 @@ from benchmarks.zoo.case import Case, Recipe, cases_in
 from benchmarks.zoo.cause import cause_of
 from benchmarks.zoo.child import ChildFailed, in_child
 from benchmarks.zoo.collect import Batch, copied
+from benchmarks.zoo.judge.hidden import is_magnified_level
 from benchmarks.zoo.judge.results import Judge
 from benchmarks.zoo.judge.verdict import Objection, Verdict
 
@@ -157,6 +158,17 @@ def test_one_level_of_a_tensor_that_is_gone_may_grow_in_a_few_values(tmp_path, l
         n = Add(r, nudge)  e = Mul(n, half)  {tail.format("e")}"""
     judge = Judge(case_of(tmp_path / "case", original), RTX, tmp_path / "log")
     assert judged(judge.check_fix, saved(tmp_path / "fixed.onnx", fixed), 0).verdict is verdict
+
+
+@pytest.mark.parametrize(("stepped", "is_explained"), [(40, True), (300, False)])
+def test_a_grown_level_excuses_no_bias_in_the_other_values(tmp_path, stepped, is_explained):
+    nodes = "q = QuantizeLinear(x, half, zero)  d = DequantizeLinear(q, half, zero)  s = Add(d, d)  y = Add(s, s)"
+    original = onnx.load(saved(tmp_path / "model.onnx", nodes))
+    x = np.zeros((100, 4), np.float32)
+    got = x.copy()
+    got.flat[:stepped], got.flat[-1] = -0.5, 2
+    want = {"x": x, "q": x.astype(np.int8), "y": x}
+    assert is_magnified_level(original, "y", got, want, {}, 0.5) is is_explained
 
 
 def test_the_judge_refuses_other_outputs_and_a_huge_engine(tmp_path):

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from benchmarks.zoo.case import Feed
+
 
 @dataclass(frozen=True)
 class Tolerance:
@@ -15,6 +17,10 @@ SINGLE, HALF = Tolerance(1e-3, 2e-4), Tolerance(1e-2, 1e-2)
 LEAST_MAGNITUDE = 1e-3  # a tensor that should be zero holds only rounding errors
 MASK_FROM, MASK_GAP = 1e3, 20
 MOST_STEPPED = 1 / 3  # ties can move a quarter of the values, but rounding down moves half
+
+
+def tolerance_for(tensors: Feed) -> Tolerance:
+    return HALF if any(value.dtype == np.float16 for value in tensors.values()) else SINGLE
 
 
 def magnitude(tensor: np.ndarray) -> float:

@@ -9,7 +9,7 @@ import onnx
 
 from benchmarks.zoo.case import Feed
 from benchmarks.zoo.graphs import all_nodes, output_names
-from benchmarks.zoo.judge.closeness import HALF, SINGLE, difference
+from benchmarks.zoo.judge.closeness import difference, tolerance_for
 from benchmarks.zoo.judge.hidden import is_magnified_level
 from benchmarks.zoo.judge.quantized import dequantized_steps, likely_step, quantizes
 from benchmarks.zoo.judge.row import Row, computed
@@ -66,8 +66,7 @@ class Comparison:
             return got, feed | self.reference.run(feed | {name: got[name] for name in self.drawn})
 
     def differences(self, got: Feed, want: Feed, allows_steps: bool = False) -> dict[str, str]:
-        tolerance = HALF if any(value.dtype == np.float16 for value in want.values()) else SINGLE
-        found = {}
+        tolerance, found = tolerance_for(want), {}
         for name in (name for name in self.watched if name in want):
             if name not in got:
                 found[name] = "is not a tensor"
@@ -101,7 +100,8 @@ class Comparison:
                 stepwise = feed | self.pinned_row.run(feed | pins)
             wrong = self.differences(stepwise, want, allows_steps=self.is_quantized)
             for name in [name for name in wrong if self.is_quantized and name in stepwise]:
-                if is_magnified_level(self.original, name, stepwise[name], want, pins, self.step_of(name, want[name])):
+                step = self.step_of(name, want[name])
+                if is_magnified_level(self.original, name, stepwise[name], want, pins, step):
                     del wrong[name]
         if wrong:
             name, words = next(iter(wrong.items()))

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 
 from benchmarks.zoo.case import Feed
+from benchmarks.zoo.judge.closeness import difference, tolerance_for
 from benchmarks.zoo.judge.row import Row
 
 MOST_MAGNIFIED = 0.01  # of a tensor's values; a near tie is rare, and a wrong formula is not
@@ -24,12 +25,17 @@ def hidden_before(original: onnx.ModelProto, name: str, pinned: Collection[str],
 def is_magnified_level(
     original: onnx.ModelProto, name: str, got: np.ndarray, want: Feed, pins: Feed, step: float
 ) -> bool:
-    """Whether few values are over a `step` off, and by no more than one level of a hidden tensor explains."""
+    """Whether few values are over a `step` off, and by no more than one level of a hidden tensor explains.
+
+    The others must agree as in any quantized tensor.
+    """
     expected = want[name].astype(float)
     if got.shape != expected.shape:
         return False
     gap = np.abs(got - expected)
-    if (gap > step).mean() > MOST_MAGNIFIED:
+    is_far = gap > step
+    others = np.where(is_far, want[name], got)
+    if is_far.mean() > MOST_MAGNIFIED or difference(others, want[name], tolerance_for(want), step):
         return False
     reach = 0.0
     for hidden in hidden_before(original, name, pins, want):

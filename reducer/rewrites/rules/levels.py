@@ -37,24 +37,29 @@ def parameter(op: Writer, site: Site, at: int, data: Value) -> Value:
     return op.Reshape(value, [-1] + [1] * (data.rank - axis - 1))
 
 
-def quantized(op: Writer, site: Site) -> Value:
-    """The result of a QuantizeLinear node. NaN gets the lowest level, as in onnxruntime, and so spreads no further."""
-    x = site.input(0)
-    require(site.output().type in LIMITS, "the quantized type is not an integer")
-    require(site.attribute("precision", 0) in (0, FLOAT), "the division has a precision of its own")
-    steps = op.Round(op.cast(x, FLOAT) / parameter(op, site, 1, x))
-    levels, (lowest, highest) = steps + parameter(op, site, 2, x), LIMITS[site.output().type]
-    site.require_understood((*GRAIN, "output_dtype", "saturate"))  # the last is only for floats of 8 bits
+def _saturated(op: Writer, levels: Value, lowest: int, highest: int) -> Value:
+    """NaN gets the lowest level, as in onnxruntime, and so spreads no further."""
     return op.Where(op.Greater(levels, lowest), op.Min(levels, highest), lowest)
 
 
+def quantized(op: Writer, site: Site) -> Value:
+    """The result of a QuantizeLinear node."""
+    x = site.input(0)
+    require(site.output().type in LIMITS, "the quantized type is not an integer")
+    require(site.attribute("precision", 0) in (0, FLOAT), "the division has a precision of its own")
+    levels = op.Round(op.cast(x, FLOAT) / parameter(op, site, 1, x)) + parameter(op, site, 2, x)
+    site.require_understood((*GRAIN, "output_dtype", "saturate"))  # the last is only for floats of 8 bits
+    return _saturated(op, levels, *LIMITS[site.output().type])
+
+
 def dynamically_quantized(op: Writer, x: Value) -> list[Value]:
-    """The three results of DynamicQuantizeLinear."""
-    low, high = op.Min(op.ReduceMin(x, keepdims=0), 0), op.Max(op.ReduceMax(x, keepdims=0), 0)
+    """The three results of DynamicQuantizeLinear. NaN, as at a padded token, is kept out of the range."""
+    numbers = op.Where(op.IsNaN(x), 0, x)
+    low, high = op.Min(op.ReduceMin(numbers, keepdims=0), 0), op.Max(op.ReduceMax(numbers, keepdims=0), 0)
     low, high = (end if end.dims == () else op.Reshape(end, []) for end in (low, high))  # if `x` has no known rank
     scale = op.Where(op.Equal(high, low), 1, (high - low) / LEVELS)
     zero = op.Round(op.Clip(-low / scale, 0, LEVELS))
-    return [op.Clip(op.Round(x / scale) + zero, 0, LEVELS), scale, zero]
+    return [_saturated(op, op.Round(x / scale) + zero, 0, LEVELS), scale, zero]
 
 
 def _picks(site: Site) -> bool:

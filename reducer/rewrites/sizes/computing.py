@@ -47,8 +47,11 @@ def product_shape(node: Operands, a: Shape, b: Shape) -> Shape:
 
 
 def gemm(node: Operands) -> list[Shape]:
-    a, b = (node.shape(at, 2)[:: -1 if node.attribute(f"trans{side}") else 1] for at, side in enumerate("AB"))
-    shape = product_shape(node, a, b)
+    operands = []
+    for at, side in enumerate("AB"):
+        *batch, rows, columns = node.shape(at, 2)
+        operands.append((*batch, columns, rows) if node.attribute(f"trans{side}") else (*batch, rows, columns))
+    shape = product_shape(node, *operands)
     if node.has(2):
         node.need_equal(shape, broadcast(node, shape, node.shape(2)))
     return [shape]
@@ -206,6 +209,17 @@ def _recurrent(node: Operands) -> list[Shape]:
     return [(steps, directions, batch, hidden), *[(directions, batch, hidden)] * 2]
 
 
+def _fourier_transform(node: Operands) -> list[Shape]:
+    """ONNX's own inference keeps the number of samples where the length is not a constant."""
+    shape, is_inverse, is_onesided = node.shape(0, 2), node.attribute("inverse"), node.attribute("onesided")
+    (axis,) = from_front(node.numbers(2) or [node.attribute("axis", -2)], len(shape))
+    natural = (shape[axis] - 1) * 2 if is_inverse and is_onesided else shape[axis]
+    length = as_size(node, node.item(1) if node.has(1) else natural)
+    node.need_some([*shape, length])
+    results = floor_divided(length, 2) + 1 if is_onesided and not is_inverse else length
+    return [(*replaced(shape, axis, results)[:-1], term(1 if is_inverse and is_onesided else 2))]
+
+
 def _short_time_transform(node: Operands) -> list[Shape]:
     batch, samples, *_ = node.shape(0, 2)
     length = node.item(3) if node.has(3) else node.shape(2, 1)[0]
@@ -234,7 +248,7 @@ def _attention(node: Operands) -> list[Shape]:
     for at, new in ((4, key), (5, value)) if node.has(4) else ():
         node.need_equal(node.shape(at), replaced(new, 2, total - key[2]))
     result = (*query[:3], value[3]) if len(node.shape()) == 4 else (query[0], query[2], query[1] * value[3])
-    return [result, replaced(key, 2, total), replaced(value, 2, total)]
+    return [result, replaced(key, 2, total), replaced(value, 2, total), (*query[:3], total)]
 
 
 COMPUTING: dict[str, Derivation] = {
@@ -252,6 +266,7 @@ COMPUTING: dict[str, Derivation] = {
     **dict.fromkeys(("Resize", "Upsample"), _resize),
     "Attention": _attention,
     "ConvTranspose": _transposed_convolution,
+    "DFT": _fourier_transform,
     "Einsum": _einsum,
     "Gemm": gemm,
     "QLinearConv": lambda node: convolution(node, weights=3),

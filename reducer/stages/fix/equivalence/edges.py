@@ -15,7 +15,7 @@ from reducer.graph import walk
 from reducer.graph.reference import SMALL_GRAPH
 from reducer.rewrites.node_attributes import attribute_of
 from reducer.stages.fix.equivalence.layouts import ELEMENTS, REACH, Layout
-from reducer.stages.fix.equivalence.pieces import Piece
+from reducer.stages.fix.equivalence.pieces import DYNAMIC_QUANTIZERS, Piece
 
 # ONNX leaves open where NaN comes in an order.
 ORDERING = frozenset({
@@ -23,9 +23,7 @@ ORDERING = frozenset({
     "QuantizeLinear", "ReduceMax", "ReduceMin", "TopK", "Unique", "ai.onnx.ml.Normalizer",
 })  # fmt: skip
 # ... and what these make of anything that is not finite.
-OF_FINITE = frozenset({
-    "DynamicQuantizeLinear", "OneHot", "RoiAlign", "com.microsoft.DynamicQuantizeMatMul",
-})  # fmt: skip
+OF_FINITE = frozenset({"OneHot", "RoiAlign", *DYNAMIC_QUANTIZERS})
 # Their integers are lengths, masks or places, which must agree with each other.
 STRUCTURED = frozenset({
     "MaxUnpool", "TensorScatter", "com.microsoft.Attention", "com.microsoft.EmbedLayerNormalization",

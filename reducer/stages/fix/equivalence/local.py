@@ -13,7 +13,7 @@ import numpy as np
 from onnx import TensorProto
 
 from oracles.inputs import Inputs
-from oracles.measure import Gap, gap_between
+from oracles.measure import Gap, gap_between, is_finite
 from reducer.graph.asking import Ask
 from reducer.graph.casts import with_casts
 from reducer.graph.reference import Computed, Ending, NoReference
@@ -21,7 +21,7 @@ from reducer.stages.fix.equivalence import instrument
 from reducer.stages.fix.equivalence.edges import Draw, Edges
 from reducer.stages.fix.equivalence.findings import Differs, Findings, in_words, rounding_of
 from reducer.stages.fix.equivalence.layouts import layouts
-from reducer.stages.fix.equivalence.pieces import Piece
+from reducer.stages.fix.equivalence.pieces import Piece, ranged_tensors
 from reducer.stages.fix.equivalence.reaching import reaching
 from reducer.stages.fix.equivalence.side import Side
 
@@ -94,10 +94,11 @@ class _Comparison:
         return [inputs for inputs, result in zip(reached, results) if isinstance(result, Computed)]
 
     def on(self, draws: list[Draw]) -> None:
-        piece, caps = self.piece, self.piece.promise.caps
-        asks = [*self.asks, *map(Ask, piece.conditions), *(Ask(cap.tensor) for cap in caps)]
+        piece, caps, ranged = self.piece, self.piece.promise.caps, ranged_tensors(self.piece.old)
+        asks = [*self.asks, *map(Ask, (*piece.conditions, *ranged)), *(Ask(cap.tensor) for cap in caps)]
         results = zip(draws, self.old.run_each([draw.inputs for draw in draws], asks, seconds=SECONDS))
         ran = [(draw, result) for draw, result in results if isinstance(result, Computed)]
+        ran = [(draw, result) for draw, result in ran if all(is_finite(result.tensors[name]) for name in ranged)]
         counted = [(draw, result) for draw, result in ran if not any(cap.is_passed(result.tensors) for cap in caps)]
         found = self.new.run_each([draw.inputs for draw, _ in counted], self.asks, must_load=not self.old.in_python)
         for (draw, expected), result in zip(counted, found):
@@ -175,7 +176,24 @@ class _Comparison:
             if isinstance(result, Computed) and result.tensors[name].shape == expected.shape:
                 with np.errstate(all="ignore"):
                     moved = np.fmax(moved, np.abs(result.tensors[name].astype(float) - expected.astype(float)))
-        return moved * (LEEWAY if "float" in expected.dtype.name else 1)
+        if "float" not in expected.dtype.name:
+            return moved
+        return LEEWAY * np.fmax(moved, self._lost_in_a_tail(name, draw, expected))
+
+    def _lost_in_a_tail(self, name: str, draw: Draw, expected: np.ndarray) -> Any:
+        """Far out on its flat side, Gelu is its operand times `1 + tanh`, of which nothing but a rounding is left.
+
+        No nudge moves that. It is the last place of the operand, or of the result on the other side if that is less.
+        """
+        operand = draw.inputs.get(self._first_operand)
+        if not isinstance(operand, np.ndarray) or operand.shape != expected.shape or "float" not in operand.dtype.name:
+            return 0
+        mirrored = {**draw.inputs, self._first_operand: np.asarray(-operand)}
+        (result,) = self.old.run_each([mirrored], [Ask(name)], seconds=SECONDS)
+        if not isinstance(result, Computed) or result.tensors[name].shape != expected.shape:
+            return 0
+        least = np.minimum(np.abs(operand.astype(float)), np.abs(result.tensors[name].astype(float)))
+        return np.finfo(np.float32).eps * np.where(np.isfinite(least), least, 0)
 
     @cached_property
     def _old_with_nudged_scales(self) -> list[Side]:

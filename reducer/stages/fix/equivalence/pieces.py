@@ -17,6 +17,8 @@ from reducer.rewrites.analysis import Analysis
 from reducer.rewrites.sizes.bodies import only_item
 from reducer.rewrites.sizes.scope import Sizes
 
+DYNAMIC_QUANTIZERS = ("DynamicQuantizeLinear", "com.microsoft.DynamicQuantizeMatMul")
+
 
 class Cap(NamedTuple):
     """Runs in which the tensor passes the limit do not count."""
@@ -28,6 +30,14 @@ class Cap(NamedTuple):
     def is_passed(self, tensors: Arrays) -> bool:
         value = tensors[self.tensor]
         return bool((len(value) if self.of_length else np.max(value, initial=0)) > self.limit)
+
+
+def ranged_tensors(case: Case) -> list[str]:
+    """Those of the main graph from whose range a quantizer takes its scale.
+
+    Runs in which one holds NaN do not count: onnxruntime then forgets some of its other values, by their place.
+    """
+    return list(dict.fromkeys(x.input[0] for x in case.index.top if walk.operator_of(x) in DYNAMIC_QUANTIZERS))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from oracles.inputs import Inputs
-from oracles.measure import Gap, gap_between
+from oracles.measure import Gap, gap_between, is_finite
 from oracles.sample import Arrays
 from reducer.graph.asking import Ask
 from reducer.graph.generating import TAME_STYLES, WILD_STYLES, Point, Style, inputs_at
@@ -20,7 +20,7 @@ from reducer.report.fix import GIVEN, LeftOut
 from reducer.stages.fix.equivalence import instrument
 from reducer.stages.fix.equivalence.findings import Differs, Findings, in_words, rounding_of
 from reducer.stages.fix.equivalence.instrument import Forced
-from reducer.stages.fix.equivalence.pieces import is_open
+from reducer.stages.fix.equivalence.pieces import is_open, ranged_tensors
 from reducer.stages.fix.equivalence.question import Question
 from reducer.stages.fix.equivalence.side import Runnable, Side
 
@@ -72,6 +72,7 @@ class Whole:
         self.outputs = [port.name for port in analysis.case.outputs]
         seen = {*analysis.index.position, *(port.name for port in analysis.case.inputs)}
         self.caps = [cap for piece in question.pieces for cap in piece.promise.caps if cap.tensor in seen]
+        self.ranged = ranged_tensors(analysis.case) if question.rewritten else []
         self.compared: set[str] = set()
         self.agreed: list[tuple[Run, float]] = []  # each with its largest difference
         self.drifted: list[tuple[str, bool]] = []  # for each such run: what differed first, and whether widely
@@ -180,8 +181,9 @@ class Whole:
         return {x: gap_between(expected.tensors[x], found.tensors[x], rounding, leeways.get(x, 0)) for x in tensors}
 
     def _run_original(self, inputs: Inputs, tensors: Sequence[str]) -> Computed:
+        wanted = [*tensors, *self.ranged, *(cap.tensor for cap in self.caps)]
         try:
-            expected = self.original.run(inputs, [*map(Ask, tensors), *(Ask(cap.tensor) for cap in self.caps)])
+            expected = self.original.run(inputs, list(map(Ask, wanted)))
         except NoReference as why:
             if why.ending is Ending.NOT_LOADED:
                 raise
@@ -192,6 +194,8 @@ class Whole:
             raise Skipped(f"your model fails: {why.in_brief}", is_failure=is_users) from None
         if any(cap.is_passed(expected.tensors) for cap in self.caps):
             raise Skipped("a size is above its cap")
+        if not all(is_finite(expected.tensors[name]) for name in self.ranged):
+            raise Skipped("your model gives a dynamic quantizer what is not finite")
         if any(_is_all_nan(expected.tensors[name]) for name in self.outputs):
             raise Skipped("an output of your model is all NaN")
         return expected

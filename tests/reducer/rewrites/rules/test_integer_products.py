@@ -18,6 +18,11 @@ def test_dynamic_quantization_of_any_sign(rng):
     assert_same(dynamic_quantization, single("DynamicQuantizeLinear", feeds[0], outputs=3, opset=11), *feeds)
 
 
+def test_nan_gets_the_lowest_level_and_leaves_the_other_values_alone():
+    feed = {"x": np.float32([np.nan, -1, 0.3, 2, 1])}
+    assert_same(dynamic_quantization, single("DynamicQuantizeLinear", feed, outputs=3, opset=11), feed)
+
+
 @pytest.mark.parametrize("stored", [True, False])
 @pytest.mark.parametrize("grain", [(), (3,)])
 def test_sums_beyond_the_whole_numbers_of_float32_are_exact(rng, stored, grain):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from onnx import ValueInfoProto
+from onnx import ValueInfoProto, defs
 
 from reducer.rewrites.sizes.algebra import ONE, equal, floor, is_at_least, less, quotient
 from reducer.rewrites.sizes.intervals import Interval
@@ -127,6 +127,31 @@ def test_the_shapes_of_every_rules_operators(name, pytestconfig):
             sizes = analysis_of(model, instance.profile).sizes
             for feed, arrays in zip(instance.feeds, expected):
                 assert_shapes_hold(sizes, [value.name for value in model.graph.output], feed, arrays)
+
+
+@pytest.mark.parametrize(("parts", "inverse", "onesided"), [(1, 0, 0), (1, 0, 1), (2, 1, 0), (2, 1, 1)])
+@pytest.mark.parametrize("length", ["", "n"])
+def test_a_transform_of_a_computed_length(parts, inverse, onesided, length):
+    model = parse(f"""g (float[1, a, {parts}] x) => (y) <int64 one = {{1}}> {{
+        s = Shape(x)  m = Gather(s, one)  n = Add(m, one)  y = DFT<inverse={inverse}, onesided={onesided}>(x, {length or '""'})
+    }}""")
+    sizes = analysis_of(model, {"x": ((1, 2, parts), (1, 4, parts), (1, 9, parts))}).sizes
+    for samples in (2, 5, 8):
+        feed = {"x": np.ones((1, samples, parts), np.float32)}
+        assert [at(size, sizes, feed).high for size in sizes.of("y").shape] == list(run(model, feed)[0].shape)
+
+
+def test_the_scores_of_attention_have_a_column_for_each_key():
+    model = parse("g (float[1, 2, a, 4] q, float[1, 2, b, 4] k) => (y, s) { y, , , s = Attention(q, k, k) }", opset=23)
+    sizes = analysis_of(model).sizes
+    assert sizes.of("s").shape == (*sizes.of("q").shape[:3], sizes.of("k").shape[2])
+
+
+def test_gemm_transposes_only_the_last_two_axes():
+    model = parse(
+        "g (float[2, 3, 4] a, float[2, 3, 5] b) => (y) { y = Gemm<transA=1>(a, b) }", defs.onnx_opset_version()
+    )
+    assert analysis_of(model).sizes.of("y").dims == (2, 4, 5)
 
 
 def bounds(nodes, profile=PROFILE):

@@ -8,7 +8,15 @@ import pytest
 from reducer.report import fix_words
 from reducer.report.fix import Fix
 from reducer.rewrites import EVERYTHING, EXACT, ROUNDING, Rule
-from reducer.rewrites.rules import definitions, integer_products, quantization, quantized_operators, resizing, scatter
+from reducer.rewrites.rules import (
+    definitions,
+    integer_products,
+    microsoft,
+    quantization,
+    quantized_operators,
+    resizing,
+    scatter,
+)
 from reducer.rewrites.speculation import Body
 from reducer.stages.fix.equivalence import side
 from reducer.stages.fix.equivalence.check import compare
@@ -47,6 +55,26 @@ def test_the_same_function_passes_at_every_point_and_at_random_ones():
 @pytest.mark.parametrize(("guarantee", "factor", "verdict"), [(EXACT, 1 + 2e-7, "differs"), (ROUNDING, 1 + 2e-7, "same"), (ROUNDING, 1.0008, "differs")])  # fmt: skip
 def test_only_rounding_has_a_tolerance(guarantee, factor, verdict):
     assert checked(model("y = Neg(x)"), "Neg", lambda op, x: x * -factor, guarantee).verdict == verdict
+
+
+@pytest.mark.parametrize("operator", ["FastGelu", "Gelu", "QuickGelu"])
+@pytest.mark.parametrize("name", "abcd")  # which seeds the draws
+def test_a_result_that_is_all_tail_is_not_held_to_its_own_magnitude(operator, name):
+    original = parse(f"g (float[4, 512] x) => ({name}) {{ {name} = com.microsoft.{operator}(x) }}")
+    assert compare(question_for(fixed_by(microsoft.gelu, original), ())).verdict == "same"
+
+
+def test_a_tail_excuses_no_more_than_the_last_place():
+    assert checked(model("y = Relu(x)"), "Relu", lambda op, x: op.Max(x, x * 4e-6)).verdict == "differs"
+
+
+def test_a_run_that_gives_nan_to_a_dynamic_quantizer_does_not_count():
+    nodes = "r = Div(x, x)  h = Mul(r, x)  q, s, z = DynamicQuantizeLinear(h)  y = DequantizeLinear(q, s, z)"
+    original, x = parse(f"g (float[4, 64] x) => (y) {{ {nodes} }}"), np.linspace(9, 1, 256, dtype=np.float32)
+    x[32:200] = 0
+    found = compare(question_for(fixed_by(integer_products.dynamic_quantization, original), ({"x": x.reshape(4, 64)},)))
+    assert found.verdict == "same"
+    assert [one.why for one in found.left_out] == ["your model gives a dynamic quantizer what is not finite"]
 
 
 def test_an_argmax_does_not_hide_a_wrong_tensor():
