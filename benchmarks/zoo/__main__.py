@@ -82,7 +82,9 @@ def command_line() -> argparse.ArgumentParser:
         command.add_argument("--seed", type=int, default=1)
         command.add_argument("--size", type=int, default=25)
         command.add_argument("--sources", nargs="+", choices=list(SOURCES))
-        command.add_argument("--after", nargs="+", type=names_in, default=[], metavar="BATCH", help="earlier ones, or files of names")
+        command.add_argument(
+            "--after", nargs="+", type=names_in, default=[], metavar="BATCH", help="earlier ones, or files of names"
+        )
     collecting.add_argument(
         "--from", dest="exports", nargs="+", type=batch_folder, metavar="FOLDER", help="choose among these exports"
     )

@@ -1,4 +1,7 @@
-"""What newer opsets added to old operators. An older parser takes such a node, and silently reads it as before."""
+"""What newer opsets added to old operators. An older parser takes such a node, and silently reads it as before.
+
+Leaving out an attribute is a spelling too, where the parser's default is not ONNX's.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -38,6 +41,10 @@ def _sets(**as_before: object) -> Test:
         return any(helper.get_attribute_value(attribute) != as_before[attribute.name] for attribute in given)
 
     return test
+
+
+def _leaves_out(name: str) -> Test:
+    return lambda node: all(attribute.name != name for attribute in node.attribute)
 
 
 def _has_axes_as_input(node: NodeProto) -> bool:
@@ -134,6 +141,25 @@ SMALLEST = Spelling(
     shows_in_shape=False,
     ignored_before=(8, 5),
 )
+UPPER_BY_DEFAULT = Spelling(
+    ("Trilu",),
+    "ONNX's default for `upper` of Trilu",
+    _leaves_out("upper"),
+    14,
+    "(float[4,4] x) => (float[4,4] y) { y = Trilu (x) }",
+    shows_in_shape=False,
+    ignored_before=None,
+)
+ADAPTIVE_BY_DEFAULT = Spelling(
+    ("RoiAlign",),
+    "ONNX's default for `sampling_ratio` of RoiAlign",
+    _leaves_out("sampling_ratio"),
+    16,
+    """(float[1,8,8,8] x) => (float[1,8,1,1] y) <float[1,4] box = {1, 1, 7, 7}, int64[1] image = {0}> {
+        y = RoiAlign (x, box, image) }""",
+    shows_in_shape=False,
+    ignored_before=None,
+)
 
 SPELLINGS = (
     SHAPE_PART,
@@ -145,4 +171,6 @@ SPELLINGS = (
     SCATTER_REDUCTION,
     SAMPLING_MODE,
     SMALLEST,
+    UPPER_BY_DEFAULT,
+    ADAPTIVE_BY_DEFAULT,
 )

@@ -55,6 +55,8 @@ RULES: tuple[Rule, ...] = (
     spellings.time_first,
     spellings.resize_all_axes,
     spellings.smallest_as_largest,
+    spellings.state_upper,
+    spellings.state_sampling_ratio,
     reductions.whole_reduction,
     reductions.as_sum,
     reductions.extreme,

@@ -1,7 +1,7 @@
 """What a newer opset added, written as it was before. An older parser silently misreads the newer form."""
 
 from reducer.graph import spellings
-from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites import EVERYTHING, EXACT, ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.heads import END
 from reducer.rewrites.rules.recurrent import OF_ACTIVATIONS, SETTINGS, STATES
 from reducer.rewrites.rules.resizing import OF_SOME_MODES
@@ -89,3 +89,22 @@ def smallest_as_largest(op: Writer, site: Site) -> list[Value]:
 
     values, indices = op.copy(site, [mirrored(x), site.input(1)], largest=None)
     return [mirrored(values), indices]
+
+
+@rule("state-upper", "gives Trilu its `upper`", EXACT, "Trilu", respells=spellings.UPPER_BY_DEFAULT)
+def state_upper(op: Writer, site: Site) -> list[Value]:
+    require(spellings.UPPER_BY_DEFAULT.is_in(site.node), "it has one")
+    return op.copy(site, upper=1)
+
+
+@rule(
+    "state-sampling-ratio",
+    "gives RoiAlign its `sampling_ratio`",
+    EXACT,
+    "RoiAlign",
+    respells=spellings.ADAPTIVE_BY_DEFAULT,
+    passes_on=EVERYTHING,
+)
+def state_sampling_ratio(op: Writer, site: Site) -> list[Value]:
+    require(spellings.ADAPTIVE_BY_DEFAULT.is_in(site.node), "it has one")
+    return op.copy(site, sampling_ratio=0)

@@ -8,6 +8,7 @@ from itertools import islice
 
 from oracles.landmarks import beyond
 from oracles.logs.signature import Signature
+from oracles.logs.system import machine_fault
 from oracles.observation import Observation
 from oracles.request import Shortcuts
 from oracles.sample import Arrays, digest_of
@@ -43,6 +44,17 @@ def _taken_for_a_shape(seen: Observation, case: Case) -> Signature | None:
     readers = tuple(node.name or key_of(node) for node in case.index.readers.get(name, ()))
     message = f"the builder takes the input {name} for a shape tensor, so the engine would accept only ones in it"
     return Signature("builder-error", message, readers, detail=message)
+
+
+def _lacks_a_driver(failure: Signature | None, case: Case) -> Signature | None:
+    """TensorRT-RTX builds without a GPU, but for an operator that is a plugin. Those nodes can be rewritten too."""
+    if failure is None or machine_fault(failure.message) != "driver":
+        return None
+    plugins = (
+        node for node in case.index.by_key.values() if f"{node.op_type}plugin".lower() in failure.message.lower()
+    )
+    nodes = tuple(node.name or key_of(node) for node in plugins)
+    return replace(failure, nodes=nodes) if nodes else None
 
 
 class Building:
@@ -119,6 +131,8 @@ class Building:
         verdict, failure = self.failing.target.remaining(seen, case.names)
         is_hang = seen.timed_out and self.runner.limits.timeout is not None
         if verdict is Verdict.UNRESOLVED and not is_hang:
+            if at_a_plugin := _lacks_a_driver(failure, case):
+                return Outcome(False, at_a_plugin)
             return Outcome(False, why=failure.message if failure else "no verdict")
         return Outcome(verdict is Verdict.BUILDS, failure, comparison=seen.comparison)
 

@@ -1,6 +1,8 @@
 """What the parser misreads. TensorRT-RTX ignores the `layout` of a recurrent layer."""
 
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing import get_context
 
 import onnx
 import pytest
@@ -118,3 +120,30 @@ def test_a_spelling_that_changes_only_values_is_not_blamed_for_a_build(monkeypat
     monkeypatch.setattr(Misreadings, "_by_its_engine", lambda *_: True)
     result = reducer.reduce(spellings.ANTIALIAS.example_model(), keep_weights=True)
     assert result.report["blame"]["why"] == "the builder says that it does not support this"
+
+
+def comparisons_in(model):
+    """Those of the layers that TensorRT-RTX parses it into."""
+    import tensorrt_rtx
+
+    logger = tensorrt_rtx.Logger(tensorrt_rtx.Logger.ERROR)
+    builder = tensorrt_rtx.Builder(logger)
+    network = builder.create_network(0)
+    parser = tensorrt_rtx.OnnxParser(network, logger)
+    assert parser.parse(model.SerializeToString())
+    layers = [layer for layer in network if layer.type == tensorrt_rtx.LayerType.ELEMENTWISE]
+    for layer in layers:
+        layer.__class__ = tensorrt_rtx.IElementWiseLayer
+    return [layer.op.name for layer in layers]
+
+
+def test_a_fix_keeps_the_triangle_that_the_parser_would_turn_over():
+    def triangle(upper):
+        return parse(f"g (float[4, 4] x) => (float[4, 4] y) {{ y = Trilu{upper}(x) }}")
+
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # the tests' own process must hold no builder
+        implied, lower, upper = pool.map(comparisons_in, map(triangle, ("", "<upper=0>", "<upper=1>")))
+    assert implied == lower != upper
+    fixed = reducer.reduce(parse("g (float[4, 4] x) => (float y) { t = Trilu(x)  y = Det(t) }"), fix=True).fixed
+    (node,) = (node for node in fixed.graph.node if "t" in node.output)
+    assert onnx.helper.get_node_attr_value(node, "upper") == 1

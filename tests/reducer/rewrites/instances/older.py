@@ -143,7 +143,7 @@ def remainder(rng, _):
     return one_node(rng, "Mod", feed, needs_inputs=True, **maybe(rng, fmod=(0, 1)))
 
 
-@makes("triangle")
+@makes("triangle", "state-upper")
 def triangle(rng, _):
     shape = some_shape(rng, least=2)
     feed = lambda n: {"x": draw(rng, *sized(shape, n), specials=INFINITIES)}

@@ -109,7 +109,7 @@ def resize(rng, _):
     return one_node(rng, "Resize", feed, {"t": target}, low=3, high=11, inputs=inputs, opset=19, mode=mode, **settings)
 
 
-@makes("roi-align")
+@makes("roi-align", "state-sampling-ratio")
 def roi_align(rng, _):
     def feed(n):
         corners = rng.uniform(-6, 12, (n, 2))

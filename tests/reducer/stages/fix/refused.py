@@ -298,6 +298,7 @@ NEED_A_GPU = {
     # Only an older parser misreads what these rewrite.
     *("whole-shape", "split-sizes", "resize-all-axes", "smallest-as-largest"),
     *("whole-reduction", "reduction-as-sum", "extreme-as-top-k", "product-by-halves"),
+    *("state-upper", "state-sampling-ratio"),  # the builder takes these, and computes something else
     # Only an older builder refuses it.
     *("einsum-ellipsis", "slice-axes", "pad-all-axes", "pad-wrap", "allow-zero", "allow-int8"),
     *("integer-remainder", "triangle", "basic-operators", "booleans-as-integers", "integer-order"),

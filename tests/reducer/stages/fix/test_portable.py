@@ -18,7 +18,7 @@ RandomUniform RandomUniformLike Range ReduceL1 ReduceL2 ReduceLogSum ReduceLogSu
 ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize Round Scan ScatterElements ScatterND Selu Shape Sigmoid Sign Sin
 Sinh Size Slice Softmax Softplus Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum Tan Tanh ThresholdedRelu Tile TopK
 Transpose Unsqueeze Where"""
-IN_8_6 = f"{IN_8_2} GridSample HardSwish IsInf LayerNormalization Mod NonZero OneHot Reciprocal Trilu Xor"
+IN_8_6 = f"{IN_8_2} GridSample HardSwish IsInf LayerNormalization Mod NonZero OneHot Reciprocal RoiAlign Trilu Xor"
 OPERATORS = {"8.2": IN_8_2.split(), "8.6": IN_8_6.split(), "10.3": f"{IN_8_6} CastLike Gelu".split()}
 IGNORED_BEFORE_10 = {"Shape": ("start", "end"), "Split": ("num_outputs",), "ScatterND": ("reduction",)}
 INTEGERS = (TensorProto.INT32, TensorProto.INT64)
@@ -26,6 +26,7 @@ EXEMPT = {
     "n-bits-as-dequantize": ("8.2", "8.6"),  # they have no int4, and `matmul-n-bits` remains
     "loop-list": tuple(OPERATORS),  # it leaves a sequence, for `sequence` to read
     "allow-zero": ("8.6", "10.3"),  # for which it declines
+    "state-sampling-ratio": ("8.2",),  # it has no RoiAlign
     "floored-remainder": ("8.2",),  # it has no remainder of floats at all
 }
 # These keep or copy nodes of the user's, which may be refused.
