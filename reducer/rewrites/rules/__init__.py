@@ -119,6 +119,7 @@ RULES: tuple[Rule, ...] = (
     basics.triangle,
     basics.basic_operators,
     basics.booleans_as_integers,
+    basics.vector_as_row,
     basics.integer_order,
     basics.integer_power,
     operands.slice_axes,

@@ -6,6 +6,7 @@ import numpy as np
 from onnx import TensorProto
 
 from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.rules.infinities import is_plus_infinity
 from reducer.rewrites.rules.room import require_room
 
 FLOAT = TensorProto.FLOAT
@@ -63,7 +64,7 @@ def log_softmax(op: Writer, given: Value, axis: int) -> Value:
 def floored_remainder(op: Writer, site: Site) -> Value:
     require(site.input(0).is_float and not site.attribute("fmod"), "it is of integers, or truncates already")
     x, y = site.input(0), site.input(1)
-    is_unchanged = op.And(op.Equal(op.Abs(y), np.inf), op.Less(op.Abs(x), np.inf))
+    is_unchanged = op.And(is_plus_infinity(op, op.Abs(y)), op.Less(op.Abs(x), np.inf))
     rest = op.Where(is_unchanged, x, op.Mod(x, y, fmod=1))
     return op.Where(
         op.Equal(rest, 0), op.Sign(y) * 0, op.Where(op.Xor(op.Less(rest, 0), op.Less(y, 0)), rest + y, rest)

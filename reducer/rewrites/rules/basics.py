@@ -6,6 +6,7 @@ import numpy as np
 from onnx import TensorProto
 
 from reducer.rewrites import EXACT, ROUNDING, Site, Value, Writer, require, rule
+from reducer.rewrites.rules.infinities import is_minus_infinity, is_plus_infinity
 from reducer.rewrites.rules.microsoft import normalized
 from reducer.rewrites.rules.room import FEW_PAIRS, require_room
 
@@ -55,8 +56,8 @@ def basic_operators(op: Writer, site: Site) -> Value:
         return op.select(x, op.Not(site.input(1)), site.input(1))
     if site.operator == "Reciprocal":
         return 1 / x
-    ends = (("detect_positive", math.inf), ("detect_negative", -math.inf))
-    return op.Or(*(op.Equal(op.wide(x), end if site.attribute(name) else math.nan) for name, end in ends))
+    ends = (("detect_positive", is_plus_infinity), ("detect_negative", is_minus_infinity))
+    return op.Or(*(is_at(op, op.wide(x)) if site.attribute(name) else op.Less(x, x) for name, is_at in ends))
 
 
 @rule(
@@ -73,6 +74,21 @@ def booleans_as_integers(op: Writer, site: Site) -> Value:
     require(site.input(places[0]).is_bool, "it is not of booleans")
     (result,) = op.copy(site, [op.cast(x, INT32) if x and at in places else x for at, x in enumerate(site.inputs)])
     return result if site.operator == "Equal" else op.Greater(result, 0)
+
+
+@rule(
+    "vector-as-row",
+    "gives a second axis to a vector of which ArgMax or ArgMin is taken",
+    EXACT,
+    ("ArgMax", "ArgMin"),
+    hints=("at least 2 dimensions",),
+    needed_before=(10,),
+    passes_on=("keepdims", "select_last_index"),
+)
+def vector_as_row(op: Writer, site: Site) -> Value:
+    x = site.input(0)
+    require(x.rank == 1 and site.attribute("axis") in (0, -1), "it is not of a vector")
+    return op.Squeeze(op.copy(site, [op.Unsqueeze(x, [0])], axis=1)[0], [0])
 
 
 @rule(

@@ -7,11 +7,12 @@ from onnx import numpy_helper
 
 from reducer.rewrites import EVERYTHING, EXACT, ROUNDING, Declined, Site, Value, Writer, require, rule
 from reducer.rewrites.constants import CHEAP
+from reducer.rewrites.rules.infinities import is_minus_infinity
 
 
 def _root(op: Writer, x: Value) -> Value:
     """Pow takes minus infinity as it does infinity. A float that follows from sizes is finite."""
-    return op.Sqrt(op.Where(op.Equal(x, -math.inf), math.inf, x) if x.known.items is None else x)
+    return op.Sqrt(op.Where(is_minus_infinity(op, x), math.inf, x) if x.known.items is None else x)
 
 
 POWERS: dict[float, Callable[[Writer, Value], Value]] = {

@@ -70,6 +70,10 @@ def _sum_along(op: Writer, levels: Value, axis: int) -> Value:
     return op.ReduceSum(levels, [axis])
 
 
+def _is_padded(attributes: Mapping[str, Any]) -> bool:
+    return any(attributes.get("pads", ())) or attributes.get("auto_pad", "NOTSET") not in ("NOTSET", "VALID")
+
+
 @dataclass(frozen=True)
 class Sums:
     """One way to write products."""
@@ -110,9 +114,13 @@ class Sums:
         self._require_exact(depth * math.prod(window) * LEVELS <= WHOLE, "the kernel is too large")
         total = self._in_pieces(self._quantized(convolve, x, kernel), x.levels, kernel.levels, (1, summed), step)
         if x.has_offset:
-            image = op.sizes(1, 1, *(op.size(x.levels, 2 + at) for at in range(len(window))))
-            sums = convolve(op.Expand(op.constant(1.0), image), _sum_along(op, kernel.levels, summed), group=1)
-            total = total + self._whole(x.offset) * self._whole(sums)
+            taps = _sum_along(op, kernel.levels, summed)
+            if is_transposed or _is_padded(attributes):
+                image = op.sizes(1, 1, *(op.size(x.levels, 2 + at) for at in range(len(window))))
+                sums = convolve(op.Expand(op.constant(1.0), image), taps, group=1)
+            else:  # every result meets every tap
+                sums = op.folded(op.Reshape(_sum_along(op, op.folded(op.Flatten(taps)), 1), [-1] + [1] * len(window)))
+            total = total + self._whole(x.offset) * op.folded(self._whole(sums))
         if kernel.has_offset:
             ones = np.ones((depth, 1, *window) if is_transposed else (groups, depth, *window), np.float32)
             sums = convolve(x.levels + x.offset, op.constant(ones))

@@ -18,7 +18,14 @@ def lower_case_einsum(op: Writer, site: Site) -> list[Value]:
     return op.copy(site, equation="".join(renamed.get(letter, letter) for letter in equation))
 
 
-@rule("einsum-ellipsis", "writes the ellipsis of Einsum as letters", ROUNDING, "Einsum", hints=("ellipsis",))
+@rule(
+    "einsum-ellipsis",
+    "writes the ellipsis of Einsum as letters",
+    ROUNDING,
+    "Einsum",
+    hints=("ellipsis",),
+    needed_before=(9,),
+)
 def einsum_without_ellipsis(op: Writer, site: Site) -> list[Value]:
     """An ellipsis broadcasts and a letter does not, so operands whose sizes there may differ are expanded."""
     given, arrow, result = site.attribute("equation").replace(" ", "").partition("->")

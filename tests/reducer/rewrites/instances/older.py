@@ -113,6 +113,12 @@ def slice_without_axes(rng, _):
     return one_node(rng, "Slice", lambda n: {"x": noise(rng, *sized(shape, n))}, stored, low=2, inputs=inputs)
 
 
+@makes("vector-as-row")
+def extreme_of_a_vector(rng, _):
+    settings = maybe(rng, axis=(0, -1), keepdims=(0, 1), select_last_index=(0, 1))
+    return one_node(rng, pick(rng, "ArgMax", "ArgMin"), lambda n: {"x": draw(rng, n)}, low=2, **settings)
+
+
 @makes("squeeze-axes")
 def squeeze_without_axes(rng, _):
     shape = [*some_shape(rng), 1]

@@ -39,6 +39,14 @@ def test_conv_integer_pads_with_the_zero_point(rng, channels, group):
     assert_same(dynamic_quantization, single("ConvInteger", feed, stored, group=group, pads=[1, 1, 1, 1]), feed)
 
 
+@pytest.mark.parametrize(("settings", "count"), [({}, 1), ({"pads": [0] * 4, "group": 2}, 1), ({"auto_pad": "SAME_UPPER"}, 2)])  # fmt: skip
+def test_without_padding_the_zero_point_adds_a_constant(rng, settings, count):
+    feed = {"x": bytes_(rng, 1, 4, 5, 5)}
+    stored = {"w": bytes_(rng, 2, 4 // settings.get("group", 1), 3, 2), "zx": np.uint8(7), "zw": np.uint8(128)}
+    result = assert_same(dynamic_quantization, single("ConvInteger", feed, stored, **settings), feed)
+    assert sum(node.op_type == "Conv" for node in result.graph.node) == count
+
+
 def test_the_fused_forms(rng):
     b, scale, zero, bias = bytes_(rng, 20, 3), abs(noise(rng, 3)), bytes_(rng, 3), noise(rng, 3)
     feed = {"a": noise(rng, 2, 4, 20)}

@@ -53,6 +53,10 @@ def objection(node, analysis, release):
             return "its axes are computed"
     if node.op_type == "Pad" and (len(node.input) > 3 or settings.get("mode") == b"wrap"):
         return "no such padding"
+    if node.op_type in ("ArgMax", "ArgMin") and len(dims[0] or ()) == 1:
+        return "it is of a vector"
+    if node.op_type == "Einsum" and b"." in settings["equation"]:
+        return "it has an ellipsis"
     if release == "8.6":
         return ""
     if node.op_type == "Reshape" and analysis.opset >= 14 and "allowzero" not in settings:
