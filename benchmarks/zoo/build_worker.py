@@ -31,6 +31,8 @@ def build(module: str, model: str, job: dict) -> int:
     for flag in job["flags"]:
         if flag.startswith(LEVEL):
             config.builder_optimization_level = int(flag.removeprefix(LEVEL))
+        elif flag == "--noTF32":
+            config.clear_flag(trt.BuilderFlag.TF32)
         else:
             config.set_flag(getattr(trt.BuilderFlag, BUILDER_FLAGS[flag]))
     for tensor in map(network.get_input, range(network.num_inputs)):

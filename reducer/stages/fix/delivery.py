@@ -1,6 +1,7 @@
 """Save a cure with weights of its own, build those very bytes in a fresh process, and run them where that can be."""
 
 from dataclasses import replace
+from functools import partial
 
 from oracles.binding import for_candidate
 from oracles.flags import Flag
@@ -17,7 +18,7 @@ from reducer.runner.runner import Runner
 from reducer.stages.fix import account
 from reducer.stages.fix.building import Building
 from reducer.stages.fix.cure import Cure
-from reducer.stages.fix.engine_runs import engine_ran_in, how_it_compares, run_engines, with_runs
+from reducer.stages.fix.engine_runs import engine_ran_in, how_it_compares, run_engines, with_runs, without_tf32
 from reducer.stages.fix.saving import as_files, data_of
 from reducer.stages.reuse import Disagreement
 
@@ -61,7 +62,13 @@ def _confirmed(cure: Cure, case: Case, building: Building, folder: Folder) -> tu
     if not fix.found:
         return fix, None
     original = cure.variant.root.analysis
-    runs = run_engines(original, saved, building.feeds, building.runner, building.watcher)
+    run = partial(run_engines, original, feeds=building.feeds, runner=building.runner, watcher=building.watcher)
+    runs = run(saved)
+    if runs.wrong_on and not case.sample and (strict := without_tf32(saved, building.runner)):
+        again = run(strict)
+        if again.points and not again.wrong_on:
+            fix = replace(fix, flags=tuple(map(str, spelled_flags(replace(case, flags=strict.flags)))))
+            runs = replace(again, said=f"{again.said}, with `--noTF32`. Without that flag it is wrong: {runs.said}")
     fix = with_runs(fix, runs)
     return fix if fix.found else _set_apart(fix, folder), runs.wrong_on
 

@@ -12,6 +12,7 @@ from oracles.logs.usage import engine_seconds
 from oracles.observation import Observation
 from oracles.request import Request
 from oracles.sample import Arrays, Sample
+from oracles.targets.failures import machine_fault
 from oracles.targets.wrong_result import describe
 from reducer.graph.case import Case
 from reducer.graph.feeds import check_within
@@ -125,7 +126,8 @@ class _OneEngine:
         self.watcher.working(f"running the engine: {point}", case)
         seen = self.runner.build(replace(self._request(case), measure=True, keep_engine=True))
         if seen.reused and not seen.is_right:
-            seen = self.runner.build(self._request(case), fresh=True)
+            again = self.runner.build(self._request(case), fresh=True)
+            seen = seen if seen.comparison and machine_fault(again, self.runner.traits.opaque) else again
         return _ran(seen, case)
 
     def run_without_tf32(self, case: Case) -> Ran | None:

@@ -283,3 +283,12 @@ def test_a_model_that_has_grown_huge_is_built_only_with_a_timeout(monkeypatch):
     fix = reducer.reduce(parse(PICK), oracle=holds("Hardmax"), fix=True).report["fix"]
     assert fix["status"] == "none" and "is built only with a --timeout" in fix["tried"][0]["outcome"]
     assert reducer.reduce(parse(PICK), oracle=holds("Hardmax"), fix=True, timeout=60).fixed is not None
+
+
+@pytest.mark.slow
+def test_the_search_gets_past_a_plugin_that_needs_a_driver():
+    model = parse("""g (float[1, 2, 4, 4] x, float[1, 4] box) => (float[1, 2] y, float[1, 2, 1, 1] z) <int64[1] at = {0}> {
+        y = Det(x)  z = RoiAlign<sampling_ratio = 1>(x, box, at) }""")
+    fix = reducer.reduce(model, fix=True).report["fix"]
+    needs_a_driver = not fix["engine_ran"]
+    assert [one["rule"] for one in fix["changes"]] == ["determinant", *["roi-align"] * needs_a_driver]

@@ -155,6 +155,19 @@ def test_the_rounding_of_tf32_refuses_neither_a_fix_nor_a_split(tmp_path, start)
     assert done.returncode == 0 and "with `--noTF32`; TF32's rounding" in done.stdout, done.stdout + done.stderr
 
 
+def test_a_fix_that_is_far_off_with_tf32_comes_with_the_flag(tmp_path):
+    model = with_weights(
+        """g (float[n, 8] x) => (float[n, 8] y) <float large = {1000}> {
+            h = Hardmax(x)  a = Add(h, x)  b = Mul(a, large)  c = MatMul(b, v)  y = Sin(c) }""",
+        v=(8, 8),
+    )
+    words = ["-m", "reducer", saved(model, tmp_path), *FLAGS, "--fix", "-o", "out"]
+    done = python(*words, cwd=tmp_path, env=ENGINE | {"STANDIN_TF32": "1"})
+    assert done.returncode == 0 and "Without that flag it is wrong" in done.stdout, done.stdout + done.stderr
+    fix = report(tmp_path / "out")["fix"]
+    assert (fix["status"], fix["flags"], fix["engine_points"]) == ("fixed", ["--noTF32"], ["opt", "min", "max"])
+
+
 @pytest.mark.parametrize("start", [("-m", "reducer"), (WITHOUT_RULES,)])
 def test_a_fix_or_a_split_that_builds_only_at_times_says_so(tmp_path, start):
     model = with_weights("g (float[2, 8] x) => (float[2, 8] y) { h = Hardmax(x)  y = MatMul(h, v) }", v=(8, 8))
