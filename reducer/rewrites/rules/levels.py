@@ -49,7 +49,10 @@ def quantized(op: Writer, site: Site) -> Value:
     require(site.attribute("precision", 0) in (0, FLOAT), "the division has a precision of its own")
     levels = op.Round(op.cast(x, FLOAT) / parameter(op, site, 1, x)) + parameter(op, site, 2, x)
     site.require_understood((*GRAIN, "output_dtype", "saturate"))  # the last is only for floats of 8 bits
-    return _saturated(op, levels, *LIMITS[site.output().type])
+    lowest, highest = LIMITS[site.output().type]
+    if x.name in op.analysis.index.static:  # it may become a size again, and the builder computes none with Where
+        return op.Max(op.Min(levels, highest), lowest)
+    return _saturated(op, levels, lowest, highest)
 
 
 def dynamically_quantized(op: Writer, x: Value) -> list[Value]:

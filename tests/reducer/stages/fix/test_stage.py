@@ -292,3 +292,15 @@ def test_the_search_gets_past_a_plugin_that_needs_a_driver():
     fix = reducer.reduce(model, fix=True).report["fix"]
     needs_a_driver = not fix["engine_ran"]
     assert [one["rule"] for one in fix["changes"]] == ["determinant", *["roi-align"] * needs_a_driver]
+
+
+@pytest.mark.slow
+def test_a_size_that_was_quantized_is_cured():
+    """onnxruntime's quantizer takes the floats of a detector's resizing for activations."""
+    model = parse("""g (float[1, 1, n, 4] x) => (float[1, ?, ?] y)
+        <float step = {0.5}, int8 zero = {-128}, int64[2] front = {1, 1}, int64 first = {0}> {
+        s = Shape<start = 2>(x)  f = Cast<to = 1>(s)  q = QuantizeLinear(f, step, zero)  d = DequantizeLinear(q, step, zero)
+        twice = Add(d, d)  i = Cast<to = 7>(twice)  to = Concat<axis = 0>(front, i)  r = Resize(x, "", "", to)
+        y = Gather(r, first) }""")
+    result = reducer.reduce(model, fix=True, flags=" ".join(flags_for(["x:1x1x2x4", "x:1x1x4x4", "x:1x1x8x4"])))
+    assert [one["rule"] for one in result.report["fix"]["changes"]] == ["quantize-as-arithmetic"]
