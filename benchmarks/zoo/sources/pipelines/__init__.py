@@ -8,12 +8,39 @@ import re
 
 import numpy as np
 
-from benchmarks.zoo.sources.pipelines import detection, generation, graphs, images, points, recommenders, speech
+from benchmarks.zoo.sources.pipelines import (
+    detection,
+    generation,
+    graphs,
+    images,
+    inspection,
+    motion,
+    points,
+    recommenders,
+    science,
+    series,
+    speech,
+    text,
+)
 from benchmarks.zoo.subject import Subject
 
+FIELDS = (
+    detection,
+    generation,
+    graphs,
+    images,
+    inspection,
+    motion,
+    points,
+    recommenders,
+    science,
+    series,
+    speech,
+    text,
+)
 BY_NAME = {
     re.sub(r"(?<=.)(?=[A-Z])", "-", pipeline.__name__).lower(): pipeline
-    for field in (detection, generation, graphs, images, points, recommenders, speech)
+    for field in FIELDS
     for pipeline in field.PIPELINES
 }
 
