@@ -30,6 +30,7 @@ class Ending(Enum):
     FAILED = "fails to build"
     CRASHED = "crashes the builder"
     TOO_SLOW = "takes too long to build"
+    NO_DRIVER = "has a plugin that needs a GPU's driver"
     NO_PROFILE = "has an input that the profile lacks"
 
 
@@ -92,6 +93,8 @@ class Builder:
         job = json.dumps({"shapes": shapes, "shape_values": shape_values or {}, "flags": flags})
         command = [sys.executable, "-u", build_worker.__file__, self.module, model.name, job]
         status, log = run(command, model.parent, dict(os.environ), seconds)
+        if status and "driver version is insufficient" in log.partition("[E]")[2].partition("\n")[0]:
+            return Build(Ending.NO_DRIVER, status, log)
         if status in ENDINGS:
             return Build(ENDINGS[status], status, log)
         if status is not None and status < 0:

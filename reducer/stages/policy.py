@@ -41,6 +41,10 @@ class BuildPolicy:
             return self
         return replace(self, deadline=self.deadline - (1 - share) * max(0, self.deadline - time.monotonic()))
 
+    @property
+    def is_out_of_time(self) -> bool:
+        return self.deadline is not None and time.monotonic() >= self.deadline
+
     def trial(self, case: Case, runner: Runner, attempt: int = 0) -> Trial:
         """With the shortcuts, so it shows only whether the case has this failure."""
         limit = runner.limits.usual(case.nodes, whole=not self.shortcuts.stop_at)

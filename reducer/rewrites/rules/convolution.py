@@ -11,6 +11,14 @@ MOST_TAPS = 128
 OF_CONV = ("auto_pad", "dilations", "group", "kernel_shape", "pads", "strides")
 
 
+def _is_symmetric(site: Site) -> bool:
+    """Whether it dequantizes stored weights, filter by filter at the finest, and their level 0 stands for zero."""
+    if site.operator != "DequantizeLinear" or site.input(0).constant is None or site.attribute("block_size"):
+        return False
+    zero, is_by_filter = site.optional(2), site.attribute("axis", 1) % site.input(0).rank < 2
+    return is_by_filter and (zero is None or (zero.constant is not None and not zero.array.any()))
+
+
 @rule(
     "undilate",
     "replaces dilation with a larger kernel that has zeros between its taps",
@@ -26,10 +34,16 @@ def undilate(op: Writer, site: Site) -> list[Value]:
     kernel, dilations = site.input(1), site.attribute("dilations")
     sizes = [kernel.size(2 + at) for at in range(len(dilations))]
     spans = [(size - 1) * step + 1 for size, step in zip(sizes, dilations)]
-    if kernel.constant is not None:
-        spread = np.zeros((*kernel.array.shape[:2], *spans), kernel.dtype)
-        spread[tuple(slice(None, None, step) for step in (1, 1, *dilations))] = kernel.array
-        kernel = op.constant(spread)
+
+    def spread(stored: Value) -> Value:
+        taps = np.zeros((*stored.array.shape[:2], *spans), stored.dtype)
+        taps[tuple(slice(None, None, step) for step in (1, 1, *dilations))] = stored.array
+        return op.constant(taps)
+
+    if kernel.maker and _is_symmetric(kernel.maker):  # so the product stays in INT8
+        (kernel,) = op.copy(kernel.maker, [spread(kernel.maker.input(0)), *kernel.maker.inputs[1:]])
+    elif kernel.constant is not None:
+        kernel = spread(kernel)
     else:
         kernel = op.Pad(kernel, [0] * (kernel.rank + 2) + [1] * len(sizes))
         for at, (size, step, span) in enumerate(zip(sizes, dilations, spans)):

@@ -100,6 +100,8 @@ class Fixer:
         except OutOfTime:
             if not any(attempt.outcome.cured and not attempt.differs for attempt in self.search.attempts):
                 cure = self._split_if_needed(None, clock)
+            elif self.judge.policy.is_out_of_time:  # and what it had has been offered
+                raise
             cure = cure or self._fix_as_allowed(self.judge)  # the journal answers all that it had done
         return cure if self.fallback else self._split_if_needed(cure, clock) or cure
 
@@ -121,13 +123,14 @@ class Fixer:
             self._offer(found, found.variant.to_build)
         return found
 
-    def _fix_as_allowed(self, judge: Building) -> Cure | None:
-        self.search = self._search(self.allowed, judge)
+    def _fix_as_allowed(self, searching: Building) -> Cure | None:
+        """`searching` may have less time. What it finds is undone and checked with all that there is."""
+        self.search, judge = self._search(self.allowed, searching), self.judge
         finder = Finder(self.search, judge, self.allowed)
         try:
             cure = finder.find()
         except OutOfTime:  # a costly cure, or one with needless rewrites, is still one
-            is_last = judge is self.judge
+            is_last = searching is judge or judge.policy.is_out_of_time
             if is_last and (cure := finder.best or (if_same(finder.built, judge) if finder.built else None)):
                 self._offer(cure, cure.variant.to_build)
             raise

@@ -16,6 +16,7 @@ SAMPLES = 3
 MOST_GROUPS = 8  # with more, halving costs fewer builds than a try for each
 PATIENCE = 16  # failures in a row while halving, after which most of the sites are needed
 # For the sites of one step that gives nothing up. A passing build can take minutes, and a needless site costs little.
+# The steps whose rule has no cost share one such allowance of passing builds.
 MOST_TRIES, MOST_PASSING = 40, 10
 
 
@@ -51,12 +52,26 @@ class _Undoing:
         self.cure, self.judge, self.on_best = cure, judge, on_best
         self.best, self.kept = cure, {(at, key) for at, step in enumerate(cure.steps) for key in step.keys}
         self._tries_left = self._passing_left = math.inf
+        self._shared_passing: float = MOST_PASSING
 
     def thin_out(self, places: Group) -> None:
-        """Of one step. A rule that fits nearly any node is seldom needed away from the failure."""
+        """Of one step, within its allowance."""
+        rule = self.cure.steps[places[0][0]].rule
+        if rule.guarantee.is_concession:
+            self._tries_left = self._passing_left = math.inf
+            self._thin_out(places)
+        elif rule.cost:
+            self._tries_left, self._passing_left = MOST_TRIES, MOST_PASSING
+            self._thin_out(places)
+        else:
+            self._tries_left, self._passing_left = MOST_TRIES, self._shared_passing
+            self._thin_out(places)
+            self._shared_passing = self._passing_left
+
+    def _thin_out(self, places: Group) -> None:
+        """A rule that fits nearly any node is seldom needed away from the failure."""
         before, step, _ = self.cure.history[places[0][0]]
         is_concession = step.rule.guarantee.is_concession
-        self._tries_left, self._passing_left = (math.inf, math.inf) if is_concession else (MOST_TRIES, MOST_PASSING)
         far = [place for place in places if place[1] not in step.near]
         if step.rule.last_resort and step.near and len(far) > 1 and self._keep_if_cured(self.kept.difference(far)):
             places = [place for place in places if place in self.kept]

@@ -2,8 +2,10 @@ import numpy as np
 import onnx
 import pytest
 
+from reducer.graph.case import Case
+from reducer.graph.quantized import quantized_operands
 from reducer.rewrites.rules import convolution
-from tests.reducer.rewrites.support import assert_same, declines, noise, single
+from tests.reducer.rewrites.support import assert_same, declines, noise, parse, single
 
 
 @pytest.mark.parametrize("operator", ["Conv", "ConvTranspose"])
@@ -14,6 +16,14 @@ def test_dilation(rng, operator, stored, settings):
     feed, weights = (feed, weights) if stored else (feed | weights, {})
     assert_same(convolution.undilate, single(operator, feed, weights, group=2, dilations=[3, 2], **settings), feed)
     assert declines(convolution.undilate, single(operator, feed, weights, group=2, **settings))
+
+
+@pytest.mark.parametrize(("zero", "operands"), [(0, 1), (3, 0)])
+def test_a_dilated_kernel_stays_quantized_unless_it_has_a_zero_point(rng, zero, operands):
+    model = parse(f"""g (float[1, 1, 6, 6] x) => (y) <int8[1, 1, 2, 2] q = {{1, -7, 9, 4}}, float s = {{0.5}}, int8 z = {{{zero}}}> {{
+        w = DequantizeLinear(q, s, z)  y = ConvTranspose<dilations = [2, 3], strides = [2, 2]>(x, w) }}""")
+    result = assert_same(convolution.undilate, model, {"x": noise(rng, 1, 1, 6, 6)})
+    assert len(quantized_operands(Case(result)).get("y", ())) == operands
 
 
 @pytest.mark.parametrize(("settings", "columns"), [({}, 12), ({"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 0, 2]}, 9)])  # fmt: skip

@@ -119,6 +119,7 @@ BY_ONE_RULE = {
     "if-select": text(f"g (float[n, 1, 1] a, float[n, 2, 1] b) => (float[n, ?, 1] y) <float nought = {{0}}> {{ {ONE_OF_TWO}  y = Identity(u) }}", OF_A_AND_B),
     "loop-windows": text(f"g (float[n] x) => (float[1] y) <{OF_CHUNKS}> {{ {CHUNKS} }}", OF_LENGTHS),
     "one-hot": text("g (int64[n] x) => (float[n, ?] y) <float[2] v = {0, 1}> { d = Size(x)  y = OneHot(x, d, v) }", VECTOR),
+    "vector-as-row": text("g (float[5] x) => (int64 y) { y = ArgMax<keepdims = 0>(x) }"),
     "hardmax": stored("hardmax-dynamic-axis"),
     "top-k-if-few": text("""g (float[1, 5000] x) => (float[1, ?] y, int64[1, ?] at) <float least = {3}, int64[1] last = {1}> {
         is = Greater(x, least)  marks = Cast<to=7>(is)  k = ReduceSum<keepdims=0>(marks, last)  y, at = TopK(x, k) }"""),
@@ -302,7 +303,7 @@ NEED_A_GPU = {
     # Only an older builder refuses it.
     *("einsum-ellipsis", "slice-axes", "pad-all-axes", "pad-wrap", "allow-zero", "allow-int8"),
     *("integer-remainder", "triangle", "basic-operators", "booleans-as-integers", "integer-order"),
-    *("einsum-pairs", "squeeze-axes", "integer-power", "instance-normalization", "vector-as-row"),
+    *("einsum-pairs", "squeeze-axes", "integer-power", "instance-normalization"),
     "running-sum-in-blocks",  # only an older builder runs it slowly
     "keep-fp32",  # only an engine that runs can overflow
 }

@@ -11,7 +11,7 @@ from reducer.graph.spellings import SHAPE_PART
 from reducer.report.cost import Cost, Figure, Figures
 from reducer.report.fix import Equivalence
 from reducer.rewrites.contract import Guarantee, Rule
-from reducer.stages.fix import account
+from reducer.stages.fix import account, moves, undo
 from reducer.stages.fix.cure import Finder
 from reducer.stages.fix.judge import Outcome
 from reducer.stages.fix.parser import Parser
@@ -136,6 +136,16 @@ def test_sites_that_are_needed_here_and_there_are_sorted_out_only_for_a_concessi
     rule = replace(swap("Sin", "Neg"), guarantee=guarantee)
     ((_, *nodes),) = cured(chain(201, dict.fromkeys(range(1, 201, 2), "Sin")), judge, rule)[1]
     assert needed <= set(nodes) and (needed == set(nodes)) == is_fewest and (judge.builds > 41) == is_fewest
+
+
+@pytest.mark.parametrize(("cost", "is_fewest"), [("", False), ("time", True)])
+def test_only_a_rule_with_a_cost_has_passing_builds_of_its_own(monkeypatch, cost, is_fewest):
+    monkeypatch.setattr(undo, "MOST_PASSING", 1)
+    judge = Picky(lambda index: [key for key in ("link1", "link5") if index.by_key[key].op_type in ("Sin", "Cos")])
+    rules = [replace(swap(operator, "Neg"), cost=cost) for operator in ("Sin", "Cos")]
+    monkeypatch.setattr(moves.Move, "narrowed", lambda _: [])
+    changes = cured(chain(9, {1: "Sin", 3: "Sin", 5: "Cos", 7: "Cos"}), judge, *rules)[1]
+    assert sum(len(nodes) for _, *nodes in changes) == (2 if is_fewest else 3)
 
 
 def test_a_cure_that_computes_otherwise_is_passed_over():

@@ -219,6 +219,17 @@ def test_a_second_run_only_confirms(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_cure_is_handed_over_when_time_runs_out_in_undoing(tmp_path):
+    source = """import sys, time
+data = open(sys.argv[1], "rb").read()
+time.sleep(600 if b"ArgMax" in data and b"Hardmax" in data else 0)
+sys.exit("[E] no maxima" if b"Hardmax" in data else 0)"""
+    model = saved(parse("g (float[2, 3] x) => (float[2, 3] y) { a = Hardmax(x)  y = Hardmax(a) }"), tmp_path)
+    result = reducer.reduce(model, command=[script(tmp_path / "build", source), "{}"], fix=True, budget=8)
+    assert (result.report["fix"]["status"], result.report["fix"]["stopped"]) == ("fixed", "the budget of 8 s ran out")
+
+
+@pytest.mark.slow
 def test_the_budget_ends_the_search(tmp_path):
     command = [script(tmp_path / "build", COUNTING_PROGRAM.format(seconds=600)), "{}"]
     result = reducer.reduce(saved(parse(PICK), tmp_path), command=command, fix=True, budget=6)
