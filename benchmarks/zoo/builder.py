@@ -58,15 +58,17 @@ class Build:
 class Builder:
     module: str
     version: str
+    python: str = sys.executable
 
     @classmethod
     def find(cls, module: str | None = None) -> "Builder":
         module = module or next(filter(find_spec, MODULES), MODULES[-1])
+        python = sys.executable if find_spec(module) else "python"
         probe = f"import {module} as trt; trt.Builder(trt.Logger(trt.Logger.ERROR)); print('version', trt.__version__)"
-        status, output = run([sys.executable, "-c", probe], Path.cwd(), dict(os.environ), BUILD_SECONDS)
+        status, output = run([python, "-c", probe], Path.cwd(), dict(os.environ), BUILD_SECONDS)
         if status != 0:
             raise BrokenBuilder(f"{module} does not start. Install it, or choose another with --builder.\n{output}")
-        return cls(module, re.findall(r"^version (\S+)", output, re.MULTILINE)[0])
+        return cls(module, re.findall(r"^version (\S+)", output, re.MULTILINE)[0], python)
 
     @property
     def release(self) -> str:
@@ -91,7 +93,7 @@ class Builder:
         seconds: float = BUILD_SECONDS,
     ) -> Build:
         job = json.dumps({"shapes": shapes, "shape_values": shape_values or {}, "flags": flags})
-        command = [sys.executable, "-u", build_worker.__file__, self.module, model.name, job]
+        command = [self.python, "-u", build_worker.__file__, self.module, model.name, job]
         status, log = run(command, model.parent, dict(os.environ), seconds)
         if status and "driver version is insufficient" in log.partition("[E]")[2].partition("\n")[0]:
             return Build(Ending.NO_DRIVER, status, log)
