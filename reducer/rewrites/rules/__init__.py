@@ -118,6 +118,7 @@ RULES: tuple[Rule, ...] = (
     basics.integer_remainder,
     basics.triangle,
     basics.basic_operators,
+    basics.round_by_floor,
     basics.booleans_as_integers,
     basics.vector_as_row,
     basics.integer_order,

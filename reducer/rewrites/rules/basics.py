@@ -60,6 +60,16 @@ def basic_operators(op: Writer, site: Site) -> Value:
     return op.Or(*(is_at(op, op.wide(x)) if site.attribute(name) else op.Less(x, x) for name, is_at in ends))
 
 
+@rule("round-by-floor", "writes Round with Floor and comparisons", EXACT, "Round", hints=("no runnerbuilders",))
+def round_by_floor(op: Writer, site: Site) -> Value:
+    """Release 8.6 finds no way to run some Round that follows a convolution. A half goes to the even neighbour."""
+    require(op.analysis.surroundings.builder.predates(9), "this builder runs it")
+    x = site.input(0)
+    below = op.Floor(x)
+    rest, is_odd = x - below, op.Greater(below * 0.5, op.Floor(below * 0.5))
+    return below + op.cast(op.Or(op.Greater(rest, 0.5), op.And(op.Equal(rest, 0.5), is_odd)), x.type)
+
+
 @rule(
     "booleans-as-integers",
     "picks or compares booleans as int32",

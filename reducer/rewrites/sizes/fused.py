@@ -112,12 +112,24 @@ def _quantized_pool(node: Operands) -> list[Shape]:
     return _as_plain("AveragePool", 0, 5)(node)
 
 
+def _quantized_lstm(node: Operands) -> list[Shape]:
+    """Its weights are transposed, so the sizes come from its attributes."""
+    steps, batch, _ = node.shape(0, 3)[:3]
+    state = (
+        term(2 if node.attribute("direction") == "bidirectional" else 1),
+        batch,
+        term(node.attribute("hidden_size", 0)),
+    )
+    return [(steps, *state), state, state]
+
+
 _same = _like(0, lambda node: [node.shape()])
 _MICROSOFT: dict[str, Fused] = {
     **dict.fromkeys(("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding", "GroupNorm"), _same),
     **dict.fromkeys(("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"), _skip_normalization),
     **dict.fromkeys(("FusedMatMul", "TransposeMatMul", "DynamicQuantizeMatMul"), _like(0, _matmul)),
     "Attention": _like(0, _attention),
+    "DynamicQuantizeLSTM": _like(0, _quantized_lstm),
     "EmbedLayerNormalization": _embedding,
     "FusedConv": _like(0, convolution),
     "FusedGemm": _like(0, gemm),

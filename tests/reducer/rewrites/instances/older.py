@@ -113,6 +113,15 @@ def slice_without_axes(rng, _):
     return one_node(rng, "Slice", lambda n: {"x": noise(rng, *sized(shape, n))}, stored, low=2, inputs=inputs)
 
 
+@makes("round-by-floor")
+def rounding(rng, _):
+    dtype = some_float(rng)
+    halves = np.array([-2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 1023.5], dtype)
+    near = [np.nextafter(halves, np.array(end, dtype)) for end in INFINITIES]
+    values = np.concatenate([halves, *near, np.array([2047, *INFINITIES], dtype)])
+    return one_node(rng, "Round", lambda n: {"x": np.stack([values, *floats(rng, n, len(values), dtype=dtype)])[:n]})
+
+
 @makes("vector-as-row")
 def extreme_of_a_vector(rng, _):
     settings = maybe(rng, axis=(0, -1), keepdims=(0, 1), select_last_index=(0, 1))

@@ -13,7 +13,7 @@ from reducer.rewrites.sizes.algebra import ONE, equal, floor, is_at_least, less,
 from reducer.rewrites.sizes.intervals import Interval
 from reducer.rewrites.sizes.terms import over, unknown
 from tests.reducer.rewrites.differential import NODE_RULES, REJECTED, instances
-from tests.reducer.rewrites.support import analysis_of, parse, rewritten, run
+from tests.reducer.rewrites.support import analysis_of, parse, rewritten, run, single
 
 PROFILE = {"x": ((1, 2), (2, 3), (4, 5))}
 START = """g (float[n, m] x, int64[1] given) => (y) <int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2},
@@ -145,6 +145,17 @@ def test_the_scores_of_attention_have_a_column_for_each_key():
     model = parse("g (float[1, 2, a, 4] q, float[1, 2, b, 4] k) => (y, s) { y, , , s = Attention(q, k, k) }", opset=23)
     sizes = analysis_of(model).sizes
     assert sizes.of("s").shape == (*sizes.of("q").shape[:3], sizes.of("k").shape[2])
+
+
+@pytest.mark.parametrize(("direction", "count"), [("forward", 1), ("bidirectional", 2)])
+def test_sizes_are_known_after_a_dynamically_quantized_lstm(direction, count):
+    feed, scale, zero = {"x": np.ones((5, 2, 3), np.float32)}, np.ones(count, np.float32), np.zeros(count, np.int8)
+    stored = {"w": np.ones((count, 3, 24), np.int8), "r": np.ones((count, 6, 24), np.int8), "s": scale, "z": zero}
+    operands = ["x", "w", "r", *[""] * 5, "s", "z", "s", "z"]
+    settings = {"hidden_size": 6, "direction": direction}
+    model = single("com.microsoft.DynamicQuantizeLSTM", feed, stored, inputs=operands, outputs=3, **settings)
+    sizes = analysis_of(model).sizes
+    assert [sizes.of(f"y{at}").dims for at in range(3)] == [array.shape for array in run(model, feed)]
 
 
 def test_gemm_transposes_only_the_last_two_axes():

@@ -303,7 +303,7 @@ NEED_A_GPU = {
     # Only an older builder refuses it.
     *("einsum-ellipsis", "slice-axes", "pad-all-axes", "pad-wrap", "allow-zero", "allow-int8"),
     *("integer-remainder", "triangle", "basic-operators", "booleans-as-integers", "integer-order"),
-    *("einsum-pairs", "squeeze-axes", "integer-power", "instance-normalization"),
+    *("einsum-pairs", "squeeze-axes", "integer-power", "instance-normalization", "round-by-floor"),
     "running-sum-in-blocks",  # only an older builder runs it slowly
     "keep-fp32",  # only an engine that runs can overflow
 }

@@ -26,6 +26,7 @@ EXEMPT = {
     "n-bits-as-dequantize": ("8.2", "8.6"),  # they have no int4, and `matmul-n-bits` remains
     "loop-list": tuple(OPERATORS),  # it leaves a sequence, for `sequence` to read
     "allow-zero": ("8.6", "10.3"),  # for which it declines
+    "round-by-floor": ("10.3",),  # likewise
     "state-sampling-ratio": ("8.2",),  # it has no RoiAlign
     "floored-remainder": ("8.2",),  # it has no remainder of floats at all
 }
