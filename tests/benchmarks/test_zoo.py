@@ -13,6 +13,7 @@ import pytest
 if sys.platform != "linux" or not find_spec("tensorrt_rtx"):
     pytest.skip("the zoo needs Linux, and these tests TensorRT-RTX", allow_module_level=True)
 
+from benchmarks.zoo.__main__ import names_in
 from benchmarks.zoo.builder import Build, Builder, Ending
 from benchmarks.zoo.case import Case, Recipe, cases_in
 from benchmarks.zoo.cause import cause_of
@@ -100,6 +101,17 @@ def test_a_batch_has_three_of_a_cause_and_no_earlier_architecture_and_resumes(tm
         kept = batch.fill(copied([tmp_path / "exports"]))
     assert [case.recipe.architecture for case in kept] == list("bcdf")
     assert len(batch.journal.read_text().splitlines()) == 5
+
+
+def test_a_file_names_earlier_architectures_however_it_was_saved(tmp_path):
+    (tmp_path / "seen.txt").write_bytes("Pipeline-Yolo\r\n\r\ntimm-resnet".encode("utf-8-sig"))
+    assert names_in(str(tmp_path / "seen.txt")) == ["pipeline-yolo", "timm-resnet"]
+
+
+def test_a_plugin_without_a_driver_is_no_failure_of_the_model(tmp_path):
+    inputs = "float[1,1,4,4] x, float[1,4] box, int64[1] at"
+    model = saved(tmp_path / "model.onnx", "y = RoiAlign(x, box, at)", inputs=inputs, outputs="float[1,1,1,1] y")
+    assert RTX.build(model, {}, ()).ending in (Ending.NO_DRIVER, Ending.BUILT)
 
 
 def test_a_cause_keeps_the_operator_and_drops_names_and_numbers(tmp_path):
