@@ -386,7 +386,7 @@ def test_a_cure_that_the_check_refused_does_not_take_the_time_of_the_cuts(tmp_pa
 @pytest.mark.parametrize(("seconds", "is_split"), [(0.002, False), (2, True)])
 def test_a_fix_whose_engine_is_slow_gets_a_split_beside_it(monkeypatch, seconds, is_split):
     monkeypatch.setattr(stage, "RULES", [dataclasses.replace(selection.hardmax, cost="a pass for each row")])
-    monkeypatch.setattr(delivery, "run_engines", lambda *_: EngineRuns(points=("opt",), seconds=seconds))
+    monkeypatch.setattr(delivery, "run_engines", lambda *_, **__: EngineRuns(points=("opt",), seconds=seconds))
     result = reducer.reduce(between_products("b = Hardmax(a)"), oracle=refusing("Hardmax"), flags=FLAGS, fix=True)
     assert result.fixed is not None
     assert (result.split and outline(result.split)[1]) == (("onnxruntime", ["Hardmax"]) if is_split else None)
