@@ -30,6 +30,11 @@ def key_of(node: NodeProto) -> str:
     return next(filter(None, node.output), "")
 
 
+def name_or_key(node: NodeProto) -> str:
+    """What a failure calls it."""
+    return node.name or key_of(node)
+
+
 def operator_of(node: NodeProto) -> str:
     """With its domain, unless that is ONNX's own."""
     return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"

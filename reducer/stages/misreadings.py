@@ -71,7 +71,7 @@ def failure_of(misread: Sequence[Spelled]) -> Signature | None:
     if not misread:
         return None
     spelling = misread[0][0]
-    nodes = tuple(node.name or walk.key_of(node) for own, node in misread if own is spelling)
+    nodes = tuple(walk.name_or_key(node) for own, node in misread if own is spelling)
     message = f"the parser ignores {spelling.words}"
     return Signature("parser-error", message, nodes, detail=message)
 

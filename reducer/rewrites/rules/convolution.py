@@ -6,6 +6,7 @@ import numpy as np
 
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.heads import END
+from reducer.rewrites.rules.levels import may_be_shifted
 
 MOST_TAPS = 128
 OF_CONV = ("auto_pad", "dilations", "group", "kernel_shape", "pads", "strides")
@@ -15,8 +16,8 @@ def _is_symmetric(site: Site) -> bool:
     """Whether it dequantizes stored weights, filter by filter at the finest, and their level 0 stands for zero."""
     if site.operator != "DequantizeLinear" or site.input(0).constant is None or site.attribute("block_size"):
         return False
-    zero, is_by_filter = site.optional(2), site.attribute("axis", 1) % site.input(0).rank < 2
-    return is_by_filter and (zero is None or (zero.constant is not None and not zero.array.any()))
+    is_by_filter = site.attribute("axis", 1) % site.input(0).rank < 2
+    return not may_be_shifted(site) and is_by_filter
 
 
 @rule(

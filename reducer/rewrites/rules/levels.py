@@ -37,6 +37,12 @@ def parameter(op: Writer, site: Site, at: int, data: Value) -> Value:
     return op.Reshape(value, [-1] + [1] * (data.rank - axis - 1))
 
 
+def may_be_shifted(site: Site) -> bool:
+    """Whether the zero point of a QuantizeLinear or DequantizeLinear is not known to be 0."""
+    zero = site.optional(2)
+    return zero is not None and (zero.constant is None or bool(zero.array.any()))
+
+
 def _saturated(op: Writer, levels: Value, lowest: int, highest: int) -> Value:
     """NaN gets the lowest level, as in onnxruntime, and so spreads no further."""
     return op.Where(op.Greater(levels, lowest), op.Min(levels, highest), lowest)

@@ -5,6 +5,7 @@ from onnx import TensorProto
 from reducer.rewrites import ROUNDING, Site, Value, Writer, require, rule
 from reducer.rewrites.rules.convolution import OF_CONV
 from reducer.rewrites.rules.integer_sums import Operand, Sums, as_gemm_reads, operand
+from reducer.rewrites.rules.levels import may_be_shifted
 from reducer.rewrites.rules.quantization import SYMMETRIC
 
 FLOAT = TensorProto.FLOAT
@@ -18,9 +19,7 @@ def _is_asymmetric(value: Value) -> bool:
     source = _dequantizer(value)
     if source is None:
         return False
-    zero = source.optional(2)
-    is_shifted = zero is not None and (zero.constant is None or zero.array.any())
-    return bool(is_shifted or source.input(0).type == TensorProto.UINT8)
+    return may_be_shifted(source) or source.input(0).type == TensorProto.UINT8
 
 
 def _scaled(op: Writer, value: Value, free_axis: int | None) -> tuple[Operand, Value]:

@@ -15,7 +15,7 @@ from oracles.sample import Arrays, digest_of
 from oracles.targets.verdict import Verdict
 from reducer.graph.case import Case
 from reducer.graph.validate import Validator
-from reducer.graph.walk import key_of
+from reducer.graph.walk import name_or_key
 from reducer.report.cost import Cost
 from reducer.report.display import Judged
 from reducer.report.fix import Equivalence
@@ -41,7 +41,7 @@ def _taken_for_a_shape(seen: Observation, case: Case) -> Signature | None:
     name = next((name for name in seen.shape_inputs or () if name not in case.values), None)
     if name is None:
         return None
-    readers = tuple(node.name or key_of(node) for node in case.index.readers.get(name, ()))
+    readers = tuple(map(name_or_key, case.index.readers.get(name, ())))
     message = f"the builder takes the input {name} for a shape tensor, so the engine would accept only ones in it"
     return Signature("builder-error", message, readers, detail=message)
 
@@ -50,10 +50,8 @@ def _lacks_a_driver(failure: Signature | None, case: Case) -> Signature | None:
     """TensorRT-RTX builds without a GPU, but for an operator that is a plugin. Those nodes can be rewritten too."""
     if failure is None or machine_fault(failure.message) != "driver":
         return None
-    plugins = (
-        node for node in case.index.by_key.values() if f"{node.op_type}plugin".lower() in failure.message.lower()
-    )
-    nodes = tuple(node.name or key_of(node) for node in plugins)
+    message = failure.message.lower()
+    nodes = tuple(name_or_key(x) for x in case.index.by_key.values() if f"{x.op_type}plugin".lower() in message)
     return replace(failure, nodes=nodes) if nodes else None
 
 
