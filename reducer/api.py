@@ -14,7 +14,7 @@ from reducer.report.display import Display
 from reducer.report.notebook import Notebook, in_notebook
 from reducer.report.terminal import Terminal
 from reducer.result import Checked, Result
-from reducer.settings import Settings, one_or_more, split_devices, split_kinds, split_options, split_words
+from reducer.settings import Settings, in_seconds, one_or_more, split_devices, split_kinds, split_options, split_words
 
 PathLike = str | os.PathLike[str]
 
@@ -41,8 +41,8 @@ def reduce(
     jobs: int | None = None,
     devices: str | int | Sequence[int | str] = (),
     scheduler: str | None = None,
-    timeout: float | None = None,
-    budget: float | None = None,
+    timeout: float | str | None = None,
+    budget: float | str | None = None,
     max_memory: int | None = None,
     repeat: int | None = None,
     model_as: str | None = None,
@@ -98,8 +98,8 @@ def reduce(
         jobs=jobs,
         devices=split_devices(devices),
         scheduler=scheduler,
-        timeout=timeout,
-        budget=budget,
+        timeout=in_seconds("--timeout", timeout),
+        budget=in_seconds("--budget", budget),
         max_memory=max_memory,
         repeat=repeat,
         model_as=model_as,
@@ -129,7 +129,7 @@ def check(
     provider: str = "cpu",
     provider_options: Mapping[str, object] | Sequence[str] = (),
     python: str | None = None,
-    timeout: float | None = None,
+    timeout: float | str | None = None,
     max_memory: int | None = None,
     model_as: str | None = None,
     with_files: PathLike | Sequence[PathLike] = (),
@@ -151,7 +151,7 @@ def check(
         provider=provider,
         provider_options=split_options(provider_options),
         python=python,
-        timeout=timeout,
+        timeout=in_seconds("--timeout", timeout),
         max_memory=max_memory,
         model_as=model_as,
         with_files=one_or_more(with_files),

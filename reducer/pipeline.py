@@ -119,7 +119,10 @@ class _Run:
         from reducer.stages.fix.stage import Fixer  # the rules are slow to import
 
         fixer = Fixer(failing, reduced, self.model, self.settings.allow, self.output.folder, self.runner, self.watcher)
-        fix = fixer.run(self.clock)
+        try:
+            fix = fixer.run(self.clock)
+        except MachineError as error:
+            raise MachineError(f"{error}\nThe repro is saved in {self.output.path}, and the same command resumes.") from None
         report = replace(reduced, fix=fix, interrupted=fix.interrupted)
         return self.output.publish(stamped(report, self.runner, self.clock))
 

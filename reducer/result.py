@@ -1,7 +1,6 @@
 """What a reduction and a check hand back."""
 
 import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,6 +31,8 @@ class Result:
     _files: tuple[str, ...]
     others: tuple["Result", ...] = ()  # with `all_failures`, one for each further failure
     _keep_alive: Any = field(default=None, compare=False)  # a temporary folder
+    _inputs: tuple[Path, ...] = ()  # the user's files, from which it was made
+    _inherited: tuple[str, ...] = ()  # as in an Output
 
     @cached_property
     def model(self) -> onnx.ModelProto:
@@ -74,15 +75,12 @@ class Result:
         return as_json(self._report)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Copy the result's files to a folder, and return that folder."""
+        """Copy the result's files to a folder, and return that folder. A fix that is there stays, unless it has one."""
         if Path(folder).resolve() == self.folder.resolve():
             return self.folder
-        target = Folder(Path(folder))
+        target = Folder(Path(folder), [*self._inputs, *(self.folder / name for name in self._files)])
         try:
-            target.remove(list(target.files))
-            for name in self._files:
-                copy = shutil.copytree if (self.folder / name).is_dir() else shutil.copyfile
-                copy(self.folder / name, target.claim(name))
+            target.copy_in(self.folder, self._files)
         finally:
             target.close()
         return target.path
@@ -121,8 +119,8 @@ class Checked:
 
 
 def result_of(output: Output, report: Report, others: Sequence[Report]) -> Result:
-    further = []
+    further, lasting = [], (output.temporary, output.inputs)
     for number, other in enumerate(others, 2):
         subfolder = f"failure-{number}"
-        further.append(Result(output.path / subfolder, other, output.files(subfolder), (), output.temporary))
-    return Result(output.path, report, output.files(), tuple(further), output.temporary)
+        further.append(Result(output.path / subfolder, other, output.files(subfolder), (), *lasting))
+    return Result(output.path, report, output.files(), tuple(further), *lasting, output.inherited)

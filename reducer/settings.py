@@ -1,5 +1,6 @@
 """Everything that the user can ask for, checked once."""
 
+import contextlib
 import math
 import numbers
 import os
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
 
 BUILDERS = ("tensorrt", "tensorrt_rtx", "trtexec", "onnxruntime")
 CONCESSIONS = ("narrower-profile", "bounded-size", "precision", "cost", "split")
-LARGEST = {"jobs": 1024, "timeout": 10**9, "budget": 10**9, "max_memory": 10**9, "repeat": 999}
+SECONDS = {"s": 1, "m": 60, "h": 3600}
+DURATION = r"(\d+(?:\.\d+)?|\.\d+) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?)(?![a-z]) ?"
+LARGEST = {"jobs": 1024, "timeout": 10**9, "budget": 10**9, "max_memory": 10**9, "repeat": 10**9}
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,17 @@ def _number(signal: str | int) -> int:
         if name == known.name or str(signal) == str(known.value):
             return known.value
     raise UsageError(f"--signal {signal}: no such signal; give one such as SIGSEGV")
+
+
+def in_seconds(option: str, given: float | str | None) -> float | None:
+    """A number of seconds, or text such as `90s`, `4m`, `2h` or `1h30m`."""
+    if not isinstance(given, str):
+        return given
+    with contextlib.suppress(ValueError):
+        return float(given)
+    if not re.fullmatch(f"(?:{DURATION})+", given := given.strip().lower()):
+        raise UsageError(f"{option} {given}: give seconds, or a duration such as 90s, 4m or 2h")
+    return sum(float(number) * SECONDS[unit[0]] for number, unit in re.findall(DURATION, given))
 
 
 def split_devices(devices: str | int | Sequence[int | str]) -> tuple[str, ...]:

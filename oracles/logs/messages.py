@@ -121,7 +121,8 @@ def _in_free_words(record: Record, message: Message) -> tuple[Signature, Rank]:
         message, detail = replace(message, source=Origin().updated(leading)), detail[leading.end() :]
     kind = "parser-error" if dialects.PARSER_FILE.search(message.source.file) else "builder-error"
     rank = Rank.CERTAIN if record.from_tensorrt or message.source != Origin() else Rank.FOREIGN
-    return _signature(kind, message, detail=detail), rank
+    is_foreign = not record.from_tensorrt and kind != "parser-error"
+    return replace(_signature(kind, message, detail=detail), foreign=is_foreign), rank
 
 
 def _rank_of_machine_fault(record: Record, message: Message, fault: str) -> Rank:

@@ -13,6 +13,8 @@ NODE_NAMES = tuple(
             r"[fF]ormats for (\S+?)\.?$",
             r"(?<!\S)(\S+?) ?(?:has no runners|requires bool I/O)",
             r"node\. Name:'([^']+)'",
+            # A layer's own complaint opens with its name. Exporters' names have a path, or a number after a word.
+            r"^((?:/[^\s:]+|[A-Za-z][\w./-]*?[_/][\w./-]*\d))(?<!\.cpp): (?!\d)",
         ),
     )
 )

@@ -54,6 +54,7 @@ class Signature:
     plugin: str = ""  # the operator for which the parser found no plugin
     relayed: bool = False  # a parser error that the builder raised, as the parser added a layer
     survived: bool = False  # the build went on after it
+    foreign: bool = False  # nothing shows that the words are TensorRT's, and not those of a program around it
     code: int = 0  # TensorRT's error code, where the message has one
 
     @property

@@ -32,7 +32,8 @@ ENVIRONMENT = tuple(
         ("kernels", r"createCaskKernelLibrary|validateCaskKLibSize"),
         (
             "gpu",
-            r"unsupported SM|SM \S+ is not supported by this|no kernel image is available|SM version not supported",
+            r"unsupported SM|SM \S+ is not supported by this|no kernel image is available|SM version not supported"
+            r"|smVerHex2Dig|Assertion major >= 0 && major < \d+ failed|Target GPU SM \d+ is not supported",
         ),
         ("disk", r"No space left on device|Disk quota exceeded|Saving engine to file failed"),
         (
@@ -46,7 +47,7 @@ ENVIRONMENT = tuple(
         (
             "file",
             r"(?:Could not|Cannot|Failed to|Error) open(?:ing)? (?:engine |onnx |model )?file(?!.*cache)"
-            r"|Input file cannot be found|FileNotFoundError: |NO_SUCHFILE|failed to stat file"
+            r"|Input file cannot be found|FileNotFoundError: |NO_SUCHFILE|failed to stat file|no model file matched"
             r"|^(?!.*cache).*No such file or directory"
             r"|\.(?:onnx|engine|plan|trt)\W{0,2} (?:does not exist|(?:was |is )?not found)",
         ),

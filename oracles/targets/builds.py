@@ -35,5 +35,5 @@ def _complaint(output: str) -> Signature | None:
     for found in COMPLAINT.finditer(output):
         line = found[0].strip()[:400]
         if not COUNTED_NONE.search(line) and not re.search(r"\[[WV]\]|WARNING", line):
-            return Signature("builder-error", line, detail=line)
+            return Signature("builder-error", line, detail=line, foreign=True)
     return None

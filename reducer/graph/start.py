@@ -15,6 +15,7 @@ from oracles.sample import Arrays
 from oracles.shapes import Typed, shape_text
 from reducer.graph import walk
 from reducer.graph.case import Case
+from reducer.graph.feeds import spanning
 from reducer.graph.load import Source
 from reducer.graph.order import is_tidy
 from reducer.graph.provenance import Provenance
@@ -41,6 +42,14 @@ def matches(name: str, pattern: str) -> bool:
 def ranged_inputs(case: Case, typed: Sequence[Typed]) -> frozenset[str]:
     names = (port.name for port in case.inputs)
     return frozenset(name for name in names if all(any(matches(name, pattern) for pattern in one) for one in typed))
+
+
+def with_shapes_of(feeds: Sequence[Arrays], case: Case, typed: Sequence[Typed]) -> tuple[Typed, ...]:
+    """The same profiles, in which each input that has no range gets the one that these values span."""
+    spans = spanning(feeds, case.inputs, case.shape_inputs)
+    return tuple(
+        one | {name: span for name, span in spans.items() if name not in ranged_inputs(case, [one])} for one in typed
+    )
 
 
 def first_case(model: ModelProto, profiles: tuple[Profile, ...], flags: tuple[Flag, ...]) -> Case:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -25,6 +26,7 @@ RESERVED = (
     *("passing.onnx", "names.json", "profile.json", "calibration.cache", JOURNAL, *UNFINISHED),
     *("fixed/model.onnx", "partial/model.onnx", "split/parts.json", "split/run.py"),
 )
+WAYS_OUT = ("fixed", "split")  # the folders of what can be deployed. They stay until a later run has their successors.
 
 
 class Folder:
@@ -43,9 +45,10 @@ class Folder:
                 f"cannot write to {path}: {getattr(error, 'strerror', error)}; choose another folder with -o"
             ) from None
         self.files = self._read_list()
+        self.inherited = [name for name in self.files if name.partition("/")[0] in WAYS_OUT]
         ours = {(path / name).resolve() for name in self.files}
         clash = next((name for name in RESERVED if name not in self.files and os.path.lexists(path / name)), None)
-        mine = next((file for file in inputs if file.resolve() in ours), None)
+        mine = next((file for file in inputs if not ours.isdisjoint([file.resolve(), *file.resolve().parents])), None)
         if clash or mine:
             self.close()
             problem = (
@@ -79,11 +82,39 @@ class Folder:
                 os.replace(self.path / old, self.claim(new))
                 self.remove([old])
 
+    def inside(self, place: str) -> list[str]:
+        return [name for name in self.files if name.startswith(f"{place}/")]
+
+    def succeed(self, place: str, draft: str, names: Collection[str]) -> None:
+        """Let these files of the folder `draft` be all that is in the folder `place`."""
+        moves = {name: place + name.removeprefix(draft) for name in names if name in self.files}
+        self.inherited = [name for name in self.inherited if name not in moves.values()]
+        outdated = [name for name in self.inside(place) if name not in moves.values()]
+        self.move(moves)
+        self.remove(outdated)
+
+    def copy_in(self, source: Path, names: Collection[str]) -> None:
+        """In place of an earlier result, which goes only once these files of the folder `source` are all here."""
+        has_fix, has_split = (any(name.startswith(f"{place}/") for name in names) for place in WAYS_OUT)
+        staying = [x for x in self.inherited if not has_fix and not (has_split and x.startswith("split/"))]
+        with tempfile.TemporaryDirectory(dir=self._list.parent) as draft:
+            copies = {name: Path(draft, str(number)) for number, name in enumerate(names)}
+            for name, copy in copies.items():
+                self.claim(name)
+                (shutil.copytree if (source / name).is_dir() else shutil.copyfile)(source / name, copy)
+            for name, copy in copies.items():
+                if copy.is_dir():
+                    self.remove([name])
+                os.replace(copy, self.claim(name))
+        self.remove([name for name in self.files if name not in names and name not in staying])
+
     def remove(self, names: Collection[str]) -> None:
         for name in [name for name in names if name in self.files]:
             path = self.path / name
             shutil.rmtree(path) if name.startswith(f"{WEIGHTS}/") and path.is_dir() else path.unlink(missing_ok=True)
             self.files.remove(name)
+            if name in self.inherited:
+                self.inherited.remove(name)
             with contextlib.suppress(OSError):
                 for parent in list(Path(name).parents)[:-1]:
                     (self.path / parent).rmdir()

@@ -26,10 +26,11 @@ class Output:
         """Without a path, a temporary folder that lasts as long as `temporary`. `digest` is that of the model."""
         self.temporary = None if path else tempfile.TemporaryDirectory(prefix="reduce-", ignore_cleanup_errors=True)
         self.folder = Folder(path or Path(self.temporary.name if self.temporary else ""), inputs)
+        self.inputs = tuple(path.absolute() for path in inputs)
         self.path, self.journal_path = self.folder.path, self.folder.path / JOURNAL
         self._store_name = f"{WEIGHTS}/{digest[:12]}"
         self.store = Store(self.path / self._store_name)
-        self._earlier = list(self.folder.files)  # another run's files
+        self._earlier = [name for name in self.folder.files if name not in self.folder.inherited]  # another run's
         self._needing_weights: set[str] = set()  # our models that refer to the store
 
     def adopt_weights(self, model: ModelProto, source: Path) -> None:
@@ -81,8 +82,13 @@ class Output:
         if self._needing_weights:
             unwanted.discard(self._store_name)
         prefix = _inside(subfolder, "")
-        ours = [name for name in self.folder.files if name not in unwanted]
+        ours = [name for name in self.folder.files if name not in unwanted and name not in self.folder.inherited]
         return tuple(name.removeprefix(prefix) for name in ours if name.startswith(prefix))
+
+    @property
+    def inherited(self) -> tuple[str, ...]:
+        """The folders in which an earlier run's fix or split still is."""
+        return tuple(dict.fromkeys(name.partition("/")[0] for name in self.folder.inherited))
 
     def close(self) -> None:
         try:

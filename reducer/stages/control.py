@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from oracles.backends.trtexec import LEVEL
 from oracles.comparison import Tolerance
-from oracles.control import control_model
+from oracles.control import HARMLESS, ON_ANY_DEVICE, control_model
 from oracles.errors import MachineError, UsageError
 from oracles.inputs import InputSpec, generated
+from oracles.logs import system
 from oracles.profile import Profile, Range
 from oracles.sample import Sample
-from oracles.targets.failures import failures_of
+from oracles.targets.failures import failures_of, machine_fault
 from oracles.targets.verdict import PASSING, Judgement, Target, Verdict
 from reducer.graph import walk
 from reducer.graph.case import Case
@@ -29,10 +30,14 @@ GRACE_SECONDS = 1
 OF_THE_MACHINE = re.compile(r"\b(?:DLA|GPU|CUDA|device|driver)\b", re.IGNORECASE)
 
 
-def _control(case: Case) -> Case:
-    """With none of the case's operators, those of its flags that name no part of it, and values if it has some."""
-    dynamic = bool(case.shapes) and not case.sample
-    model = control_model({node.op_type for node in walk.all_nodes(case.model)}, dynamic)
+def _control(case: Case, plainest: bool = False) -> Case:
+    """With none of the case's operators, those of its flags that name no part of it, and values if it has some.
+
+    The `plainest` one is what even a DLA runs.
+    """
+    dynamic = bool(case.shapes) and not case.sample and not plainest
+    suspects = {node.op_type for node in walk.all_nodes(case.model)}
+    model = control_model(suspects, dynamic, ON_ANY_DEVICE if plainest else HARMLESS)
     profile = Profile({"x": Range(SHAPE, SHAPE, (2, *SHAPE[1:]))} if dynamic else {})
     sample = _sample(case.sample.tolerance) if case.sample else None
     return Case(model, (profile,), flags=tuple(flag for flag in case.flags if not flag.binds), sample=sample)
@@ -61,6 +66,16 @@ def check_machine(case: Case, runner: Runner) -> None:
     seen = runner.build(replace(request, build_only=True), fresh=True)
     if (failures := failures_of(seen, opaque=False)) and (seen.stage or failures[0].kind == "environment"):
         raise MachineError(f"{runner.traits.name} cannot build even a trivial model: {failures[0]}")
+
+
+def check_still_working(case: Case, runner: Runner, fault: str) -> None:
+    """For a build that this fault stopped. Raises MachineError unless only that case needs what the machine lacks."""
+    if system.machine_fault(fault) != "disk":  # which a trivial model would not fill
+        runner.abandon()
+        request = runner.request(replace(_control(case, plainest=True), sample=None), runner.limits.usual(1))
+        fault = machine_fault(runner.build(replace(request, build_only=True), fresh=True), runner.traits.opaque)
+    if fault:
+        raise MachineError(f"the machine keeps failing: {fault}")
 
 
 def why_no_engine_runs(case: Case, runner: Runner, watcher: Watcher) -> str:
@@ -96,6 +111,8 @@ def check_control(case: Case, target: Target, policy: BuildPolicy, runner: Runne
         runner.wait_for(_early_trial(case, runner), GRACE_SECONDS)  # if it ends, the cache answers the next build
         runner.abandon()
         stranger = judged(_control(case))
+        if stranger.verdict is Verdict.WANTED:  # the device may lack that operator, or dynamic sizes
+            stranger = judged(_control(case, plainest=True))
         if stranger.verdict in PASSING:
             return False
         if runner.traits.opaque:

@@ -85,9 +85,8 @@ class _Reproduction:
         repeat, spent, request = self.settings.repeat, 0.0, self._original_request()
         for attempt in count():
             self.watcher.working("building the original", case)
-            seen = self.runner.recorded(
-                f"original:{attempt}:{request.timeout}", request, self.clock.deadline, fresh=True
-            )
+            key = f"original:{attempt}:{request.timeout}" + ("" if request.original else f":{case.digest}")
+            seen = self.runner.recorded(key, request, self.clock.deadline, fresh=True)
             self.runner.limits.learn(case.nodes, seen)
             for name in seen.shape_inputs or ():  # the builder knows of more than the graph shows
                 if name not in case.values and not attempt:
@@ -111,7 +110,8 @@ class _Reproduction:
     def _original_request(self) -> Request:
         source, store = self.model.source, self.runner.store
         request = replace(self.model.case.request(store, 0), model=source.read(), timeout=self.settings.timeout)
-        return replace(request, weights=Weights(str(store.folder), source.files), original=True)
+        as_typed = not (self.settings.compare and self.model.feeds)  # else a command lacks the shapes of the values
+        return replace(request, weights=Weights(str(store.folder), source.files), original=as_typed)
 
     def _failing(self, case: Case, target: Target, seen: Observation, tries: int) -> Failing:
         runner, policy = self.runner, self._first_policy(seen, tries)

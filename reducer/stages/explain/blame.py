@@ -30,6 +30,7 @@ FOUND_NONE = re.compile(r"no (?:runners|supported formats)", re.IGNORECASE)
 # The builder states a rule. Of a model that is sound, that rule can only be the builder's own.
 STATED_RULE = re.compile(r"\b(?:must|cannot|can not|requires?|required|only)\b|IRecurrenceLayer", re.IGNORECASE)
 INTERNAL = re.compile(r"Internal Error|Myelin|Could not find any implementation|Error during shape inference", re.I)
+OF_TENSORRT = re.compile(r"TensorRT|\bTRT\b|Myelin|ForeignNode|\bI[A-Z]\w+Layer\b|Could not find any implementation")
 INTERNAL_CODES = (1, 2)  # an unspecified error, and an internal one
 NO_TACTIC, TOO_LITTLE_WORKSPACE = "find any implementation", "insufficient workspace"
 MEMORY_LIMITS = ("--workspace", "--memPoolSize", "--pool-limit", "trt_max_workspace_size")
@@ -45,7 +46,8 @@ BUGS = {
 def blame(case: Case, failure: Signature, validator: Validator, traits: Traits) -> Blame:
     """`case` is the reduced model. That onnxruntime rejects the original counts only where it rejects this too."""
     words = _without_names(f"{failure.cause} {failure.message}", case)
-    if limit := _stated_limit(case, failure, words):
+    is_programs_own = traits.opaque and (failure.foreign or is_bare_exit(failure)) and not OF_TENSORRT.search(words)
+    if not is_programs_own and (limit := _stated_limit(case, failure, words)):
         return Blame("unsupported", limit)
     rejections = validator.rejections(case)
     if rejections and traits.is_onnxruntime:
@@ -57,7 +59,7 @@ def blame(case: Case, failure: Signature, validator: Validator, traits: Traits) 
         return Blame("model", f"onnx.checker rejects it too: `{complaint[:240]}`")
     if unrunnable_nodes(case.model):
         return Blame("unknown", "the failure needs plugin nodes, which only the plugin can check")
-    if traits.opaque and (is_bare_exit(failure) or failure.kind in ("crash", "hang")):
+    if traits.opaque and (is_programs_own or is_bare_exit(failure) or failure.kind in ("crash", "hang")):
         return Blame("unknown", "the program does not show whether its own code or the builder fails")
     return _of_a_sound_model(case, failure, words, validator)
 

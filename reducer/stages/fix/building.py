@@ -21,6 +21,7 @@ from reducer.report.display import Judged
 from reducer.report.fix import Equivalence
 from reducer.runner.runner import Runner
 from reducer.runner.trial import Trial
+from reducer.stages.control import check_still_working
 from reducer.stages.failing import Failing, further_failure
 from reducer.stages.fix.costing import Costing
 from reducer.stages.fix.equivalence.check import compare
@@ -131,6 +132,8 @@ class Building:
         if verdict is Verdict.UNRESOLVED and not is_hang:
             if at_a_plugin := _lacks_a_driver(failure, case):
                 return Outcome(False, at_a_plugin)
+            if failure and failure.kind == "environment":
+                check_still_working(case, self.runner, failure.message)
             return Outcome(False, why=failure.message if failure else "no verdict")
         return Outcome(verdict is Verdict.BUILDS, failure, comparison=seen.comparison)
 

@@ -23,22 +23,30 @@ from reducer.stages.fix.saving import as_files, data_of
 from reducer.stages.reuse import Disagreement
 
 FIXED, UNCHECKED, PARTIAL = "fixed/model.onnx", "unchecked/model.onnx", "partial/model.onnx"
+DRAFT = (data_of(UNCHECKED), UNCHECKED)  # where a cure is until it has passed every check
 
 
 def deliver(cure: Cure, case: Case, building: Building, folder: Folder) -> tuple[Fix, Sample | None]:
     """`case` is what the cure builds, perhaps under a narrower profile. Also returns values on which it is wrong."""
     earlier = len(building.runner.faults_overcome)
-    fix, wrong_on = _confirmed(cure, case, building, folder)
+    try:
+        fix, wrong_on = _confirmed(cure, case, building, folder)
+    except BaseException:
+        folder.remove(DRAFT)
+        raise
+    if fix.found:  # only now does an earlier one go
+        folder.succeed("fixed", "unchecked", DRAFT)
+        folder.remove(list(folder.inherited))
+        fix = replace(fix, model=FIXED)
     return replace(fix, retried=tuple(building.runner.faults_overcome[earlier:])), wrong_on
 
 
 def _confirmed(cure: Cure, case: Case, building: Building, folder: Folder) -> tuple[Fix, Sample | None]:
     whole, traits = building.whole, building.runner.traits
     building.watcher.working("confirming the fix", case)
-    folder.remove([FIXED, UNCHECKED, data_of(FIXED), data_of(UNCHECKED)])
-    name = FIXED if cure.is_checked else UNCHECKED
-    saved, seen = _save_if_cured(case, name, building, folder)
-    if name not in folder.files:
+    folder.remove(DRAFT)
+    saved, seen = _save_if_cured(case, UNCHECKED, building, folder)
+    if UNCHECKED not in folder.files:
         if building.runner.has_reused:
             raise Disagreement("the fix")
         outcome = building.outcome_in(seen, case)
@@ -48,7 +56,7 @@ def _confirmed(cure: Cure, case: Case, building: Building, folder: Folder) -> tu
     opset = walk.opset(case.model)
     fix = Fix(
         "fixed" if cure.is_checked else "unchecked",
-        name,
+        UNCHECKED,
         changes_of(cure, case),
         cure.check,
         profile=shape_flags(case) if case.profiles != whole.profiles else (),
@@ -69,8 +77,7 @@ def _confirmed(cure: Cure, case: Case, building: Building, folder: Folder) -> tu
         if again.points and not again.wrong_on:
             fix = replace(fix, flags=tuple(map(str, spelled_flags(replace(case, flags=strict.flags)))))
             runs = replace(again, said=f"{again.said}, with `--noTF32`. Without that flag it is wrong: {runs.said}")
-    fix = with_runs(fix, runs)
-    return fix if fix.found else _set_apart(fix, folder), runs.wrong_on
+    return with_runs(fix, runs), runs.wrong_on
 
 
 def changes_of(cure: Cure, case: Case) -> tuple[Change, ...]:
@@ -111,8 +118,3 @@ def keep_partial(case: Case, folder: Folder, runner: Runner) -> str:
     (request,) = as_files([case], data_of(PARTIAL), folder, runner)
     folder.write(PARTIAL, request.model)
     return PARTIAL
-
-
-def _set_apart(fix: Fix, folder: Folder) -> Fix:
-    folder.move({FIXED: UNCHECKED, data_of(FIXED): data_of(UNCHECKED)})
-    return replace(fix, model=UNCHECKED)

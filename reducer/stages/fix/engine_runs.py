@@ -24,7 +24,7 @@ from reducer.report.fix import GIVEN, Fix, LeftOut
 from reducer.rewrites.analysis import Analysis
 from reducer.runner.runner import Runner
 from reducer.stages.compare.inputs import at_point, why_not_comparable, with_inputs
-from reducer.stages.control import why_no_engine_runs
+from reducer.stages.control import check_still_working, why_no_engine_runs
 from reducer.stages.fix.equivalence.faithful import faithful
 from reducer.stages.fix.equivalence.question import MOST_FEEDS
 from reducer.stages.shortcuts import ENGINE_RAN
@@ -128,6 +128,8 @@ class _OneEngine:
         if seen.reused and not seen.is_right:
             again = self.runner.build(self._request(case), fresh=True)
             seen = seen if seen.comparison and machine_fault(again, self.runner.traits.opaque) else again
+        if fault := machine_fault(seen, self.runner.traits.opaque):
+            check_still_working(case, self.runner, fault)
         return _ran(seen, case)
 
     def run_without_tf32(self, case: Case) -> Ran | None:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from oracles.errors import MachineError
 from oracles.sample import Sample
 from reducer.clock import Clock
 from reducer.graph.case import Case
@@ -89,6 +90,10 @@ class Fixer:
             self.fix = replace(self.fix, stopped=clock.ran_out)
         except KeyboardInterrupt:
             self.fix = replace(self.fix, stopped="interrupted", interrupted=True)
+        except MachineError as error:
+            if not self.fix.found:
+                raise
+            self.fix = replace(self.fix, stopped=str(error))
         self.runner.abandon()
         return replace(self._with_account(), builds=self.runner.builds - builds_before)
 
@@ -210,8 +215,9 @@ class Fixer:
         given_up = [change for change in changes_of(cure, case) if Guarantee(change.guarantee).is_concession]
         kinds = tuple(dict.fromkeys([*(change.guarantee for change in given_up), *cure.concessions]))
         if set(kinds) <= set(self.allowed):
-            self.fix = Fix()  # an earlier one's file is replaced
-            self.fix, self.wrong_on = deliver(cure, case, self.judge, self.folder)
+            self.fix = self.fix if self.fix.found else Fix()  # the file of one that is unchecked is replaced
+            fix, self.wrong_on = deliver(cure, case, self.judge, self.folder)
+            self.fix = self.fix if self.fix.found and not fix.found else fix
             return
         cost = replace(cure.cost, unquantized=()) if given_up else cure.cost
         effects = [*cost.drawbacks, *(change.does for change in given_up)]

@@ -23,9 +23,9 @@ from oracles.shapes import Typed
 from oracles.targets.wanted import Wanted
 from reducer.graph import walk
 from reducer.graph.case import Case
-from reducer.graph.feeds import check_within, read_feeds
+from reducer.graph.feeds import read_feeds
 from reducer.graph.load import Source, read_model
-from reducer.graph.start import UserModel, first_case, fit_profile, ranged_inputs
+from reducer.graph.start import UserModel, first_case, fit_profile, ranged_inputs, with_shapes_of
 from reducer.output.writer import Output
 from reducer.report.display import Display
 from reducer.runner.journal import Journal
@@ -82,20 +82,25 @@ def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) ->
         if overwritten:
             display.warn(overwritten)
         raise
-    feeds = _feeds(settings, Case(proto, profiles))
+    feeds, typed = _feeds(settings, Case(proto, profiles), builder.profiles), builder.profiles
+    if settings.compare and feeds:  # their shapes are the profile of each input for which none was typed
+        typed = with_shapes_of(feeds, Case(proto), typed)
+        profiles = tuple(fit_profile(proto, one, lambda _: None) for one in typed)
     traits = builder.backend.traits
     releases = [open_release(python, stack) for python in settings.also_on]
     inputs = [path for path in (call.path, settings.log) if path]
     if isinstance(settings.inputs, str | os.PathLike):
         inputs.append(Path(settings.inputs))
-    output = stack.enter_context(closing(Output(_output_path(call, settings), inputs, source.digest)))
+    words = [*settings.command, *map(str, call.flags), *settings.with_files]
+    named = [Path(path) for path in map(path_in, words) if os.path.exists(path)]
+    read = [*inputs, *(source.folder / file for file in source.files), *filter(Path.is_file, named)]
+    output = stack.enter_context(closing(Output(_output_path(call, settings), read, source.digest)))
     display.say("Builder: ", str(builder))
     for text in (*notes, *_release_notes(call, builder)):
         display.note(text)
     for text in () if settings.compare and feeds else dict.fromkeys(warnings):  # the values tell the sizes
         display.warn(text)
 
-    words = [*settings.command, *map(str, call.flags), *settings.with_files]
     depended_on = named_files(words, but=[output.path, *inputs])
     identity = _identity(source, builder, flags, settings)
     journal = stack.enter_context(closing(Journal(output.journal_path, identity, depended_on)))
@@ -109,19 +114,17 @@ def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) ->
     output.adopt_weights(proto, source.folder)
     threading.Thread(target=_import_ahead).start()
     original = first_case(proto, profiles, flags)
-    named = [Path(path) for path in map(path_in, words) if os.path.exists(path)]
     private = (output.path, source.folder, *(path.absolute() for path in (*inputs, *named)))
-    users = UserModel(source, original, feeds, ranged_inputs(original, builder.profiles))
-    return Loaded(users, call.wanted, runner, output, private, builder.profiles)
+    users = UserModel(source, original, feeds, ranged_inputs(original, typed))
+    return Loaded(users, call.wanted, runner, output, private, typed)
 
 
-def _feeds(settings: Settings, case: Case) -> tuple[Arrays, ...]:
+def _feeds(settings: Settings, case: Case, typed: tuple[Typed, ...]) -> tuple[Arrays, ...]:
     if settings.inputs is None:
         return ()
-    feeds = read_feeds(settings.inputs, case.inputs)
-    if case.has_profile:
-        check_within(feeds, [profile.shapes for profile in case.profiles])
-    return feeds
+    bounded = ranged_inputs(case, typed) if settings.compare else case.shapes if case.has_profile else ()
+    shapes = [{name: span for name, span in one.shapes.items() if name in bounded} for one in case.profiles]
+    return read_feeds(settings.inputs, case.inputs, shapes)
 
 
 def _import_ahead() -> None:

@@ -11,6 +11,7 @@ from oracles.targets.verdict import Verdict
 from reducer.graph.case import Case
 from reducer.passes.context import OBVIOUS
 from reducer.stages.minimize.descent import Descent
+from reducer.stages.minimize.space import CaseProposal
 from reducer.stages.reuse import Disagreement
 
 RATE_SAMPLES = 20
@@ -22,7 +23,7 @@ class AssumptionChecks:
     def __init__(self, descent: Descent) -> None:
         self.descent = descent
         self.rate: tuple[int, int] | None = None  # (failures, builds), once the failure is seen to be intermittent
-        self._attempts = itertools.count(1000)  # which no candidate's repeats reach
+        self._attempts = itertools.count(max(1000, descent.policy.repeats))  # which no candidate's repeats reach
 
     def fails_reliably(self) -> bool:
         rechecks = self.descent.policy.rechecks
@@ -65,7 +66,7 @@ class AssumptionChecks:
         return False
 
     def shortcuts_hold(self) -> bool:
-        """Build wholly the best case, and the most telling of its edits that were not seen to build."""
+        """Build wholly the best case, and its edits that a shortcut may have kept from failing."""
         descent, shortcuts = self.descent, self.descent.policy.shortcuts
         descent.watcher.working("building the nearest models wholly", descent.best)
         misled = False
@@ -73,7 +74,7 @@ class AssumptionChecks:
             while len(descent.history) > 1 and not self._fails_wholly(descent.best):
                 descent.go_back(len(descent.history) // 2)
                 misled = True
-        if not misled and self._cures_hold():
+        if not misled and self._refusals_hold():
             return True
         descent.policy = replace(descent.policy, shortcuts=Shortcuts())
         descent.forget_skips()
@@ -85,18 +86,18 @@ class AssumptionChecks:
         trials = (descent.policy.whole_trial(case, descent.runner, at) for at in range(descent.policy.repeats))
         return any(descent.judge(descent.observe(trial), case).verdict is Verdict.WANTED for trial in trials)
 
-    def _cures_hold(self) -> bool:
+    def _refusals_hold(self) -> bool:
+        """A failure of the parser cannot come later, so then only a few are built, to learn what it needs."""
         descent, findings, spent = self.descent, self.descent.findings, 0.0
-        telling = [proposal for proposal in findings.likely_cures if proposal.kind.insight]
-        telling.sort(key=lambda proposal: -proposal.kind.insight)
-        if any(proposal.kind.insight > OBVIOUS for proposal in (*telling, *findings.cures)):
-            telling = [proposal for proposal in telling if proposal.kind.insight > OBVIOUS]
-        one_of_each = {(proposal.kind, proposal.single and proposal.single.subject): proposal for proposal in telling}
-        distinct = {proposal.case.digest: proposal for proposal in one_of_each.values()}
-        chosen = list(distinct.values())[:MOST_WHOLE_BUILDS]
+        failure = descent.failure
+        is_settled = failure.stage == "parse" or (failure.kind == "parser-error" and not failure.relayed)
+        distinct = {proposal.case.digest: proposal for proposal in self._most_telling()}
+        for proposal in () if is_settled else findings.cut_short:
+            distinct.setdefault(proposal.case.digest, proposal)
+        chosen = list(distinct.values())
         trials = [descent.policy.whole_trial(proposal.case, descent.runner) for proposal in chosen]
         for at, (proposal, trial) in enumerate(zip(chosen, trials)):
-            if spent > WHOLE_BUILD_SECONDS:
+            if is_settled and spent > WHOLE_BUILD_SECONDS:
                 break
             descent.runner.start_some(trials[at:])
             seen = descent.observe(trial)
@@ -104,10 +105,23 @@ class AssumptionChecks:
             verdict = descent.judge(seen, proposal.case).verdict
             if verdict is Verdict.WANTED:
                 return False
-            if verdict is Verdict.BUILDS:
+            if verdict is Verdict.UNRESOLVED and not is_settled and not descent.hang:
+                findings.unresolved.append(proposal)
+            if verdict is Verdict.BUILDS and any(proposal is likely for likely in findings.likely_cures):
                 findings.cures.append(proposal)
         descent.runner.abandon()
         return True
+
+    def _most_telling(self) -> list[CaseProposal]:
+        """Of the edits that are likely to cure it."""
+        findings = self.descent.findings
+        telling = [proposal for proposal in findings.likely_cures if proposal.kind.insight]
+        telling.sort(key=lambda proposal: -proposal.kind.insight)
+        if any(proposal.kind.insight > OBVIOUS for proposal in (*telling, *findings.cures)):
+            telling = [proposal for proposal in telling if proposal.kind.insight > OBVIOUS]
+        one_of_each = {(proposal.kind, proposal.single and proposal.single.subject): proposal for proposal in telling}
+        distinct = {proposal.case.digest: proposal for proposal in one_of_each.values()}
+        return list(distinct.values())[:MOST_WHOLE_BUILDS]
 
     def _failures_in(self, count: int) -> int:
         descent = self.descent

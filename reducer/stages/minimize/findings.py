@@ -17,6 +17,7 @@ MOST_OTHERS = 20
 class Findings:
     cures: list[CaseProposal] = field(default_factory=list)  # single edits of the best case after which it built wholly
     likely_cures: list[CaseProposal] = field(default_factory=list)  # those that passed with a shortcut
+    cut_short: list[CaseProposal] = field(default_factory=list)  # edits of it that were refused without a whole build
     unresolved: list[CaseProposal] = field(default_factory=list)  # edits of the best case with no verdict
     others: dict[str, tuple[Signature, Case]] = field(default_factory=dict)  # by id, each with its smallest example
     pass_errors: list[str] = field(default_factory=list)  # in the last search
@@ -30,6 +31,8 @@ class Findings:
             self.unresolved.append(proposal)
         elif verdict is not Verdict.OTHER and proposal.single and proposal.parent is proposal.round.base:
             (self.cures if whole and verdict is Verdict.BUILDS else self.likely_cures).append(proposal)
+        if verdict is Verdict.PAST or (not whole and verdict in (Verdict.BUILDS, Verdict.OTHER)):
+            self.cut_short.append(proposal)
         outcome = ""
         if verdict is Verdict.OTHER and failure:
             outcome = f"{failure.id} {words(failure.message)[:4]}"
@@ -47,7 +50,7 @@ class Findings:
         self.others[failure.id] = failure, case
 
     def forget_edits(self) -> None:
-        self.cures, self.likely_cures, self.unresolved = [], [], []
+        self.cures, self.likely_cures, self.cut_short, self.unresolved = [], [], [], []
 
     def needs_its_interface(self) -> bool:
         """Whether nearly every candidate with other inputs or outputs met one and the same other error."""

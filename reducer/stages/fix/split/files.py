@@ -61,15 +61,13 @@ def save_the_rest(whole: Case, saved: Sequence[Saved], deployment: Deployment, f
 
 
 def approve(folder: Folder) -> None:
-    folder.move({name: CHECKED + name.removeprefix(UNCHECKED) for name in _files_in(UNCHECKED, folder)})
+    folder.succeed(CHECKED, UNCHECKED, folder.inside(UNCHECKED))
 
 
 def discard(folder: Folder) -> None:
-    folder.remove([*_files_in(CHECKED, folder), *_files_in(UNCHECKED, folder)])
-
-
-def _files_in(place: str, folder: Folder) -> list[str]:
-    return [name for name in folder.files if name.startswith(f"{place}/")]
+    """An earlier run's split stays."""
+    own = [name for name in folder.inside(CHECKED) if name not in folder.inherited]
+    folder.remove([*own, *folder.inside(UNCHECKED)])
 
 
 def _entry(saved: Saved) -> dict[str, Any]:
