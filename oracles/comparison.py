@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 KINDS = ("shape", "non-finite", "values")  # gravest first
@@ -11,10 +11,12 @@ NOISE = 0.1  # the share by which one error may change from run to run
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A value is right while |found - expected| <= atol + rtol * |expected|."""
+    """A value is right while |found - expected| <= atol + rtol * |expected|. An integer must be equal, below atol 1."""
 
     rtol: float
     atol: float
+    # atol grows with a tensor's typical size, above 1: rounding hits the small values of a large tensor hard.
+    scales: bool = field(default=False, repr=False)  # a journal's keys hold the repr
 
     def __str__(self) -> str:
         return f"rtol {self.rtol:g}, atol {self.atol:g}"

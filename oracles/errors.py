@@ -17,6 +17,12 @@ class NotReproduced(ReduceError):
     exit_status = 1
 
 
+class EngineIsWrong(NotReproduced):
+    """The user's own engine is wrong, and none that is built from the model now."""
+
+    exit_status = 5
+
+
 class UsageError(ReduceError):
     """A flag, a file or a model cannot be used."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from oracles.comparison import Comparison, Difference, Tolerance
 from oracles.sample import Array, Arrays
-from oracles.worker.measure import LARGEST_HALF, MASKED, judge_tensor
+from oracles.worker.measure import LARGEST_HALF, MASKED, judge_tensor, typical_size
 
 SHOWN = 6  # elements
 LEAST_MASK, MASK_GAP = 9, 4  # in powers of two: how large a mask is, and how far above the other values
@@ -25,7 +25,8 @@ def measure(expected: Arrays, found: Arrays, tolerance: Tolerance) -> Comparison
 
 
 def _difference(name: str, expected: Array, found: Array, tolerance: Tolerance) -> Difference:
-    kind, errors, times = judge_tensor(expected, found, tolerance.rtol, tolerance.atol)
+    scale = max(1, typical_size(expected)) if tolerance.scales else 1
+    kind, errors, times = judge_tensor(expected, found, tolerance.rtol, tolerance.atol, scale)
     if kind == "shape":
         return Difference(name, kind, expected.shape, found.shape, wrong=expected.size)
     if not errors.any():

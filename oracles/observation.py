@@ -25,7 +25,8 @@ class Observation:
     shape_inputs: tuple[str, ...] | None = None  # the inputs that the builder took for shape tensors
     tensors: Mapping[str, tuple[str, list[int]]] = field(default_factory=dict)  # type and shape, as parsed
     comparison: Comparison | None = None  # of its outputs with the reference's
-    uncured: bool = False  # it went wrong also with the flags that cure the original
+    near_ties: int = 0  # values that fell otherwise than the reference's by rounding, after which that followed them
+    cache_refused: bool = False  # the timing cache that it was given is of another GPU or release
     optimizers: tuple[str, ...] = ()  # those of onnxruntime that changed the graph
     calibrated: bool = False  # it ended a calibration, since which `reached` counts
     start_seconds: float = 0.0  # what a new process costs, where that is enough for a builder to be kept alive

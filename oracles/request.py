@@ -12,6 +12,8 @@ from oracles.profile import Profile, Range
 if TYPE_CHECKING:  # numpy is slow to import, and hosts are started before that
     from oracles.sample import Sample
 
+TACTICS_FILE = "timing.cache"
+
 
 @dataclass(frozen=True)
 class Port:
@@ -73,6 +75,8 @@ class Request:
     build_only: bool = False  # a tool that would go on to run the engine need not
     shortcuts: Shortcuts = Shortcuts()
     sample: "Sample | None" = None  # run it on these values, and compare its outputs
+    tactics: bytes | None = None  # with a sample: the timing cache to build with, which may be empty
+    engine: bytes = b""  # with a sample: a plan to run, in place of a build
 
     @property
     def builder_profiles(self) -> tuple[Profile, ...]:

@@ -12,12 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oracles.comparison import Tolerance
-from oracles.flags import Flag
 from oracles.profile import Profile
 
 Array = NDArray[Any]
 Arrays = Mapping[str, Array]
-INPUTS_FILE = "inputs.npz"
+INPUTS_FILE, EXPECTED_FILE = "inputs.npz", "expected.npz"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +26,6 @@ class Sample:
     private: frozenset[str] = frozenset()  # the inputs whose values come from the user's data or weights
     half: bool = False  # the builder may compute float32 tensors in float16
     expected: Arrays | None = None  # else what the reference makes of the same model
-    cure: "tuple[Flag, ...] | None" = None  # flags with which a wrong result is run again, and must then be right
 
     @cached_property
     def npz(self) -> bytes:
@@ -35,7 +33,8 @@ class Sample:
 
     @cached_property
     def digest(self) -> str:
-        settings = repr((self.tolerance, self.cure, sorted(self.private))).encode()
+        """A journal's keys hold it, so its form must not change between releases."""
+        settings = repr((self.tolerance, None, sorted(self.private))).encode()
         return hashlib.sha256(self.npz + as_npz(self.expected or {}) + settings).hexdigest()[:32]
 
 

@@ -31,6 +31,7 @@ def reduce(
     command: str | Sequence[PathLike] = (),
     oracle: Check | None = None,
     compare: bool = False,
+    load_engine: PathLike | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     builder: str | None = None,
@@ -67,6 +68,7 @@ def reduce(
     command: the failing command, which the command line takes after `--`.
     oracle: a callable that takes a ModelProto. The model fails if it raises, returns a log, or returns true.
         With `compare` it also takes the inputs by name, and may return the outputs, by name or in order.
+    load_engine: `--loadEngine`, which `flags` takes too.
     provider_options: a mapping, as onnxruntime takes it.
     output: where to work and write. Without it, a temporary folder that lasts as long as the result.
     model_as, with_files, all_failures: `--as`, `--with` and `--all`.
@@ -88,6 +90,7 @@ def reduce(
         oracle=oracle,
         log=None if log is None else Path(log),
         compare=compare,
+        load_engine=None if load_engine is None else Path(load_engine),
         rtol=rtol,
         atol=atol,
         builder=builder,

@@ -62,6 +62,7 @@ class Settings:
     allow: tuple[str, ...] = ()
     inputs: Any = None  # a path, or arrays by name
     compare: bool = False
+    load_engine: Path | None = None
     rtol: float | None = None
     atol: float | None = None
     check: bool = False  # it is for `reduce check`

@@ -30,7 +30,7 @@ class Traits:
     runs_engines: bool = False  # when it is given input values, which needs a GPU
     compares_itself: bool = False  # by rules that the user chose, so a model that passes it is right
     is_onnxruntime: bool = False  # its optimizers can be switched off by name, and the reference is no second opinion
-    may_use_tf32: bool = False  # though it `runs_engines` only inside onnxruntime
+    may_use_tf32: bool = False  # though it is onnxruntime, for its provider computes on an NVIDIA GPU
     searches_by_api: bool = False  # it is a command, in whose place the Python API builds all that need not be fresh
 
     def predates(self, *number: int) -> bool:

@@ -14,6 +14,8 @@ from oracles.inputs import for_the_worker, plain_inputs
 from oracles.profile import POINTS
 from oracles.request import Request
 
+CUDA = "CUDAExecutionProvider"
+
 
 class RuntimeBackend(HostedBackend):
     """Fails when onnxruntime cannot load the model, or run it at some point of a profile.
@@ -41,7 +43,7 @@ class RuntimeBackend(HostedBackend):
         name = f"onnxruntime {imported.version} ({self.provider})"
         self.builds_with_tensorrt = self.provider in TENSORRT_PROVIDERS
         self.traits = Traits(name, name, imported.version, len(pool.slots), is_onnxruntime=True)
-        self.traits = replace(self.traits, may_use_tf32=self.builds_with_tensorrt)
+        self.traits = replace(self.traits, may_use_tf32=self.builds_with_tensorrt or self.provider == CUDA)
 
     def job(self, request: Request) -> Job:
         return Job(".runtime:load_and_run", self._arguments(request))

@@ -7,6 +7,7 @@ from oracles.backends.command import CommandBackend
 from oracles.backends.comparing.backend import Comparing
 from oracles.backends.comparing.subject import Produced
 from oracles.backends.tensorrt.backend import TensorRTBackend
+from oracles.engine_file import EnginePort
 from oracles.errors import UsageError
 from oracles.observation import Observation
 from oracles.request import Request
@@ -29,21 +30,20 @@ class ThroughApi(Comparing):
         return super().observe(request, cancel, fresh)
 
     def produce(self, request: Request, sample: Sample, cancel: threading.Event, fresh: bool = False) -> Produced:
-        if not fresh and (translated := self.translated(replace(request, sample=sample))):
-            seen, outputs = self._comparing_api.produce(translated, sample, cancel)
-            return Produced(replace(seen, reused=True), outputs)
+        if (request.engine or not fresh) and (translated := self.translated(replace(request, sample=sample))):
+            produced = self._comparing_api.produce(translated, sample, cancel)
+            return produced._replace(seen=replace(produced.seen, reused=True))
         return super().produce(request, sample, cancel, fresh)
 
+    def engine_ports(self, request: Request) -> tuple[EnginePort, ...]:
+        translated = self.translated(request)
+        return self._comparing_api.engine_ports(translated) if translated else super().engine_ports(request)
+
     def translated(self, request: Request) -> Request | None:
-        sample = request.sample
-        flags = self.command.api_flags(request.flags, comparing=sample is not None)
+        flags = self.command.api_flags(request.flags, comparing=request.sample is not None)
         if flags is None:
             return None
-        if sample and sample.cure is not None:
-            if (cure := self.command.api_flags(sample.cure, comparing=True)) is None:
-                return None
-            sample = replace(sample, cure=cure)
-        request = replace(request, flags=flags, sample=sample)
+        request = replace(request, flags=flags)
         try:
             self.api.job(request)
         except UsageError:  # this release's API has no such setting

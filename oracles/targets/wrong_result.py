@@ -76,7 +76,7 @@ class WrongResult:
         if seen.comparison.is_right:
             return Judgement(Verdict.BUILDS)
         worst = seen.comparison.worst
-        if worst is None or seen.uncured or not self.shows_in(worst):
+        if worst is None or not self.shows_in(worst):
             return NOT_IT
         return Judgement(Verdict.WANTED, signature_of(worst))
 
@@ -108,8 +108,7 @@ class FailsOnValues:
     def judge(self, seen: Observation, names: Collection[str]) -> Judgement:
         if seen.comparison is not None:
             return Judgement(Verdict.BUILDS) if seen.is_right else NOT_IT
-        judgement = self.failure.judge(seen, names)
-        return NOT_IT if seen.uncured and judgement.verdict is Verdict.WANTED else judgement
+        return self.failure.judge(seen, names)
 
     def remaining(self, seen: Observation, names: Collection[str]) -> Judgement:
         return _any_error(seen.comparison) if seen.comparison else self.failure.remaining(seen, names)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import sys
 import tempfile
 from typing import Any, Dict, Iterator, List
@@ -74,11 +75,16 @@ def engine(task: Task, profile: int, timed: int, kept: str, **arguments: Any) ->
     from .tensorrt_api import build
 
     made, setup = lasting(), arguments["setup"]
+    cache, kept_cache = arguments["timing_cache"], kept + ".cache"  # the tactics go with the plan
     if kept and os.path.exists(kept):
         made.begin("WARNING", setup["static_plugins"], setup["dynamic_plugins"])
         with open(kept, "rb") as file:
             plan = file.read()
+        if cache and os.path.exists(kept_cache):
+            shutil.copyfile(kept_cache, cache)
     else:
         plan = build(task, kept=kept, **arguments)
+        if kept and cache:
+            shutil.copyfile(cache, kept_cache)
     task.note(stage="load")
     _save(run_engine(made.trt, made.logger, plan, _feed(), profile, lambda: task.note(stage="run"), timed))

@@ -1,7 +1,16 @@
-"""Run an engine. repro.py holds a copy of this."""
+"""Load an engine, and run it with Polygraphy's runner."""
 
 import os
 from typing import Any
+
+
+def load_engine(trt: Any, runtime: Any, plan: Any) -> Any:
+    if hasattr(runtime, "engine_host_code_allowed"):  # the plan was just built, or is one that the user named
+        runtime.engine_host_code_allowed = True
+    engine = plan if isinstance(plan, trt.ICudaEngine) else runtime.deserialize_cuda_engine(plan)
+    if engine is None:
+        raise SystemExit("[E] Could not deserialize engine")
+    return engine
 
 
 def run_engine(
@@ -12,11 +21,7 @@ def run_engine(
     The shortest of the `timed` further runs is printed as trtexec prints it.
     """
     runtime = trt.Runtime(logger)
-    if hasattr(runtime, "engine_host_code_allowed"):  # the plan is the one that was just built
-        runtime.engine_host_code_allowed = True
-    engine = plan if isinstance(plan, trt.ICudaEngine) else runtime.deserialize_cuda_engine(plan)
-    if engine is None:
-        raise SystemExit("[E] Could not deserialize engine")
+    engine = load_engine(trt, runtime, plan)
     os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = "1" if trt.__name__ == "tensorrt_rtx" else "0"
     from polygraphy.backend.trt import TrtRunner
 

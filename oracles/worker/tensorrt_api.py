@@ -114,13 +114,16 @@ def describe(task: Task, setup: Json) -> None:
     task.note(tensors=described)
 
 
-def _with_timing_cache(parsed: Parsed, path: str) -> Any:
+def _with_timing_cache(task: Task, parsed: Parsed, path: str) -> Any:
     known = b""
     if os.path.exists(path):
         with open(path, "rb") as file:
             known = file.read()
     cache = parsed.config.create_timing_cache(known)
-    parsed.config.set_timing_cache(cache, False)
+    if cache is None or not parsed.config.set_timing_cache(cache, False):
+        task.note(cache_refused=True)
+        cache = parsed.config.create_timing_cache(b"")
+        parsed.config.set_timing_cache(cache, False)
     engine = parsed.build()
     _write_whole(path, cache.serialize())
     return engine
@@ -162,7 +165,7 @@ def build(
             scope["monitor"] = parsed.config.progress_monitor = monitor(made.trt, progress, landmarks["in_phases"])
         elif made.listens and task.restart_seconds and landmarks["optimized"] in landmarks["stop_at"]:
             scope["selector"] = parsed.config.algorithm_selector = selector(made.trt, progress)
-        engine = _with_timing_cache(parsed, timing_cache) if timing_cache else parsed.build()
+        engine = _with_timing_cache(task, parsed, timing_cache) if timing_cache else parsed.build()
     if engine is None:
         sys.exit(BUILD_FAILED)
     print("The engine was built.")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,50 +11,69 @@ import click
 from oracles.errors import NotReproduced, UsageError
 from oracles.flags import known_flags
 from oracles.logs.text import plain
+from reducer.cli.help import CONTEXT, Command, Option
 from reducer.logs import signature
 from reducer.report.escape import printable
-from reducer.settings import BUILDERS, CONCESSIONS, Settings, split_devices, split_kinds, split_options
+from reducer.settings import BUILDERS, CONCESSIONS, Settings, in_seconds, split_devices, split_kinds, split_options
 
 INTERRUPTED = 130
 NO_FIX = 4
-HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-USAGE = """Shrink an ONNX model that breaks TensorRT to the smallest one with the same failure.
+USAGE = """For an ONNX model that breaks TensorRT. It does three jobs:
 
 \b
-  reduce model.onnx --match TEXT [trtexec's build flags]   build with TensorRT's Python API
-  reduce -- trtexec --onnx=model.onnx --int8               or run your failing command
-  reduce model.onnx --match TEXT -- ./program {}           {} is the candidate
-  reduce [model.onnx] --log FILE                           take the failure and flags from a log
-  reduce model.onnx --fix ...                              also find an equivalent model that builds, or split it
-  reduce model.onnx --compare [--inputs FILE] ...          the model builds, but runs wrongly
-  reduce check original.onnx mine.onnx [build flags]       judge a model that you changed yourself
-  reduce signature FILE [--json]                           name the root failure in a log
+  reduce MODEL [FLAGS]            shrink it to the least that fails alike
+  reduce MODEL [FLAGS] --fix      find an equivalent model that builds
+  reduce MODEL [FLAGS] --compare  it builds: find out why its results are wrong
 
 \b
-Build flags are trtexec's, written --flag=value. The shapes of dynamic inputs:
+It builds with TensorRT's Python API, or as you did:
+  reduce -- trtexec --onnx=model.onnx --int8
+  reduce MODEL --match TEXT -- ./program {}    where {} is the candidate
+  reduce [MODEL] --log FILE                    with a log's failure and flags
+
+\b
+Two further commands, each with its own --help:
+  reduce check ORIGINAL OTHER     judge a model that you changed yourself
+  reduce signature FILE           name the root failure in a log
+
+\b
+FLAGS are trtexec's build flags, written --flag=value, such as --fp16, --int8,
+--calib=FILE or --plugins=FILE. The shapes of dynamic inputs:
   --minShapes=x:1x3x32,y:1 --optShapes=x:4x3x64,y:1 --maxShapes=x:8x3x128,y:1
-  --shapes=x:4x3x64        one shape for all three
-  --profile=N              the shape flags after it are those of profile N
-Others include --fp16, --int8, --calib=FILE, --memPoolSize=workspace:512 and --plugins=FILE.
-
-Exit status: 0 reduced, 1 the model does not fail as asked, 2 bad usage or input, 3 no working builder or
-machine, 4 reduced but --fix found no fix (a split counts with --allow split), 130 interrupted.
+  --shapes=x:4x3x64    one shape for all three
+  --profile=N          the shape flags after it are those of profile N
 """
-
+EXIT_STATUSES = """\b
+Exit status:
+    0  reduced, and with --fix also fixed
+    1  the model does not fail as asked; with --compare, it is right
+    2  bad usage or input
+    3  no working builder or machine
+    4  reduced, but no fix was found (a split counts with --allow split)
+    5  the engine of --loadEngine is wrong, and a new one is not
+   70  a fault of reduce itself
+  130  interrupted
+"""
+of_the_failure = partial(click.option, cls=Option, heading="Which failure to reduce")
+of_reducing = partial(click.option, cls=Option, heading="Reducing")
+of_fixing = partial(click.option, cls=Option, heading="Fixing")
+of_comparing = partial(click.option, cls=Option, heading="Comparing")
+of_the_builder = partial(click.option, cls=Option, heading="The builder")
+of_the_run = partial(click.option, cls=Option, heading="Time and machines")
 
 # Those that `reduce check` has too.
+INPUTS = of_comparing("--inputs", type=Path, metavar="FILE", help="Real input values: .npz, .npy or Polygraphy's JSON.")
 BUILDER_OPTIONS = (
-    click.option("--inputs", type=Path, metavar="FILE", help="Real input values: .npz, .npy or Polygraphy's JSON."),
-    click.option("--builder", metavar="NAME", help=f"One of {', '.join(BUILDERS)}. Default: the first installed."),
-    click.option("--provider", default="cpu", metavar="NAME", help="onnxruntime's execution provider. Default: cpu."),
-    click.option("--provider-option", multiple=True, metavar="NAME=VALUE", help="Such as trt_fp16_enable=True."),
-    click.option(
-        "--python", metavar="COMMAND", help='Build under another interpreter: a path, or "ssh jetson python3".'
+    of_the_builder("--builder", metavar="NAME", help=f"One of {', '.join(BUILDERS)}. Default: the first installed."),
+    of_the_builder("--provider", default="cpu", metavar="NAME", help="onnxruntime's provider. Default: cpu."),
+    of_the_builder("--provider-option", multiple=True, metavar="NAME=VALUE", help="Such as trt_fp16_enable=True."),
+    of_the_builder("--python", metavar="COMMAND", help='Another interpreter: a path, or "ssh jetson python3".'),
+    of_the_builder("--as", "model_as", metavar="NAME", help="The name under which your program reads the model."),
+    of_the_builder(
+        "--with", "with_files", multiple=True, metavar="PATH", help="A further file or folder that it needs."
     ),
-    click.option("--as", "model_as", metavar="NAME", help="The fixed file name that your program reads."),
-    click.option("--with", "with_files", multiple=True, metavar="PATH", help="A further file or folder that it needs."),
-    click.option("--timeout", type=float, metavar="SECONDS", help="Limit for one build. Needed to reduce a hang."),
-    click.option("--max-memory", type=int, metavar="MIB", help="Memory cap for one build."),
+    of_the_run("--timeout", metavar="TIME", help="Limit for one build. Needed to reduce a hang."),
+    of_the_run("--max-memory", type=int, metavar="MIB", help="Memory cap for one build."),
 )
 
 
@@ -68,32 +88,46 @@ class Call(NamedTuple):
     started: float
 
 
-@click.command("reduce", help=USAGE, context_settings={**HELP, "ignore_unknown_options": True})
-@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[MODEL] [BUILD FLAGS] [-- COMMAND]")
-@click.option("--match", metavar="TEXT", help="Select the failure with this text. Default: the root failure.")
-@click.option("--regex", metavar="PATTERN", help="Select it by a regular expression.")
-@click.option("--exit-status", type=int, metavar="N", help="The failure is this exit status.")
-@click.option("--signal", metavar="NAME", help="The failure is this signal, such as SIGSEGV.")
-@click.option("--log", type=Path, metavar="FILE", help="Take the failure and the flags from a pasted log.")
-@click.option("-o", "--output", type=Path, metavar="DIR", help="Where to write. Default: <stem>-reduced.")
-@click.option(
-    "--fix", is_flag=True, help="Also find an equivalent model that builds, or else split it: DIR/fixed, DIR/split."
+@click.command(
+    "reduce",
+    cls=Command,
+    help=USAGE,
+    epilog=EXIT_STATUSES,
+    context_settings={**CONTEXT, "ignore_unknown_options": True},
 )
-@click.option("--allow", multiple=True, metavar="KIND,...", help=f"What a fix may give up: {', '.join(CONCESSIONS)}.")
-@click.option("--compare", is_flag=True, help="Run the model, and reduce a result that differs from onnxruntime's.")
-@click.option("--rtol", type=float, metavar="R", help="Relative tolerance of --compare. Default: by precision.")
-@click.option("--atol", type=float, metavar="A", help="Absolute tolerance of --compare. Default: by precision.")
+@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[MODEL] [FLAGS] [-- COMMAND]")
+@of_the_failure("--match", metavar="TEXT", help="The one with this text. Default: the root failure.")
+@of_the_failure("--regex", metavar="PATTERN", help="The one that fits this regular expression.")
+@of_the_failure("--exit-status", type=int, metavar="N", help="This exit status.")
+@of_the_failure("--signal", metavar="NAME", help="This signal, such as SIGSEGV.")
+@of_the_failure("--log", type=Path, metavar="FILE", help="The one in this pasted log, with its flags.")
+@of_the_failure("--all", "all_failures", is_flag=True, help="Every one, each with its nodes and a repro.")
+@of_reducing("-o", "--output", type=Path, metavar="DIR", help="Where to write. Default: <stem>-reduced.")
+@of_reducing("--keep-io", is_flag=True, help="Keep the model's inputs and outputs.")
+@of_reducing("--keep-names", is_flag=True, help="Do not replace names.")
+@of_reducing("--keep-weights", is_flag=True, help="Do not replace the values of weights.")
+@of_reducing(
+    "--also-on",
+    multiple=True,
+    metavar="RELEASE...",
+    help="Build the result and your model there too: an interpreter, or a pip requirement to install, "
+    "such as tensorrt-rtx==1.5.0.114.",
+)
+@of_fixing(
+    "--fix", is_flag=True, help="Write a model that builds to DIR/fixed, or else the model in parts to DIR/split."
+)
+@of_fixing("--allow", multiple=True, metavar="KIND,...", help=f"What a fix may give up: {', '.join(CONCESSIONS)}.")
+@of_comparing("--compare", is_flag=True, help="Run the model, and reduce a result that differs from onnxruntime's.")
+@INPUTS
+@of_comparing("--loadEngine", "load_engine", type=Path, metavar="FILE", help="First compare this engine of yours.")
+@of_comparing("--rtol", type=float, metavar="R", help="Relative tolerance. Default: by precision.")
+@of_comparing("--atol", type=float, metavar="A", help="Absolute tolerance. Default: by precision.")
 @with_builder_options
-@click.option("--keep-io", is_flag=True, help="Keep the model's inputs and outputs.")
-@click.option("--keep-names", is_flag=True, help="Do not replace names.")
-@click.option("--keep-weights", is_flag=True, help="Do not replace the values of weights.")
-@click.option("--all", "all_failures", is_flag=True, help="List every failure with its nodes, and give each a repro.")
-@click.option("--also-on", multiple=True, metavar="PYTHON...", help="Build the result under these interpreters too.")
-@click.option("--budget", type=float, metavar="SECONDS", help="Limit for the whole run.")
-@click.option("--repeat", type=int, metavar="N", help="Build each model up to N times, for a rare failure.")
-@click.option("-j", "--jobs", type=int, metavar="N", help="Builds at once. Default: 1, or one per device or worker.")
-@click.option("--devices", default="", metavar="0,1,...", help="Give each of these GPUs one worker.")
-@click.option("--scheduler", metavar="ADDRESS", help="Build on this Dask cluster.")
+@of_the_run("--budget", metavar="TIME", help="Limit for the whole run. A TIME is seconds, or such as 90s, 4m or 2h.")
+@of_the_run("--repeat", type=int, metavar="N", help="Build each model up to N times, for a rare failure.")
+@of_the_run("-j", "--jobs", type=int, metavar="N", help="Builds at once. Default: 1 for each device or worker.")
+@of_the_run("--devices", default="", metavar="0,1,...", help="Give each of these GPUs one worker.")
+@of_the_run("--scheduler", metavar="ADDRESS", help="Build on this Dask cluster.")
 @click.option("--debug", is_flag=True, help="Log each candidate, sum up each pass, and show tracebacks.")
 @click.version_option(package_name="trt-reduce")
 @click.pass_obj
@@ -106,22 +140,25 @@ def reduce_command(call: Call, /, words: tuple[str, ...], devices: str, debug: b
     models, flags = _models_and_flags(words, 1)
     gpus = split_devices(devices)
     options["allow"] = split_kinds(options["allow"])
-    options["provider_options"] = split_options(options.pop("provider_option"))
-    settings = Settings(flags=flags, command=call.command, devices=gpus, output_by_name=True, **options)
+    options["budget"] = in_seconds("--budget", options["budget"])
+    settings = Settings(flags=flags, command=call.command, devices=gpus, output_by_name=True, **_read(options))
     terminal = Terminal()
     display = Debugging(terminal) if debug else terminal
     result = run_pipeline(models[0] if models else None, settings, display, call.started)
+    terminal.next_steps(result._report, result.folder)
     for part in (result, *result.others):
         terminal.summary(part._report, part.folder)
     terminal.inventory(result._report)
     terminal.fix(result._report, result.folder)
+    terminal.inherited(result._inherited, result.folder)
     if result.interrupted:
         return INTERRUPTED
     return NO_FIX if result._report.fix and not result._report.fix.is_way_out else 0
 
 
-@click.command("check", context_settings={**HELP, "ignore_unknown_options": True})
-@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="ORIGINAL OTHER [BUILD FLAGS] [-- COMMAND]")
+@click.command("check", cls=Command, context_settings={**CONTEXT, "ignore_unknown_options": True})
+@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="ORIGINAL OTHER [FLAGS] [-- COMMAND]")
+@INPUTS
 @with_builder_options
 @click.option("--json", "as_json", is_flag=True, help="Print only the result, as JSON.")
 @click.option("--debug", is_flag=True, help="Show tracebacks.")
@@ -139,14 +176,19 @@ def check_command(call: Call, /, words: tuple[str, ...], as_json: bool, debug: b
     models, flags = _models_and_flags(words, 2)
     if len(models) != 2:
         raise UsageError("check needs two models: `reduce check original.onnx mine.onnx`")
-    options["provider_options"] = split_options(options.pop("provider_option"))
-    settings, terminal = Settings(flags=flags, command=call.command, check=True, **options), Terminal()
+    settings, terminal = Settings(flags=flags, command=call.command, check=True, **_read(options)), Terminal()
     report = run_check(models[0], models[1], settings, Display() if as_json else terminal, call.started)
     if as_json:
         click.echo(json.dumps(report.to_json(), indent=1))
     else:
         terminal.check(report)
     return 0 if report.passed else 1
+
+
+def _read(options: dict[str, Any]) -> dict[str, Any]:
+    """With the builder's options as Settings takes them."""
+    options["provider_options"] = split_options(options.pop("provider_option"))
+    return {**options, "timeout": in_seconds("--timeout", options["timeout"])}
 
 
 def _models_and_flags(words: Sequence[str], most: int) -> tuple[list[str], tuple[str, ...]]:
@@ -158,7 +200,7 @@ def _models_and_flags(words: Sequence[str], most: int) -> tuple[list[str], tuple
     return [words[at] for at in places[:most]], flags
 
 
-@click.command("signature", context_settings=HELP)
+@click.command("signature", context_settings=CONTEXT)
 @click.argument("file", type=Path)
 @click.option("--json", "as_json", is_flag=True, help="Print the signature as JSON.")
 def signature_command(file: Path, as_json: bool) -> int:

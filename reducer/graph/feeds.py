@@ -35,7 +35,7 @@ def read_feeds(given: Given, inputs: Sequence[Port], profiles: Shapes = ()) -> t
 def check_within(feeds: Sequence[Mapping[str, Array | Stored]], profiles: Shapes) -> None:
     """Refuse values that no engine with these profiles would take."""
     for feed in feeds:
-        complaints = [_outside(feed, shapes) for shapes in profiles]
+        complaints = [outside(feed, shapes) for shapes in profiles]
         if complaints and all(complaints):
             raise UsageError(f"--inputs: {complaints[0]}; give --minShapes, --optShapes and --maxShapes that hold it")
 
@@ -49,7 +49,8 @@ def spanning(feeds: Sequence[Arrays], inputs: Sequence[Port], shape_inputs: Coll
     }
 
 
-def _outside(feed: Mapping[str, Array | Stored], shapes: Mapping[str, Range]) -> str:
+def outside(feed: Mapping[str, Array | Stored], shapes: Mapping[str, Range]) -> str:
+    """How these shapes do not hold the values; empty if they do."""
     for name, span in shapes.items():
         shape = feed[name].shape
         if not span.holds(shape):

@@ -101,5 +101,6 @@ MEASURES: tuple[Callable[[Case], Any], ...] = (
     _sizes,
     lambda case: len(case.sample.private) if case.sample else 0,
     _constants,
+    lambda case: len(values.telling_values(case.profiles)),
     _clutter,
 )

@@ -1,5 +1,7 @@
 """Which products read quantized operands. That is what tells a builder to run them in INT8, or in fewer bits."""
 
+import re
+
 from reducer.graph.case import Case
 from reducer.graph.walk import all_nodes, operator_of
 
@@ -13,11 +15,18 @@ OF_INTEGERS = {
     **dict.fromkeys(("com.microsoft.DynamicQuantizeMatMul", "com.microsoft.MatMulIntegerToFloat"), 2),
     "com.microsoft.MatMulNBits": 1,
 }
+OF_INTEGERS_BY_NAME = re.compile(r"^Q(?:Linear|Attention|Ordered|MoE|Gemm)|Integer|NBits|Bnb4|DynamicQuantize|FP\d")
 
 
 def quantizes_activations(case: Case) -> bool:
     """In such a model, a right rounding may move a value by a whole step."""
     return any(node.op_type in QUANTIZERS for node in all_nodes(case.model))
+
+
+def is_quantized(case: Case) -> bool:
+    """Weights alone count too: a runtime may quantize what they are multiplied with."""
+    fused = (node for node in all_nodes(case.model) if OF_INTEGERS_BY_NAME.search(node.op_type))
+    return quantizes_activations(case) or any(fused) or bool(quantized_operands(case))
 
 
 def quantized_operands(case: Case) -> dict[str, list[str]]:

@@ -79,7 +79,7 @@ def with_values_of(base: Case, edited: Case, reference: Reference) -> Case:
             given[port.name] = at_cuts[port.name]
         else:  # from inside a body, where nothing is recorded
             given[port.name] = _fitted(_arbitrary(port, edited), port, edited)
-    private = {name for name, old in own_names.items() if old in sample.private}.union(cut) - edited.shape_inputs
+    private = {name for name, old in own_names.items() if old in sample.private}.union(cut)
     return holding(replace(edited, sample=replace(sample, values=given, private=frozenset(private))), cut)
 
 

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
+from oracles.profile import Profile
 from reducer.graph import walk
 from reducer.graph.weights import is_external
 
 SETTING_SIZE = 8  # this many small integers are axes or a shape, not data
+SMALL_INTEGERS = frozenset(range(-SETTING_SIZE, SETTING_SIZE + 1))
 # The attributes of Constant that are no tensor.
 LITERALS = {
     "value_float": np.float32,
@@ -75,6 +77,16 @@ def is_plain(tensor: TensorProto) -> bool:
         return True
     cycles = plain_cycles(tensor.data_type)
     return any(np.array_equal(array, array_of(filled(tensor.data_type, array.shape, cycle))) for cycle in cycles)  # type: ignore[arg-type]
+
+
+def telling_values(profiles: Sequence[Profile]) -> list[str]:
+    """The inputs whose values in these profiles are not plain. Those recorded at a cut may be weights."""
+
+    def is_small(items: Sequence[Any]) -> bool:
+        return set(items) <= {0, 1} or (len(items) <= SETTING_SIZE and set(items) <= SMALL_INTEGERS)
+
+    spans = (item for profile in profiles for item in profile.values.items())
+    return list(dict.fromkeys(name for name, span in spans if not all(map(is_small, span))))
 
 
 def named_tensors(model: ModelProto) -> list[tuple[str, TensorProto]]:

@@ -112,6 +112,7 @@ POLISH = (
         hides="weights",
     ),
     Pass("lower-integers", "lowering integers", weights.lower_integers, insight=4, hides="weights", lessens_work=True),
+    Pass("drop-values", "replacing recorded values", profiles.drop_values, insight=3, hides="weights"),
     Pass("plain-scales", "replacing calibration scales", flags.plain_scales, insight=4, hides="weights"),
     Pass("weight-inputs", "turning weights into inputs", weights.weights_to_inputs, insight=3, changes_inputs=True),
     Pass("rename", "replacing names", anonymize.rename_everything, insight=5, hides="names", cosmetic=True),
@@ -131,9 +132,11 @@ class Passes:
     short_names: tuple[Pass, ...] = (SHORT_NAMES,)
 
 
-def passes_for(keep_names: bool = False, keep_weights: bool = False) -> Passes:
+def passes_for(keep_names: bool = False, keep_weights: bool = False, runs_values: bool = False) -> Passes:
+    """`runs_values` is for a builder that runs the model on the values in its profile."""
     opted_out = {"names": keep_names, "weights": keep_weights}
     polish = tuple(kind for kind in POLISH if not opted_out.get(kind.hides))
+    polish = polish if runs_values else without(polish, "drop-values")
     return Passes(polish=polish, batches=_batches(polish), short_names=() if keep_names else (SHORT_NAMES,))
 
 

@@ -90,9 +90,14 @@ def pin_to_values(case: Case, context: Context) -> Edits[str]:
     return all_at_once(["all"] if case.shapes else [], apply, lambda _: "once every dimension is static")
 
 
+def real_values(case: Case) -> list[str]:
+    """The inputs that hold the user's values, less those that decide a size, whose values are the profile's."""
+    return sorted(sample_of(case).private - case.shape_inputs)
+
+
 def replace_all_values(case: Case, context: Context) -> Edits[str]:
     """Inputs that go wrong only together, as the factors of a product do, must change together."""
-    private = sorted(sample_of(case).private)
+    private = real_values(case)
 
     def apply(styles: list[str]) -> Case:
         return _replaced(case, [(name, styles[0]) for name in private])
@@ -101,7 +106,7 @@ def replace_all_values(case: Case, context: Context) -> Edits[str]:
 
 
 def replace_values(case: Case, context: Context) -> Edits[tuple[str, str]]:
-    groups = [[(name, style) for style in STYLES] for name in sorted(sample_of(case).private)]
+    groups = [[(name, style) for style in STYLES] for name in real_values(case)]
     return grouped(groups, partial(_replaced, case), lambda choice: f"with {STYLES[choice[1]]} in `{choice[0]}`")
 
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from oracles.profile import profiles_as_json
-from reducer.report.data import Inventory, OtherFailure, Report
+from reducer.report.data import Inventory, OnRelease, OtherFailure, Report
 
 FORMAT = 1
 
@@ -15,7 +15,7 @@ def as_json(report: Report) -> dict[str, Any]:
         "reason": report.reason,
         "failure_rate": report.rate and {"failures": report.rate[0], "builds": report.rate[1]},
         "passing": passing and {"edit": passing.edit, "command": passing.command, **passing.settings},
-        "releases": [release._asdict() for release in explanation.releases],
+        "releases": list(map(_release, explanation.releases)),
         "repro": report.repro and report.repro.shown,
         "no_zip": report.no_zip,
         "origins": report.confirmed and {"nodes": report.origins, **report.renamed},
@@ -55,6 +55,11 @@ def strict(data: Any) -> Any:
     if isinstance(data, list | tuple):
         return [strict(item) for item in data]
     return str(data) if isinstance(data, float) and not math.isfinite(data) else data
+
+
+def _release(release: OnRelease) -> dict[str, str]:
+    original = {"original": release.original} if release.original else {}
+    return {"builder": release.builder, "outcome": release.outcome, **original}
 
 
 def _other(other: OtherFailure) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def shared_files(report: Report, repro: Repro) -> dict[str, bytes]:
     }
     files = {"model.onnx": report.model} | {name: text.encode(errors="replace") for name, text in texts.items() if text}
     if report.case.sample:
-        files[INPUTS_FILE] = report.case.sample.npz
+        files |= {INPUTS_FILE: report.case.sample.npz, **repro.recipe.data}
     if (passing := report.explanation.passing) and passing.model:
         files["passing.onnx"] = passing.model
     files["report.md"] = post.render(report, repro, [*files, "report.md"]).encode(errors="replace")

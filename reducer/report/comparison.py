@@ -8,6 +8,10 @@ from oracles.sample import INPUTS_FILE
 from oracles.targets.wrong_result import describe
 
 PLOT_FILE = "error.svg"
+LAYER_NORM = (
+    "a LayerNorm that is spelled out overflows; export with opset 17 or later, "
+    "which makes it one operator that TensorRT computes in FP32 from 8.6 on"
+)
 
 
 def inputs_file(model_file: str) -> str:
@@ -34,6 +38,9 @@ class Compared:
     by_precision: bool = False  # that cure is FP32
     marks: tuple[Mark, ...] = ()
     hidden: bool = False  # the error went away when those tensors were made outputs
+    forced: str = ""  # how the result's flags force the low precision, in words
+    only_when_forced: bool = False  # the user's model was right as long as the builder chose
+    in_layer_norm: bool = False  # what needs FP32 is a LayerNorm that the model spells out
 
     @property
     def first_wrong(self) -> Mark | None:
@@ -57,6 +64,10 @@ class Compared:
             return "no switch was found that cures both, so the original may have another cause"
         return f"the original and the reduced model are both right {self.cure}"
 
+    @property
+    def causes(self) -> list[str]:
+        return [self.cause, *([LAYER_NORM] if self.in_layer_norm else [])]
+
     def sections(self, plot: str) -> dict[str, list[str]]:
         """For the user alone, since they hold the names and values of their model."""
         yours = [describe(self.original)] if self.original else []
@@ -64,9 +75,11 @@ class Compared:
             yours.append(f"of {len(self.marks)} tensors looked at, the first that is wrong comes from `{first.node}`")
         elif self.hidden:
             yours.append("the error goes away when inner tensors are made outputs, so it is likely in a fusion")
+        if self.only_when_forced:
+            yours.append(f"it was right as the builder chose, and wrong {self.forced}, which any build may choose")
         if self.marks:
             yours.append(f"the error along the model: {plot}")
-        return {"Expected against found": self.table, "Cause": [self.cause], "Your whole model": yours}
+        return {"Expected against found": self.table, "Cause": self.causes, "Your whole model": yours}
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -74,6 +87,9 @@ class Compared:
             "result": self.result and asdict(self.result),
             "original": self.original and asdict(self.original),
             "cure": self.cure or None,
+            "forced": self.forced or None,
+            "only_when_forced": self.only_when_forced,
+            "advice": LAYER_NORM if self.in_layer_norm else None,
             "along_the_model": [mark._asdict() for mark in self.marks],
             "hidden_by_looking": self.hidden,
         }

@@ -29,9 +29,16 @@ class Moment(NamedTuple):
     nodes: int
 
 
-class OnRelease(NamedTuple):
+@dataclass(frozen=True)
+class OnRelease:
     builder: str
-    outcome: str
+    outcome: str  # of the result
+    original: str = ""  # of the user's model, if that was built too
+    public_original: str = ""  # the same for the post
+    builds_original: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.builder}: {self.outcome}" + (f"; your model: {self.original}" if self.original else "")
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,6 @@ from oracles.profile import POINTS
 from reducer.report.escape import some_of
 from reducer.report.fix import GIVEN, ONLY, Change, Equivalence, Fix, LeftOut
 
-OFFER = "Add --fix to the same command to look for an equivalent model that builds. The builds so far are reused."
-OFFER_TO_CURE = "Add --fix to the same command to look for a model that runs rightly. The runs so far are reused."
 MOST_NAMED = 3
 MOST_BLOCKING = 12  # nodes that are named for one failure
 MOST_LINES = 6
@@ -21,7 +19,7 @@ MANY_NODES = 50
 def headline(fix: Fix, folder: Path) -> tuple[str, str]:
     """A label, and the rest of its line."""
     if fix.found and fix.of_wrong_result:
-        return "Fixed", f"{folder / fix.model} runs rightly with {'the flags below' if fix.flags else 'your flags'}"
+        return "Fixed", f"{folder / fix.model} is right with {'the flags below' if fix.flags else 'your flags'}"
     if fix.model and not fix.found and fix.comparison and not (fix.check and fix.check.verdict == "unchecked"):
         return "Not called a fix", f"{folder / fix.model} builds, but runs wrongly; --compare reduces that"
     if fix.found:

@@ -18,6 +18,8 @@ WRONG_RESULTS = {"mismatch": "Wrong result", "non-finite": "NaN or Inf"}
 FILES = {
     "model.onnx": "the reduced model",
     "inputs.npz": "the values on which it goes wrong",
+    "expected.npz": "what onnxruntime makes of them, on the CPU and with no optimization",
+    "timing.cache": "the tactics with which it goes wrong on this GPU",
     "inputs.json": "the same, for Polygraphy",
     "model.onnxtxt": "the same as text",
     "repro.py": "builds it, with the profile and flags",
@@ -47,7 +49,7 @@ def render(report: Report, repro: Repro, files: Sequence[str]) -> str:
     kinds = dict.fromkeys(node.op_type for node in walk.all_nodes(report.case.model))
     operators = [kind for kind in kinds if kind not in ("Constant", "Identity")]
     program = [PurePath(repro.recipe.program).name] if repro.recipe.program else []
-    purposes = FILES | {"repro.py": "runs it and the reference, and compares them"} if report.compared else FILES
+    purposes = FILES | {"repro.py": "builds and runs it, and compares its outputs"} if report.compared else FILES
     return render_template(
         "post.md",
         report=report,

@@ -25,7 +25,7 @@ TOKEN = re.compile(r"[^\s\"'`,;()\[\]{}<>=|]+")
 HOMES = ("home", "Users", "data", "mnt", "media", "srv", "scratch", "workspace")
 COMMON_LOGINS = ("root", "user", "admin", "ubuntu", "nvidia", "localhost", "runner", "test")
 LISTED = 8
-REMARK = "remark"
+REMARK, PROFILE, INPUT = "remark", "profile", "input"
 
 
 class Scrubber:
@@ -91,6 +91,8 @@ def exposed(case: Case) -> dict[str, list[str]]:
             by_kind[exposed.kind][labels.get(id(exposed.holder)) or exposed.holder.name or "an unnamed tensor"] = None
         elif exposed.kind != exposure.TENSOR:
             by_kind[REMARK if exposed.drop else exposed.kind][exposed.kind if exposed.drop else exposed.label] = None
+    by_kind[PROFILE] = dict.fromkeys(values.telling_values(case.profiles))
+    by_kind[INPUT] = dict.fromkeys(sorted(case.sample.private) if case.sample else ())
     return defaultdict(list, {kind: list(listed) for kind, listed in by_kind.items()})
 
 
@@ -117,6 +119,12 @@ def kept(case: Case, keep_names: bool, keep_weights: bool, keep_io: bool) -> lis
         ("the plugin operators", found[exposure.OPERATOR], needed),
         ("the attributes", found[exposure.SETTING], needed),
     )
+
+
+def kept_in_profile(case: Case, written: Collection[str]) -> list[str]:
+    """The same for the profile, of which the values of these inputs are `written` down."""
+    names = [name for name in values.telling_values(case.profiles) if name in written]
+    return _lines(("the values that the profile gives", names, "the failure was not seen without them"))
 
 
 def kept_in_command(recipe: Recipe, case: Case, opaque: bool) -> list[str]:

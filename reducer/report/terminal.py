@@ -11,12 +11,12 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from reducer.report import fix_words
 from reducer.report.check import CheckReport
 from reducer.report.comparison import PLOT_FILE, inputs_file
 from reducer.report.data import Report
 from reducer.report.display import Display, Progress
 from reducer.report.escape import printable
+from reducer.report.next_steps import next_steps
 from reducer.report.outcomes import outcomes
 from reducer.report.wording import inventory_lines, model_text, profile_rows
 
@@ -69,6 +69,9 @@ class Terminal(Display):
             self._live.stop()
             self._live = None
 
+    def next_steps(self, report: Report, folder: Path) -> None:
+        self.say("\nNext: ", "\n      ".join(next_steps(report, _shown(folder))), "bold cyan")
+
     def summary(self, report: Report, folder: Path) -> None:
         place = _shown(folder)
         self.say("\nReduced ", ": ".join(filter(None, [report.headline, report.reason])), "bold green")
@@ -103,8 +106,10 @@ class Terminal(Display):
                 self.say(f"\n{told.label}: ", told.text, "bold green" if told.is_good else "bold yellow")
                 for heading, lines in told.sections.items():
                     self.section(heading, lines)
-        elif not report.interrupted:
-            self.say("\nNext: ", fix_words.OFFER_TO_CURE if report.compared else fix_words.OFFER)
+
+    def inherited(self, places: Sequence[str], folder: Path) -> None:
+        for place in places:
+            self.warn(f"{_shown(folder) / place} is from an earlier run, and this one has not checked it")
 
     def check(self, report: CheckReport) -> None:
         label, rest = report.headline
@@ -134,7 +139,7 @@ def _sections(report: Report, place: Path) -> dict[str, Sequence[str]]:
         "What the failure needs": explanation.needs,
         "In your model": origins if len(origins) <= MOST_ORIGINS else [f"see `origins` in {place / 'report.json'}"],
         "Checks": checks,
-        "Other releases": [f"{release.builder}: {release.outcome}" for release in explanation.releases],
+        "Other releases": list(map(str, explanation.releases)),
         "Other failures met on the way": [
             f"{other.signature.message[:110]} ({other.example or 'too large to keep'})" for other in explanation.others
         ],

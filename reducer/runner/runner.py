@@ -10,21 +10,22 @@ from oracles.backends.comparing.backend import Comparing
 from oracles.backends.comparing.subject import Produced, Switch
 from oracles.backends.deployment import Deployment, deployment_for
 from oracles.backends.tensorrt.backend import TensorRTBackend
-from oracles.comparison import Comparison, Tolerance
+from oracles.comparison import Tolerance
+from oracles.engine_file import EnginePort
 from oracles.errors import Cancelled
 from oracles.flags import Flag, build_flags
 from oracles.observation import Observation
 from oracles.request import Request
 from oracles.sample import Sample
 from oracles.targets.failures import machine_fault
-from oracles.worker.measure import tensors_among
 from reducer.graph.case import EMBEDDED_BYTES, Case
-from reducer.graph.reference import NoReference
 from reducer.graph.weights import Store
 from reducer.runner.cache import Cache
+from reducer.runner.comparer import Comparer
 from reducer.runner.journal import Journal
 from reducer.runner.limits import Limits
 from reducer.runner.reference import HostedReference
+from reducer.runner.tactics import HeldTactics
 from reducer.runner.trial import OutOfTime, Stop, Trial
 
 RETRY_PAUSES = (0.2, 1.0, 3.0)  # seconds before each retry, when the machine is at fault
@@ -43,6 +44,7 @@ class Runner:
         timeout: float | None = None,
         had_external_data: bool = False,
         releases: Sequence[TensorRTBackend] = (),
+        users_tactics: bytes = b"",
     ) -> None:
         comparing = backend if isinstance(backend, Comparing) else Comparing(backend)
         self.traits, self.store, self.journal, self.reference = backend.traits, store, journal, reference
@@ -55,6 +57,8 @@ class Runner:
         if self.traits.needs_whole_file and not had_external_data:
             self.embed_up_to = WHOLE_FILE
         self._backend, self._releases, self._cache = comparing, releases, Cache(journal)
+        self.users_tactics = users_tactics  # the user's timing cache, with which every comparison starts
+        self._comparer = Comparer(comparing, reference, HeldTactics(journal, users_tactics))
         self._counted: set[str] = set()
         self._learnt: set[str] = set()
         self._counting = threading.Lock()
@@ -96,8 +100,12 @@ class Runner:
 
     def build(self, request: Request, fresh: bool = False, stop: Stop | None = None) -> Observation:
         """One build that no cache answers, retried while the machine is at fault."""
+        return self.build_with_tactics(request, fresh, stop).seen
+
+    def build_with_tactics(self, request: Request, fresh: bool = False, stop: Stop | None = None) -> Produced:
+        """The same, with the timing cache that a comparison leaves."""
         stop = stop or Stop()
-        return self._retried(lambda fresh: Produced(self._observe(request, stop, fresh), None), fresh, stop).seen
+        return self._retried(lambda fresh: self._observe(request, stop, fresh), fresh, stop)
 
     def produce(self, request: Request, sample: Sample, fresh: bool = False) -> Produced:
         """Such a build that is run on the sample's values, and hands back its outputs."""
@@ -110,8 +118,8 @@ class Runner:
 
     def build_once(self, request: Request) -> Observation:
         """To learn what the machine can do. A fault is then the answer, and the build is not counted."""
-        seen = self._observe(request, Stop())
-        return self._observe(request, Stop(), fresh=True) if seen.reused and seen.status != 0 else seen
+        seen = self._observe(request, Stop()).seen
+        return self._observe(request, Stop(), fresh=True).seen if seen.reused and seen.status != 0 else seen
 
     def recorded(self, key: str, request: Request, deadline: float | None = None, fresh: bool = False) -> Observation:
         """One build that is not of a case, kept in the journal under this key."""
@@ -126,14 +134,14 @@ class Runner:
             self.journal.add(key, seen.to_record())
         return seen
 
-    def build_on(self, release: int, request: Request) -> Observation:
+    def build_on(self, release: int, request: Request, deadline: float | None = None) -> Observation:
         """Under one of `releases`, with those flags that are trtexec's. Raises UsageError if it refuses one."""
         backend, flags = self._releases[release], build_flags(request.flags)
         backend.check(flags)
-        return backend.observe(replace(request, flags=tuple(flags)), Stop())
+        return backend.observe(replace(request, flags=tuple(flags)), Stop(deadline))
 
     def recipe(self, request: Request) -> Recipe:
-        return self._backend.recipe(request)
+        return self._backend.recipe(self._comparer.completed(request) if request.sample else request)
 
     def rehearse(self, recipe: Recipe, request: Request) -> Observation:
         seen = self._backend.rehearse(recipe, request)
@@ -153,6 +161,12 @@ class Runner:
 
     def switches(self, flags: tuple[Flag, ...]) -> Sequence[Switch]:
         return self._backend.subject.switches(flags)
+
+    def forcing(self, flags: tuple[Flag, ...]) -> Switch | None:
+        return self._backend.subject.forcing(flags)
+
+    def engine_ports(self, request: Request) -> tuple[EnginePort, ...]:
+        return self._backend.engine_ports(request)
 
     def own_tolerance(self) -> Tolerance | None:
         return self._backend.subject.own_tolerance()
@@ -239,7 +253,7 @@ class Runner:
             return found[1]
         if stop.is_set():
             raise Cancelled
-        request = replace(self.request(trial.case, trial.limit), measure=trial.measure)
+        request = replace(self.request(trial.case, trial.limit), measure=trial.measure, keep_engine=trial.keep_engine)
         seen = self.build(replace(request, shortcuts=trial.shortcuts, build_only=trial.build_only), trial.fresh, stop)
         is_void = self.fresh_only and seen.reused  # it was under way when the run gave up reusing
         if not is_void and not machine_fault(seen, self.traits.opaque):
@@ -247,16 +261,10 @@ class Runner:
             self._cache.add(trial, seen)
         return seen
 
-    def _observe(self, request: Request, stop: Stop, fresh: bool = False) -> Observation:
-        """Unless its sample says what to expect, a model is held to what the reference makes of it."""
-        sample = request.sample
-        if sample and sample.expected is None:
-            try:
-                computed = self.reference.run_file(request.model, request.weights, sample.values)
-            except NoReference as why:
-                return Observation(0, comparison=Comparison(no_reference=why.words))
-            request = replace(request, sample=replace(sample, expected=tensors_among(computed.tensors)))
-        return self._backend.observe(request, stop, fresh or self.fresh_only)
+    def _observe(self, request: Request, stop: Stop, fresh: bool = False) -> Produced:
+        if request.sample:
+            return self._comparer.compare(request, stop, fresh or self.fresh_only)
+        return Produced(self._backend.observe(request, stop, fresh or self.fresh_only))
 
     def _count(self) -> None:
         with self._counting:

@@ -35,6 +35,7 @@ class Trial:
     admitted: Callable[[], bool] = lambda: True  # asked first, since it costs less than a build
     fresh: bool = False  # in a process that has built nothing
     measure: bool = False  # as in a Request
+    keep_engine: bool = False  # likewise
 
     @property
     def subject(self) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from oracles.backends.backend import Traits
 from reducer.clock import Clock
 from reducer.graph.case import SHAREABLE_BYTES
 from reducer.report import privacy
@@ -11,6 +12,7 @@ from reducer.stages.compare.account import kept_with_values
 from reducer.stages.confirm import Confirmed
 from reducer.stages.minimize import Minimized
 
+USERS_TACTICS = "the tactics that were timed for its layers, in `timing.cache`: the error was not seen without them"
 TOO_LARGE = "the model still has over 64 MiB of weights, which may be real, so it is not safe to share"
 
 
@@ -29,12 +31,18 @@ def compose(
     repro: Repro | None,
     settings: Settings,
     clock: Clock,
+    builder: Traits,
 ) -> Report:
     case, progress = confirmed.case, so_far.progress
     if case is not minimized.case:
         progress += (Moment(progress[-1].seconds, progress[-1].builds, case.nodes),)
     choices = settings.keep_names, settings.keep_weights, minimized.policy.keep_io
     kept = kept_with_values(case, *choices) if case.sample else privacy.kept(case, *choices)
+    # onnxruntime is run on the values of any input, and the other builders take only those of shape tensors.
+    told = case.values if builder.is_onnxruntime and not case.sample else confirmed.request.shape_inputs
+    kept += privacy.kept_in_profile(case, told)
+    if confirmed.has_users_tactics:
+        kept.append(USERS_TACTICS)
     if repro:
         kept += privacy.kept_in_command(repro.recipe, case, repro.of_own_program)
     return replace(

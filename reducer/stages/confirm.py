@@ -23,6 +23,7 @@ class Confirmed:
     reason: str  # why the case is not minimal; empty if it is
     anonymous: bool
     fresh: bool = True  # else a fresh process has yet to show the failure
+    has_users_tactics: bool = False  # it needs the timing cache of the search, which tells of the user's layers
 
 
 def confirm(minimized: Minimized, runner: Runner) -> Confirmed:
@@ -55,6 +56,16 @@ def confirm(minimized: Minimized, runner: Runner) -> Confirmed:
     raise NotReproduced(
         f"the failure could not be confirmed: even the original ended otherwise in a fresh process{slow}"
     )
+
+
+def with_own_tactics(confirmed: Confirmed, minimized: Minimized, runner: Runner) -> Confirmed:
+    """A wrong result gets the timing cache of its own build alone, if it also goes wrong when it is timed anew."""
+    if confirmed.case.sample is None or not runner.traits.has_timing_cache or not confirmed.anonymous:
+        return confirmed
+    seen, _, tactics = runner.build_with_tactics(replace(confirmed.request, tactics=b""))
+    if minimized.target.judge(seen, confirmed.case.names).verdict is Verdict.WANTED:
+        return replace(confirmed, request=replace(confirmed.request, tactics=tactics))
+    return replace(confirmed, has_users_tactics=True)
 
 
 def _ever_earlier(history: tuple[Case, ...], validator: Validator) -> Iterator[Case]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from oracles.observation import Observation
+from oracles.sample import Arrays
 from oracles.targets.same_failure import SameFailure
 from oracles.targets.verdict import Target
 from oracles.targets.wanted import Wanted
@@ -19,6 +20,8 @@ class Failing:
     target: Target
     seen: Observation
     policy: BuildPolicy
+    feeds: tuple[Arrays, ...] = ()  # with a sample: every set of values that the user or their command gave
+    forced: str = ""  # it went wrong only once its precision was forced, in these words; its flags then do that
 
 
 def fails_before_running(seen: Observation) -> bool:

@@ -12,7 +12,7 @@ from reducer.graph.case import Case
 from reducer.graph.generating import point_of
 from reducer.graph.spellings import SPELLINGS, Spelling
 from reducer.runner.runner import Runner
-from reducer.stages.compare.inputs import at_point
+from reducer.stages.compare.inputs import at_point, tolerance_for
 
 Spelled = tuple[Spelling, NodeProto]
 
@@ -52,7 +52,8 @@ class Misreadings:
         if not self.runner.traits.runs_engines or self.runner.traits.compares_itself:
             return None
         example = Case(spelling.example_model())
-        seen = self._build(at_point(example, point_of(example.profiles[0], "opt"), (), self.runner, None, None))
+        opt, tolerance = point_of(example.profiles[0], "opt"), tolerance_for(example, self.runner)
+        seen = self._build(at_point(example, opt, (), tolerance, self.runner.reference))
         return not seen.comparison.is_right if seen.comparison else _if_refused(seen)
 
     def _by_its_release(self, spelling: Spelling) -> bool:

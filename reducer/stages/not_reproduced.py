@@ -4,16 +4,13 @@ from collections.abc import Sequence
 
 from oracles.backends.backend import Traits
 from oracles.observation import Observation
-from oracles.sample import Sample
 from oracles.targets.failures import failures_of
 from oracles.targets.wanted import Wanted
-from oracles.targets.wrong_result import describe, signature_of
+from oracles.targets.wrong_result import signature_of
 from reducer.graph.start import UserModel
 
 
-def why_not_reproduced(
-    model: UserModel, sample: Sample | None, seen: Sequence[Observation], wanted: Wanted, builder: Traits
-) -> str:
+def why_not_reproduced(model: UserModel, seen: Sequence[Observation], wanted: Wanted, builder: Traits) -> str:
     name = model.source.name
     if failed := next((build for build in reversed(seen) if not build.is_right), None):
         worst = failed.comparison.worst if failed.comparison else None
@@ -23,8 +20,6 @@ def why_not_reproduced(
             f"{name} fails with {builder.name}, but not with {wanted}. What happened:{listed}\n"
             "To reduce that, leave out --match and --log. To get your failure, use your own flags, shapes and release."
         )
-    if sample:
-        return _is_right(model, sample, seen, builder)
     often = f", {len(seen)} times in a row" if len(seen) > 1 else ""
     return (
         f"{name} builds with {builder.name}{often}, so there is nothing to reduce.\n"
@@ -32,24 +27,3 @@ def why_not_reproduced(
         "Another release has other bugs: --builder and --python choose one.\n"
         "If it fails only at times, add --repeat 10."
     )
-
-
-def _is_right(model: UserModel, sample: Sample, seen: Sequence[Observation], builder: Traits) -> str:
-    name = model.source.name
-    values = "your inputs" if model.feeds else "its inputs" if sample.private else "generated inputs"
-    comparisons = [run.comparison for run in seen if run.comparison]
-    differences = [difference for comparison in comparisons for difference in comparison.differences]
-    if not differences:
-        return f"{name} passes {builder.name} on {values}, so there is nothing to reduce."
-    largest = max(difference.largest for difference in differences)
-    lines = [
-        f"{name} is right with {builder.name} on {values}, within {sample.tolerance}, so there is nothing to reduce.",
-        f"The largest difference is {largest:.3g}.",
-    ]
-    if largest:
-        nearest = max(differences, key=lambda difference: difference.times)
-        lines.append(f"Nearest to the tolerance: {describe(nearest)}.")
-    if not all(comparison.reference_finite for comparison in comparisons):
-        lines.append("Unoptimized onnxruntime itself gives NaN or Inf, which comes from the model or its inputs.")
-    lines.append("Try the flags of your failing command, a tighter --rtol and --atol, or other --inputs.")
-    return "\n".join(lines)

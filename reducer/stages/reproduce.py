@@ -1,8 +1,8 @@
 """Build the user's own model, with --compare run it too, and select the failure to reduce."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain, count
 
 from oracles.errors import MachineError, NotReproduced, UsageError
 from oracles.observation import Observation
@@ -17,7 +17,9 @@ from reducer.graph.start import NO_VALUES, UserModel, with_parsed_types
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime, Trial
 from reducer.settings import Settings
-from reducer.stages.compare.inputs import why_not_comparable, with_inputs
+from reducer.stages.compare.all_right import is_right
+from reducer.stages.compare.inputs import of_the_command, tolerance_for, why_not_comparable
+from reducer.stages.compare.provoking import TRIES, TRY_SECONDS, Provoking, sets_of_values
 from reducer.stages.control import check_control, check_machine, start_control, why_no_engine_runs
 from reducer.stages.failing import Failing, fails_before_running, select_target
 from reducer.stages.hints import hints_from_log
@@ -27,8 +29,6 @@ from reducer.stages.reuse import should_show_again, shown_again
 from reducer.stages.shortcuts import with_shortcuts
 from reducer.stages.watcher import Watcher
 
-TRIES = 8  # builds, in case the failure is intermittent
-TRY_SECONDS = 5  # ... for as long as that is cheap
 # An error that the Python API returns seldom comes and goes, and the confirmation and the report build it thrice more.
 RECHECKS = {"parse": 0, "build": 1}
 RESERVED_BUILDS = 12  # of a budget, for replacing names and weights
@@ -37,20 +37,21 @@ RESERVED_BUILDS = 12  # of a budget, for replacing names and weights
 def reproduce(
     model: UserModel, wanted: Wanted, settings: Settings, clock: Clock, runner: Runner, watcher: Watcher
 ) -> Failing:
-    cases: Iterable[Case] = [model.case]
-    if settings.compare:
-        runner.check_comparable()
-        if why := why_not_comparable(model.case) or runner.why_not_fed(model.case):
-            raise UsageError(f"{model.source.name} cannot be compared: {why}")
-        if runner.traits.runs_engines and (why := why_no_engine_runs(model.case, runner, watcher)):
-            raise MachineError(f"--compare runs engines, and {why}")
-        cases = with_inputs(model.case, model.feeds, runner, settings.rtol, settings.atol)
+    reproduction = _Reproduction(model, wanted, settings, clock, runner, watcher)
     try:
-        return _Reproduction(model, wanted, settings, clock, runner, watcher).first_failing(cases)
+        return reproduction.by_running() if settings.compare else reproduction.by_building()
     except OutOfTime:
         raise NotReproduced(
             "the budget ran out before the original's build ended; raise it, or give --timeout to reduce a hang"
         ) from None
+
+
+def check_comparable(model: UserModel, runner: Runner, watcher: Watcher) -> None:
+    runner.check_comparable()
+    if why := why_not_comparable(model.case) or runner.why_not_fed(model.case):
+        raise UsageError(f"{model.source.name} cannot be compared: {why}")
+    if runner.traits.runs_engines and (why := why_no_engine_runs(model.case, runner, watcher)):
+        raise MachineError(f"--compare runs engines, and {why}")
 
 
 @dataclass(frozen=True)
@@ -62,23 +63,51 @@ class _Reproduction:
     runner: Runner
     watcher: Watcher
 
-    def first_failing(self, cases: Iterable[Case]) -> Failing:
-        traits, unwanted = self.runner.traits, list[Observation]()
-        for case in cases:
-            start_control(case, self.runner)
-            observations = self._runs(case, fresh=not unwanted) if case.sample else self._builds(case)
-            for tries, seen in enumerate(observations, 1):
-                if fault := machine_fault(seen, traits.opaque):
-                    raise MachineError(f"{traits.name} is stopped by the machine, not by the model: {fault}")
-                if case.sample and fails_before_running(seen):
-                    self.watcher.note("the model does not build, so that failure is reduced, and nothing is compared")
-                    return self.first_failing([self.model.case])
-                if target := select_target(self.wanted, case, seen, traits.opaque):
-                    return self._failing(case, target, seen, tries)
-                unwanted.append(seen)
+    def by_building(self) -> Failing:
+        case, unwanted = self.model.case, []
+        start_control(case, self.runner)
+        for tries, seen in enumerate(self._builds(case), 1):
+            if target := self._target(case, seen):
+                return self._failing(case, target, seen, tries)
+            unwanted.append(seen)
         if seen.status != 0:
             check_machine(case, self.runner)
-        raise NotReproduced(why_not_reproduced(self.model, case.sample, unwanted, self.wanted, traits))
+        raise NotReproduced(why_not_reproduced(self.model, unwanted, self.wanted, self.runner.traits))
+
+    def by_running(self) -> Failing:
+        model, settings, runner = self.model, self.settings, self.runner
+        feeds = model.feeds or of_the_command(model.case, runner)
+        sets = sets_of_values(
+            model.case, feeds, tolerance_for(model.case, runner, settings.rtol, settings.atol), runner
+        )
+        first, runs = next(sets), []
+        start_control(first[1], runner)
+        usual = Trial(model.case, settings.timeout, deadline=self.clock.deadline)
+        for run in Provoking(usual, settings.repeat, runner, self.watcher).runs(chain([first], sets), len(feeds) != 1):
+            runs.append(run)
+            if run.forced and run.seen.comparison is None:  # the user's flags do not ask for that build
+                continue
+            target = self._target(run.case, run.seen)
+            if fails_before_running(run.seen):
+                self.watcher.note("the model does not build, so that failure is reduced, and nothing is compared")
+                return self.by_building()
+            if target:
+                if run.forced:
+                    self.watcher.note(f"it was right as the builder chose its tactics, but is wrong {run.forced}")
+                # The tactics are held from here on, so the failure no longer comes and goes with them.
+                tries = 1 if runner.traits.has_timing_cache and not settings.repeat else run.attempt + 1
+                return replace(self._failing(run.case, target, run.seen, tries), feeds=feeds, forced=run.forced)
+        if unwanted := [run.seen for run in runs if not run.seen.is_right and (run.seen.comparison or not run.forced)]:
+            if unwanted[-1].status != 0:
+                check_machine(model.case, runner)
+            raise NotReproduced(why_not_reproduced(model, unwanted, self.wanted, runner.traits))
+        raise NotReproduced(is_right(model, runs, runner.traits))
+
+    def _target(self, case: Case, seen: Observation) -> Target | None:
+        traits = self.runner.traits
+        if fault := machine_fault(seen, traits.opaque):
+            raise MachineError(f"{traits.name} is stopped by the machine, not by the model: {fault}")
+        return select_target(self.wanted, case, seen, traits.opaque)
 
     def _builds(self, case: Case) -> Iterator[Observation]:
         """Of the user's very file."""
@@ -95,17 +124,6 @@ class _Reproduction:
             spent += seen.cost
             if attempt + 1 >= (repeat or TRIES) or (not repeat and spent > TRY_SECONDS):
                 return
-
-    def _runs(self, case: Case, fresh: bool) -> Iterator[Observation]:
-        """Further sets of inputs need a fresh process only once one goes wrong."""
-        for attempt in range(self.settings.repeat or 1):
-            self.watcher.working("running the original", case)
-            trial = Trial(case, self.settings.timeout, attempt, deadline=self.clock.deadline, fresh=fresh)
-            seen = self.runner.observe(trial)
-            assert seen is not None
-            if seen.comparison and (why := seen.comparison.no_reference):
-                raise UsageError(f"onnxruntime is the reference, and does not run the model on these inputs: {why}")
-            yield seen
 
     def _original_request(self) -> Request:
         source, store = self.model.source, self.runner.store

@@ -16,6 +16,7 @@ from oracles.backends.polygraphy import PolygraphyBackend
 from oracles.backends.program import ProgramBackend
 from oracles.backends.tensorrt.backend import TensorRTBackend
 from oracles.backends.trtexec import TrtexecBackend
+from oracles.engine_file import EnginePort
 from oracles.measure import measure
 from oracles.observation import Observation
 from oracles.request import Request, Shortcuts
@@ -41,35 +42,37 @@ class Comparing:
         """A sample must hold the outputs that are expected."""
         if (sample := request.sample) is None:
             return self.backend.observe(request, cancel, fresh)
-        request = replace(request, shortcuts=Shortcuts(), build_only=False)  # either would end it before it runs
-        seen = self._compared(request, sample, cancel, fresh)
-        if sample.cure is None or seen.is_right:
-            return seen
-        again = self._compared(replace(request, flags=sample.cure), sample, cancel, fresh)
-        return replace(seen, uncured=not again.is_right, seconds=seen.seconds + again.seconds)
+        return self.judged(self.produce(request, sample, cancel, fresh), sample)
 
     def produce(self, request: Request, sample: Sample, cancel: Event, fresh: bool = False) -> Produced:
         """The outputs themselves, with no comparison."""
-        return self.subject.run(replace(request, sample=sample), sample, cancel, fresh)
+        whole = replace(request, sample=sample, shortcuts=Shortcuts(), build_only=False)  # either would end it sooner
+        return self.subject.run(whole, sample, cancel, fresh)
 
-    def recipe(self, request: Request) -> Recipe:
-        return self.subject.recipe(request, request.sample) if request.sample else self.backend.recipe(request)
-
-    def rehearse(self, recipe: Recipe, request: Request) -> Observation:
-        if request.sample:
-            recipe = replace(recipe, data={INPUTS_FILE: request.sample.npz})
-        return self.backend.rehearse(recipe, request)
-
-    def environment(self) -> dict[str, str]:
-        return self.backend.environment()
-
-    def _compared(self, request: Request, sample: Sample, cancel: Event, fresh: bool) -> Observation:
-        seen, found = self.subject.run(request, sample, cancel, fresh)
+    def judged(self, produced: Produced, sample: Sample) -> Observation:
+        seen, found = produced.seen, produced.outputs
         if found is None:
             return seen
         assert sample.expected is not None
         comparison = measure(sample.expected, found, sample.tolerance)
-        if seen.status == 0 and self.traits.compares_itself:
+        if seen.status == 0 and self.traits.compares_itself and not seen.reused:
             right = tuple(replace(difference, kind="", wrong=0) for difference in comparison.differences)
             comparison = replace(comparison, differences=right)
         return replace(seen, status=0, comparison=comparison)
+
+    def engine_ports(self, request: Request) -> tuple[EnginePort, ...]:
+        """Of the request's `engine`. Raises UsageError."""
+        return self.subject.engine_ports(request)
+
+    def recipe(self, request: Request) -> Recipe:
+        """A sample must hold the outputs that are expected."""
+        if request.sample is None:
+            return self.backend.recipe(request)
+        recipe = self.subject.recipe(request, request.sample)
+        return replace(recipe, data={INPUTS_FILE: request.sample.npz, **recipe.data})
+
+    def rehearse(self, recipe: Recipe, request: Request) -> Observation:
+        return self.backend.rehearse(recipe, request)
+
+    def environment(self) -> dict[str, str]:
+        return self.backend.environment()

@@ -11,17 +11,17 @@ from threading import Event
 import numpy as np
 
 from oracles.backends.backend import Recipe
-from oracles.backends.comparing.engine import TIMED_RUNS, builder_switches, holding_profile
-from oracles.backends.comparing.subject import Produced, Subject, Switch, SwitchKind, comparing_script, run_fetching
+from oracles.backends.comparing.engine import TIMED_RUNS, builder_switches, forced_precision, holding_profile
+from oracles.backends.comparing.subject import Produced, Subject, Switch, SwitchKind, comparing_recipe, run_fetching
 from oracles.backends.polygraphy import PolygraphyBackend
 from oracles.backends.program import ProgramBackend
-from oracles.backends.trtexec import BUILD_ONLY, TrtexecBackend
+from oracles.backends.trtexec import BUILD_ONLY, TIMING_CACHE, TrtexecBackend
 from oracles.binding import loaded_input
 from oracles.comparison import Comparison, Tolerance
 from oracles.errors import UsageError
 from oracles.flags import Flag
 from oracles.observation import Observation
-from oracles.request import Port, Request
+from oracles.request import TACTICS_FILE, Port, Request
 from oracles.sample import Arrays, Sample
 from oracles.shapes import shapes_text
 from oracles.worker.exported import read_exported
@@ -37,7 +37,7 @@ POLYGRAPHY_PRECISIONS = ("--fp16", "--bf16", "--int8", "--fp8", "--tf32")
 OF_THE_RUN = (
     *BUILD_ONLY,
     *("--loadInputs", "--exportOutput", "--shapes", "--inputIOFormats", "--outputIOFormats"),
-    *("--iterations", "--duration", "--warmUp", "--useProfile"),
+    *("--iterations", "--duration", "--warmUp", "--useProfile", TIMING_CACHE),
 )
 
 
@@ -66,7 +66,7 @@ class PolygraphySubject(Subject[PolygraphyBackend]):
         job = self.backend.job(_loading_inputs(request, sample))
         files = {**job.files, INPUTS_JSON: _as_polygraphy(sample.values).encode()}
         job = replace(job, argv=(*job.argv, "--save-outputs", OUTPUTS_JSON), files=files)
-        seen, data = run_fetching(self.backend.pool, job, request, OUTPUTS_JSON, cancel, fresh)
+        seen, data, _ = run_fetching(self.backend.pool, job, request, OUTPUTS_JSON, cancel, fresh)
         return Produced(seen, _from_polygraphy(data) if data and seen.status in (0, 1) else None)
 
     def recipe(self, request: Request, sample: Sample) -> Recipe:
@@ -97,7 +97,7 @@ class PolygraphySubject(Subject[PolygraphyBackend]):
         job = self.backend.job(
             replace(request, flags=(*making, Flag("--onnxrt"), Flag("--save-inputs", (INPUTS_JSON,))))
         )
-        return run_fetching(self.backend.pool, job, request, INPUTS_JSON, Event())[1]
+        return run_fetching(self.backend.pool, job, request, INPUTS_JSON, Event()).data
 
 
 def _loading_inputs(request: Request, sample: Sample) -> Request:
@@ -139,24 +139,25 @@ class TrtexecSubject(Subject[TrtexecBackend]):
         job, types = self.backend.job(_running(request, sample)), self._bound_types(request, sample)
         raw = {f"input-{at}.bin": sample.values[name].astype(types[name]).tobytes() for at, name in enumerate(types)}
         job = replace(job, argv=(*job.argv, *_value_flags(request, sample)), files={**job.files, **raw})
-        seen, data = run_fetching(self.backend.pool, job, request, OUTPUTS_JSON, cancel, fresh)
+        seen, data, tactics = run_fetching(self.backend.pool, job, request, OUTPUTS_JSON, cancel, fresh)
         if seen.status != 0:
-            return Produced(seen)
+            return Produced(seen, None, tactics)
         try:
             outputs = read_exported(data or b"", self._written_raw(request))
         except ValueError as error:  # which shows neither a right result nor a failure of the model
             return Produced(replace(seen, status=None, fault=f"what trtexec exported cannot be read: {error}"))
         if not outputs:
             return Produced(replace(seen, status=None, fault="trtexec exported no outputs"))
-        return Produced(seen, outputs)
+        return Produced(seen, outputs, tactics)
 
     def recipe(self, request: Request, sample: Sample) -> Recipe:
         recipe = self.backend.recipe(_running(request, sample))
         command = (*recipe.command, *_value_flags(request, sample))
         values = {"command": command, "types": self._bound_types(request, sample), "raw": self._written_raw(request)}
-        return replace(
-            recipe, script=comparing_script("compare_trtexec", sample, "read_exported", **values), command=command
-        )
+        return comparing_recipe(replace(recipe, command=command), "compare_trtexec", request, "read_exported", **values)
+
+    def forcing(self, flags: tuple[Flag, ...]) -> Switch | None:
+        return forced_precision(flags, self.backend.traits)
 
     def switches(self, flags: tuple[Flag, ...]) -> Sequence[Switch]:
         return builder_switches(flags, self.backend.traits.has_levels)
@@ -184,6 +185,8 @@ def _value_flags(request: Request, sample: Sample) -> list[str]:
     files = ",".join(loaded_input(name, f"input-{at}.bin") for at, name in enumerate(sample.values))
     runs = 1 + TIMED_RUNS if request.measure else 1
     words = [f"--exportOutput={OUTPUTS_JSON}", f"--iterations={runs}", "--duration=0", "--warmUp=0"]
+    if request.tactics is not None:
+        words.append(f"{TIMING_CACHE}={TACTICS_FILE}")
     if files:
         words.append(f"--loadInputs={files}")
     if number := holding_profile(request, sample):

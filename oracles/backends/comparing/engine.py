@@ -5,15 +5,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from threading import Event
 
-from oracles.backends.backend import Recipe
-from oracles.backends.comparing.subject import Produced, Subject, Switch, SwitchKind, comparing_script, run_task
+from oracles.backends.backend import Recipe, Traits
+from oracles.backends.comparing.subject import Produced, Subject, Switch, SwitchKind, comparing_recipe, run_task
 from oracles.backends.tensorrt.backend import TensorRTBackend
 from oracles.backends.trtexec import LEVEL
-from oracles.flags import IO_FORMATS, LOWER_PRECISIONS, OF_LOWER_PRECISIONS, Flag
-from oracles.request import Request
+from oracles.engine_file import PLAN_FILE, EnginePort
+from oracles.errors import UsageError
+from oracles.flags import IO_FORMATS, LOWER_PRECISIONS, OF_LOWER_PRECISIONS, PER_LAYER, Flag
+from oracles.observation import Observation
+from oracles.precision import STRONGLY_TYPED
+from oracles.request import TACTICS_FILE, Request
 from oracles.sample import Sample, beyond_profile
+from oracles.targets.failures import failures_of
 
 TIMED_RUNS = 5
+FORCED = {"--fp16": "fp16", "--best": "fp16", "--bf16": "bf16"}
 PLAIN_FORMAT = re.compile(r"(?:(?!int8:)\w+:)?chw", re.IGNORECASE)
 
 
@@ -29,6 +35,19 @@ def builder_switches(flags: tuple[Flag, ...], has_levels: bool) -> list[Switch]:
         others = tuple(flag for flag in flags if flag.name != LEVEL)
         switches.append(Switch(SwitchKind.LOWEST_LEVEL, f"with `{lowest}`", (*others, lowest)))
     return switches
+
+
+def forced_precision(flags: tuple[Flag, ...], builder: Traits) -> Switch | None:
+    """For a builder that takes trtexec's flags. A layer that the user holds in another precision stays so."""
+    given = {flag.name: flag for flag in flags}
+    low = next((kind for name, kind in FORCED.items() if name in given), None)
+    constraints, layers, _ = PER_LAYER
+    own = given[layers].entries if layers in given else ()
+    if not low or builder.predates(8, 4) or "*" in dict(own) or not given.keys().isdisjoint(STRONGLY_TYPED):
+        return None
+    others = (flag for flag in flags if flag.name not in (constraints, layers))
+    forcing = Flag(constraints, ("prefer",)), Flag(layers, (), "node", (*own, ("*", low)))
+    return Switch(SwitchKind.FORCED, f"with every layer forced to {low.upper()}", (*others, *forcing))
 
 
 def holding_profile(request: Request, sample: Sample) -> int:
@@ -57,14 +76,36 @@ class EngineSubject(Subject[TensorRTBackend]):
             "profile": holding_profile(request, sample),
             "timed": TIMED_RUNS if request.measure else 0,
         }
+        if request.tactics is not None:
+            arguments["timing_cache"] = TACTICS_FILE
         job = replace(build, task=".compare:engine", arguments=arguments)
+        if request.engine:
+            job = replace(job, arguments={**arguments, "kept": PLAN_FILE}, files={PLAN_FILE: request.engine})
         return run_task(self.backend.pool, job, request, sample, cancel, fresh)
 
     def recipe(self, request: Request, sample: Sample) -> Recipe:
         building = self.backend.recipe(in_plain_formats(request))
         profile = holding_profile(request, sample)
-        script = comparing_script("compare_engine", sample, "run_engine", building=building.script, profile=profile)
-        return replace(building, script=script, command=())  # trtexec's would only build
+        run = "run_by_bindings" if self.backend.traits.predates(8, 5) else "run_by_names"
+        values = {"building": building.script, "profile": profile, "run": run}
+        bare = replace(building, command=())  # trtexec's would only build
+        return comparing_recipe(bare, "compare_engine", request, "load_engine", run, **values)
+
+    def forcing(self, flags: tuple[Flag, ...]) -> Switch | None:
+        return forced_precision(flags, self.backend.traits)
+
+    def engine_ports(self, request: Request) -> tuple[EnginePort, ...]:
+        build = self.backend.job(request)
+        arguments = {"setup": build.arguments["setup"], "path": PLAN_FILE}
+        job = replace(build, task=".engine_ports:describe", arguments=arguments, files={PLAN_FILE: request.engine})
+        outcome = self.backend.pool.run(job)
+        if "ports" not in outcome.notes:
+            said = failures_of(Observation.from_record(vars(outcome)), opaque=False)[0].message[:300]
+            raise UsageError(
+                f"--loadEngine: {self.backend.traits.name} cannot load it: {said}. "
+                "An engine needs the release and the kind of GPU that built it, and its --plugins."
+            )
+        return tuple(map(EnginePort.from_note, outcome.notes["ports"]))
 
     def switches(self, flags: tuple[Flag, ...]) -> Sequence[Switch]:
         return builder_switches(flags, self.backend.traits.has_levels)

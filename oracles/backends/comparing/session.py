@@ -5,7 +5,7 @@ from dataclasses import replace
 from threading import Event
 
 from oracles.backends.backend import Recipe
-from oracles.backends.comparing.subject import Produced, Subject, Switch, SwitchKind, comparing_script, run_task
+from oracles.backends.comparing.subject import Produced, Subject, Switch, SwitchKind, comparing_recipe, run_task
 from oracles.backends.onnxruntime import RuntimeBackend
 from oracles.backends.provider_options import precision_of, with_files_beside
 from oracles.flags import LOWER_PRECISIONS, Flag
@@ -76,7 +76,7 @@ class SessionSubject(Subject[RuntimeBackend]):
             "verbose": request.verbose,
             "exclusive": self.backend.builds_with_tensorrt,
         }
-        seen, outputs = run_task(
+        seen, outputs, _ = run_task(
             self.backend.pool, Job(".compare:optimized", arguments), request, sample, cancel, fresh
         )
         if outputs is not None and sample.expected is not None and FELL_BACK.partition("%")[0] in seen.output:
@@ -98,5 +98,4 @@ class SessionSubject(Subject[RuntimeBackend]):
         exclusive = self.backend.builds_with_tensorrt
         calls = ["open_session", "fail_on_fall_back"] if exclusive else ["open_session"]
         values = {"provider": self.backend.provider, "options": options, "exclusive": exclusive}
-        script = comparing_script("compare_session", sample, *calls, **values)
-        return Recipe(script, needs=needs)
+        return comparing_recipe(Recipe(needs=needs), "compare_session", request, *calls, **values)

@@ -13,13 +13,14 @@ import numpy as np
 from oracles.backends.backend import Backend, Recipe
 from oracles.backends.scripts import render_script, worker_source
 from oracles.comparison import Tolerance
+from oracles.engine_file import EnginePort
 from oracles.errors import UsageError
 from oracles.flags import Flag
 from oracles.hosting.job import Job
 from oracles.hosting.pool import Pool
 from oracles.observation import Observation
-from oracles.request import Port, Request
-from oracles.sample import Arrays, Sample
+from oracles.request import TACTICS_FILE, Port, Request
+from oracles.sample import EXPECTED_FILE, Arrays, Sample, as_npz
 
 B = TypeVar("B", bound=Backend)
 
@@ -27,6 +28,7 @@ B = TypeVar("B", bound=Backend)
 class Produced(NamedTuple):
     seen: Observation
     outputs: Arrays | None = None  # None if it failed, or if it makes its own comparison
+    tactics: bytes = b""  # the timing cache as the build left it, if it was given one
 
 
 class SwitchKind(Enum):
@@ -34,10 +36,11 @@ class SwitchKind(Enum):
     NO_TF32 = auto()
     LOWEST_LEVEL = auto()
     OPTIMIZERS = auto()
+    FORCED = auto()
 
 
 class Switch(NamedTuple):
-    """Other flags, with which a wrong result may go away."""
+    """Other flags, with which a wrong result may go away or, if they force a precision, come out."""
 
     kind: SwitchKind
     words: str  # completes "It is right ..."
@@ -72,6 +75,16 @@ class Subject(Generic[B]):
         """The likeliest first."""
         return ()
 
+    def forcing(self, flags: tuple[Flag, ...]) -> Switch | None:
+        """Flags under which the builder must choose the low precision that these only allow."""
+        return None
+
+    def engine_ports(self, request: Request) -> tuple[EnginePort, ...]:
+        raise UsageError(
+            f"--loadEngine needs TensorRT's Python API, and the builder is {self.backend.traits.name}; "
+            "give --python an interpreter with the release that built the engine"
+        )
+
     def own_tolerance(self) -> Tolerance | None:
         """If the user's command has one."""
         return None
@@ -81,29 +94,37 @@ class Subject(Generic[B]):
         return None
 
 
-def comparing_script(template: str, sample: Sample, *calls: str, **values: Any) -> str:
-    """repro.py, with our own reference and measure. `calls` are the further functions of the worker that it needs."""
-    called = ", ".join(["reference_session", "tensors_among", "judge_tensor", *calls])
-    helpers = worker_source(["reference", "measure", "engines", "exported", "sessions"], called)
-    return render_script(template, helpers=helpers, tolerance=sample.tolerance, **values)
+def comparing_recipe(base: Recipe, template: str, request: Request, *calls: str, **values: Any) -> Recipe:
+    """With a repro.py that has our own measure. `calls` are the further functions of the worker that it needs."""
+    sample = request.sample
+    assert sample and sample.expected is not None
+    called = ", ".join(["judge_tensor", *(["typical_size"] if sample.tolerance.scales else []), *calls])
+    helpers = worker_source(["measure", "engines", "bare_engine", "exported", "sessions"], called)
+    script = render_script(template, helpers=helpers, tolerance=sample.tolerance, **values)
+    tactics = {TACTICS_FILE: request.tactics} if request.tactics else {}
+    return replace(base, script=script, data={EXPECTED_FILE: as_npz(sample.expected), **tactics})
 
 
-def run_fetching(
-    pool: Pool, job: Job, request: Request, name: str, cancel: Event, fresh: bool = False
-) -> tuple[Observation, bytes | None]:
-    """Also returns the file of this name, if the job left one."""
-    files = {**job.files, job.model: request.model}
-    job = replace(job, files=files, weights=request.weights, timeout=request.timeout, fetch=(name,))
+class Fetched(NamedTuple):
+    seen: Observation
+    data: bytes | None  # of the file that was asked for, if the job left one
+    tactics: bytes
+
+
+def run_fetching(pool: Pool, job: Job, request: Request, name: str, cancel: Event, fresh: bool = False) -> Fetched:
+    tactics = {} if request.tactics is None else {TACTICS_FILE: request.tactics}
+    files = {**job.files, job.model: request.model, **{name: data for name, data in tactics.items() if data}}
+    job = replace(job, files=files, weights=request.weights, timeout=request.timeout, fetch=(name, *tactics))
     outcome = pool.run(job, cancel, fresh)
-    fetched = outcome.notes.get("fetched", {}).get(name)
-    return Observation.from_record(vars(outcome)), base64.b64decode(fetched) if fetched else None
+    fetched = {file: base64.b64decode(data) for file, data in outcome.notes.get("fetched", {}).items()}
+    return Fetched(Observation.from_record(vars(outcome)), fetched.get(name) or None, fetched.get(TACTICS_FILE, b""))
 
 
 def run_task(pool: Pool, job: Job, request: Request, sample: Sample, cancel: Event, fresh: bool = False) -> Produced:
     """For one of the tasks in worker/compare.py."""
     job = replace(job, files={**job.files, "inputs.npz": sample.npz})
-    seen, data = run_fetching(pool, job, request, "outputs.npz", cancel, fresh)
+    seen, data, tactics = run_fetching(pool, job, request, "outputs.npz", cancel, fresh)
     if seen.status != 0 or data is None:
-        return Produced(seen)
+        return Produced(seen, None, tactics)
     names, *arrays = np.load(io.BytesIO(data), allow_pickle=False).values()
-    return Produced(seen, dict(zip(map(str, names), arrays)))
+    return Produced(seen, dict(zip(map(str, names), arrays)), tactics)

@@ -18,7 +18,7 @@ from oracles.binding import CALIBRATION_FILE, calibration_files, for_candidate
 from oracles.flags import IO_FORMATS, Flag, value_of
 from oracles.hosting.job import Job, Start
 from oracles.landmarks import for_the_worker
-from oracles.request import Request, builder_profiles
+from oracles.request import TACTICS_FILE, Request, builder_profiles
 from oracles.shapes import profile_flags
 from oracles.worker.tensorrt_api import BUILD_FAILED, HELPERS, PARSE_FAILED
 from oracles.worker.trial import HOST_FOLDER
@@ -83,6 +83,7 @@ class Api:
             "\n".join(statements(build)),
             is_calibrated=bool(calibration_files(request.flags)),
             profiles=request.builder_profiles,
+            tactics=TACTICS_FILE if request.tactics else "",
             parse_failed=PARSE_FAILED,
             build_failed=BUILD_FAILED,
         )

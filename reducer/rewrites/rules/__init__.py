@@ -21,6 +21,7 @@ from reducer.rewrites.rules import (
     independent_turns,
     int8,
     integer_products,
+    layer_norm,
     lists,
     loops,
     microsoft,
@@ -181,6 +182,7 @@ RULES: tuple[Rule, ...] = (
     barriers.on_first_activation,
     barriers.on_other_activations,
     int8.ALLOW_INT8,
+    layer_norm.as_operator,
     precision.KEEP_FP32,
 )
 

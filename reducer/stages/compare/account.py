@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+from oracles.backends.comparing.subject import SwitchKind
 from oracles.observation import Observation
 from oracles.worker.measure import LARGEST_HALF
 from reducer.graph import values
 from reducer.graph.case import Case
+from reducer.graph.layer_norms import spelled_layer_norms
 from reducer.graph.samples import sample_of
-from reducer.passes.values import round_scalars, with_tensors
+from reducer.passes.values import real_values, round_scalars, with_tensors
 from reducer.report import privacy
 from reducer.report.comparison import Compared
 from reducer.report.data import Blame, Report
@@ -33,6 +35,9 @@ def with_comparison(report: Report, failing: Failing, last: Minimized, diagnosis
         by_precision=bool(cause and cause.is_precision),
         marks=diagnosis.located.marks,
         hidden=diagnosis.located.hidden,
+        forced=diagnosis.forced,
+        only_when_forced=bool(failing.forced),
+        in_layer_norm=bool(cause and cause.kind is SwitchKind.FP32) and _is_in_layer_norm(report.case, failing.case),
     )
     explanation = replace(report.explanation, blame=_blame(compared, report.explanation.blame))
     return replace(report, compared=compared, explanation=explanation)
@@ -45,9 +50,15 @@ def kept_with_values(case: Case, keep_names: bool, keep_weights: bool, keep_io: 
     lines = privacy.kept(with_tensors(case, ones), keep_names, keep_weights, keep_io)
     rows = (
         ("the one-digit constants", scalars, "they are part of the formula"),
-        ("the input values of", sorted(sample_of(case).private), "the error was not seen with synthetic ones"),
+        ("the input values of", real_values(case), "the error was not seen with synthetic ones"),
     )
     return lines + [f"{what} {', '.join(f'`{name}`' for name in names)}: {why}" for what, names, why in rows if names]
+
+
+def _is_in_layer_norm(result: Case, original: Case) -> bool:
+    """Whether the result holds the square of a LayerNorm that the user's model spells out."""
+    kept = set(result.provenance.origins(result.model))
+    return any(original.provenance.origin(norm.square) in kept for norm in spelled_layer_norms(original.index).values())
 
 
 def _blame(compared: Compared, usual: Blame) -> Blame:

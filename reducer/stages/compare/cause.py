@@ -7,7 +7,6 @@ from oracles.backends.comparing.subject import Switch, SwitchKind
 from oracles.observation import Observation
 from reducer.graph import walk
 from reducer.graph.case import Case
-from reducer.graph.samples import sample_of
 from reducer.runner.runner import Runner
 from reducer.search.fewest import fewest
 from reducer.stages.policy import BuildPolicy
@@ -25,24 +24,14 @@ class Causes:
         return seen
 
     def cures(self, switch: Switch, case: Case) -> bool:
-        switched = _switched(case, self._for(switch, case))
+        switched = _switched(case, self.same_for(switch, case))
         return all(self.observe(switched, attempt).is_right for attempt in range(self.policy.repeats))
 
     def find(self, case: Case) -> Switch | None:
         found = next((switch for switch in self.runner.switches(case.flags) if self.cures(switch, case)), None)
         return found or (self._optimizers(case) if self.runner.traits.is_onnxruntime else None)
 
-    def least_that_cures(self, switch: Switch, case: Case) -> Switch | None:
-        """A part of a switch that was found for another case. If less will do here, that one has a further bug."""
-        if not self.cures(switch, case):
-            return None
-        if switch.kind is not SwitchKind.OPTIMIZERS:
-            return self._for(switch, case)
-        names = list(switch.flags[-1].values)
-        needed = fewest(names, lambda some, _: self.cures(without_optimizers(some, case.flags), case))
-        return without_optimizers(needed, case.flags)
-
-    def _for(self, switch: Switch, case: Case) -> Switch:
+    def same_for(self, switch: Switch, case: Case) -> Switch:
         """The same switch for a case with other flags."""
         if switch.kind is SwitchKind.OPTIMIZERS:
             return without_optimizers(switch.flags[-1].values, case.flags)
@@ -75,4 +64,4 @@ class Causes:
 
 
 def _switched(case: Case, switch: Switch) -> Case:
-    return replace(case, flags=switch.flags, sample=replace(sample_of(case), cure=None))
+    return replace(case, flags=switch.flags)

@@ -2,100 +2,74 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from onnx import TensorProto
-
 from oracles.backends.backend import Traits
-from oracles.backends.provider_options import precision_of
 from oracles.comparison import Tolerance
 from oracles.errors import UsageError
 from oracles.inputs import Inputs, generated
 from oracles.measure import is_finite
-from oracles.profile import Profile, Range
+from oracles.precision import Precision, allowed_by, forbids_tf32
+from oracles.profile import Profile
 from oracles.sample import Arrays, Sample
 from oracles.worker.measure import tensors_among
-from reducer.graph import walk
 from reducer.graph.case import Case
-from reducer.graph.feeds import read_feeds
-from reducer.graph.generating import Point, candidates_at, point_of
-from reducer.graph.quantized import quantizes_activations
-from reducer.graph.reference import Ending, NoReference, Reference
-from reducer.graph.samples import holding
+from reducer.graph.chance import random_nodes
+from reducer.graph.feeds import read_feeds, spanning
+from reducer.graph.generating import Point, Style, candidates_at, inputs_at, point_of
+from reducer.graph.precisions import precisions_in
+from reducer.graph.reference import USUAL, Ending, How, NoReference, Reference
+from reducer.graph.samples import holding, sample_of
 from reducer.runner.runner import Runner
 
-# (flags, tensor types, rtol and atol). The first row with which a case has anything in common counts.
-TOLERANCES = (
-    (("--int8", "--fp8", "--int4", "--best"), (), 0.2),
-    (("--bf16",), (TensorProto.BFLOAT16,), 0.1),
-    (("--fp16",), (TensorProto.FLOAT16,), 0.05),
-)
-QUANTIZED, TF32, FP32 = 0.2, 0.01, 0.001
-HALF_FLAGS = ("--fp16", "--best")
+TOLERANCES = {  # rtol and atol
+    Precision.QUANTIZED: 0.2,
+    Precision.BF16: 0.1,
+    Precision.FP16: 0.05,
+    Precision.TF32: 0.01,
+    Precision.FP32: 0.001,
+}
+BRIEFLY = How(seconds=30)  # for values that nobody asked for
 
 
 def why_not_comparable(case: Case) -> str:
     """Empty if it can be."""
     if port := next((port for port in case.inputs if port.container), None):
         return f"the input {port.name} is no plain tensor ({port.container}), so it cannot be given values"
-    if node := next((node for node in walk.all_nodes(case.model) if node.op_type in walk.RANDOM), None):
-        return f"its {node.op_type} node gives other numbers in each runtime; make that noise an input of the model"
+    for value in case.model.graph.output:
+        if (kind := value.type.WhichOneof("value")) not in (None, "tensor_type"):
+            return f"the output {value.name} is no plain tensor ({kind.removesuffix('_type')}); make tensors of it"
+    if node := next(iter(random_nodes(case.model)), None):
+        advice = "export it in eval mode" if "Dropout" in node.op_type else "make that noise an input of the model"
+        return f"its {node.op_type} node gives other numbers in each runtime; {advice}"
     return ""
 
 
-def _default_tolerance(case: Case, builder: Traits) -> float:
-    flags = set(map(precision_of, case.flags))
-    types = {tensor.data_type for tensor in walk.all_tensors(case.model)}
-    types |= {value.type.tensor_type.elem_type for value in (*case.model.graph.input, *case.model.graph.output)}
-    if quantizes_activations(case):
-        return QUANTIZED
-    for some_flags, some_types, tolerance in TOLERANCES:
-        if not flags.isdisjoint(some_flags) or not types.isdisjoint(some_types):
-            return tolerance
-    return TF32 if (builder.runs_engines or builder.may_use_tf32) and "--noTF32" not in flags else FP32
+def lowest_precision(case: Case, builder: Traits) -> Precision:
+    in_use = allowed_by(case.flags) | precisions_in(case)
+    if (builder.runs_engines or builder.may_use_tf32) and not forbids_tf32(case.flags):
+        in_use.add(Precision.TF32)
+    return min(in_use, default=Precision.FP32)
 
 
-def with_inputs(
-    case: Case, feeds: Sequence[Arrays], runner: Runner, rtol: float | None = None, atol: float | None = None
-) -> Iterator[Case]:
-    """The case with each set of values to try: the user's, their command's, or generated ones."""
-    feeds = feeds or _of_the_command(case, runner)
-    blank = _blank_sample(case, runner, rtol, atol)
-    for feed in feeds:
-        yield _fed(case, replace(blank, values=feed, private=frozenset(feed) - case.shape_inputs))
-    if not feeds:
-        yield at_point(case, point_of(case.profiles[0], "opt"), (), runner, rtol, atol)
+def tolerance_for(
+    case: Case,
+    runner: Runner,
+    rtol: float | None = None,
+    atol: float | None = None,
+    at_most: Precision = Precision.FP32,
+) -> Tolerance:
+    """The user's, else their command's, else that of the lowest precision in use."""
+    default = TOLERANCES[min(lowest_precision(case, runner.traits), at_most)]
+    usual = runner.own_tolerance() or Tolerance(default, default, scales=True)
+    usual = usual if rtol is None else replace(usual, rtol=float(rtol))
+    return usual if atol is None else Tolerance(usual.rtol, float(atol))
 
 
-def at_point(
-    case: Case, point: Point, feeds: Sequence[Arrays], runner: Runner, rtol: float | None, atol: float | None
-) -> Case:
-    """With the first values that the model takes at this point of the profile. Raises UsageError if there are none."""
-    values = _taken(case, candidates_at(case, point, feeds), runner.reference)
-    return replace(case, sample=replace(_blank_sample(case, runner, rtol, atol), values=values))
-
-
-def _blank_sample(case: Case, runner: Runner, rtol: float | None, atol: float | None) -> Sample:
-    default = _default_tolerance(case, runner.traits)
-    usual = runner.own_tolerance() or Tolerance(default, default)
-    tolerance = Tolerance(usual.rtol if rtol is None else float(rtol), usual.atol if atol is None else float(atol))
-    return Sample({}, tolerance, half=any(precision_of(flag) in HALF_FLAGS for flag in case.flags))
-
-
-def _fed(case: Case, sample: Sample) -> Case:
-    """Where the user gave no profile, the values' own shapes are one."""
-    shapes, numbers = dict(case.shapes), dict(case.values)
-    if not case.has_profile:
-        shapes = {name: Range(*[sample.values[name].shape] * 3) for name in shapes}
-    for name in case.shape_inputs:
-        if name in numbers and {item for point in numbers[name] for item in point} == {1}:  # the default
-            del numbers[name]
-    profiles = (Profile(shapes, numbers), *case.profiles[1:])
-    return holding(replace(case, profiles=profiles, sample=sample), case.shape_inputs)
-
-
-def _of_the_command(case: Case, runner: Runner) -> tuple[Arrays, ...]:
+def of_the_command(case: Case, runner: Runner) -> tuple[Arrays, ...]:
+    """The values that the user's command runs on, if it makes its own."""
     if (saved := runner.own_inputs(case)) is None:
         return ()
     with tempfile.TemporaryDirectory() as folder:
@@ -103,11 +77,53 @@ def _of_the_command(case: Case, runner: Runner) -> tuple[Arrays, ...]:
         return read_feeds(Path(folder, "inputs.json"), case.inputs)
 
 
-def _taken(case: Case, candidates: Iterable[Inputs], reference: Reference) -> Arrays:
+def with_each(case: Case, feeds: Sequence[Arrays], tolerance: Tolerance) -> Iterator[Case]:
+    """Where the user gave no profile, the values' own shapes are one."""
+    shapes, numbers = dict(case.shapes), dict(case.values)
+    if feeds and not case.has_profile:
+        shapes = spanning(feeds, case.inputs, ())
+    for name in case.shape_inputs:
+        if name in numbers and {item for point in numbers[name] for item in point} == {1}:  # the default
+            del numbers[name]
+    case = replace(case, profiles=(Profile(shapes, numbers), *case.profiles[1:]))
+    for feed in feeds:
+        yield holding(_with_values(case, feed, tolerance, private=frozenset(feed)), case.shape_inputs)
+
+
+def with_generated(case: Case, tolerance: Tolerance, reference: Reference) -> Iterator[tuple[str, Case]]:
+    """Each with the words for it: at opt, with padding if the model has masks, and at the profile's ends."""
+    profile = case.profiles[0]
+    opt = point_of(profile, "opt")
+    yield "at opt" if case.shapes else "", (first := at_point(case, opt, (), tolerance, reference))
+    has_masks = any(spec.kind == "padded" for spec in inputs_at(case, opt, Style.PADDED).values())
+    further: list[tuple[str, Iterable[Inputs]]] = []
+    if has_masks:
+        further.append(
+            ("with padded masks", [inputs_at(case, opt, x) for x in (Style.OFFSET_AND_PADDED, Style.PADDED)])
+        )
+    for point in (point_of(profile, name) for name in ("min", "max")):
+        if (point.shapes, point.values) != (opt.shapes, opt.values):
+            further.append((f"at {point.name}", candidates_at(case, point)))
+    for words, candidates in further:
+        with suppress(UsageError):  # the message lists only what was run
+            values = _taken(case, candidates, reference, BRIEFLY)
+            yield words, replace(case, sample=replace(sample_of(first), values=values))
+
+
+def at_point(case: Case, point: Point, feeds: Sequence[Arrays], tolerance: Tolerance, reference: Reference) -> Case:
+    """With the first values that the model takes at this point of the profile. Raises UsageError if there are none."""
+    return _with_values(case, _taken(case, candidates_at(case, point, feeds), reference), tolerance)
+
+
+def _with_values(case: Case, values: Arrays, tolerance: Tolerance, private: frozenset[str] = frozenset()) -> Case:
+    return replace(case, sample=Sample(values, tolerance, private, half=Precision.FP16 in allowed_by(case.flags)))
+
+
+def _taken(case: Case, candidates: Iterable[Inputs], reference: Reference, how: How = USUAL) -> Arrays:
     why = "its outputs are not finite"
     for feed in map(generated, candidates):
         try:
-            if all(map(is_finite, tensors_among(reference.run(case, feed).tensors).values())):
+            if all(map(is_finite, tensors_among(reference.run(case, feed, how=how).tensors).values())):
                 return feed
         except NoReference as error:
             why = error.words

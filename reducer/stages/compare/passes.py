@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from oracles.flags import PER_LAYER
 from reducer.graph.case import Case
 from reducer.graph.cut import extract, with_computations
+from reducer.graph.draft import Unrepairable
 from reducer.passes import Passes, named, values, without
 from reducer.passes.context import Context, Pass
 from reducer.passes.together import together
@@ -27,9 +29,12 @@ class Rounds:
     hiding: Passes  # for when the time is up
 
 
-def rounds_for(usual: Passes, region: frozenset[str]) -> Rounds:
+def rounds_for(usual: Passes, region: frozenset[str], keeps_forcing: bool) -> Rounds:
+    """With `keeps_forcing`, the flags that force a precision stay: one lucky build would not show that they can go."""
+
     def carrying(*passes: Pass) -> tuple[Pass, ...]:
-        return tuple(map(values.carrying_values, without(passes, *LEFT_OUT)))
+        kept = (_forced_throughout(kind) if keeps_forcing else kind for kind in without(passes, *LEFT_OUT))
+        return tuple(map(values.carrying_values, kept))
 
     locate = carrying(
         *named(usual.locate, "sort"),
@@ -62,6 +67,24 @@ def _keep_region(region: frozenset[str], case: Case, context: Context) -> Edits[
 
     present = bool(region) and region <= case.index.position.keys()
     return replace(all_at_once(["all"] if present else [], apply, str), describe=None)
+
+
+def _forced_throughout(kind: Pass) -> Pass:
+    def forcing(case: Case) -> list[object]:
+        return [(flag.name, dict(flag.entries).get("*")) for flag in case.flags if flag.name in PER_LAYER[:2]]
+
+    def edits(case: Case, context: Context) -> Edits[Any]:
+        inner = kind.edits(case, context)
+
+        def apply(chosen: list[Any]) -> Case:
+            edited: Case = inner.apply(chosen)
+            if forcing(edited) != forcing(case):
+                raise Unrepairable("the precision would no longer be forced")
+            return edited
+
+        return replace(inner, apply=apply)
+
+    return replace(kind, edits=edits)
 
 
 def _is_large(case: Case) -> bool:

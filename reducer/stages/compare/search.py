@@ -1,14 +1,15 @@
 """Minimize a case that goes wrong, and make sure that the result has the original's cause."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
-from oracles.backends.comparing.subject import Switch
+from oracles.backends.comparing.subject import Switch, SwitchKind
 from oracles.targets.verdict import Target
 from oracles.targets.wrong_result import WrongResult
 from reducer.graph.case import Case
 from reducer.graph.draft import Unrepairable
-from reducer.graph.samples import sample_of
 from reducer.graph.tidy import tidied
 from reducer.passes import LOCATING, Passes
 from reducer.runner.runner import Runner
@@ -18,40 +19,68 @@ from reducer.stages.compare.locate import Located, Locator
 from reducer.stages.compare.passes import Rounds, rounds_for
 from reducer.stages.failing import Failing
 from reducer.stages.minimize import Minimized, minimize
-from reducer.stages.policy import BuildPolicy
+from reducer.stages.policy import BuildPolicy, fails_alike
 from reducer.stages.watcher import Watcher
+
+FOR_THE_SWITCH = 0.4  # of a budget's time for searching
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     located: Located
     cause: Switch | None  # it cures the original and the last case alike
+    forced: str = ""  # how the search forced the low precision, in words
 
 
 def minimize_wrong_result(
     failing: Failing, passes: Passes, runner: Runner, watcher: Watcher
 ) -> tuple[Minimized, Diagnosis]:
-    """The switch is sought on the result, where runs are cheap. Only if it is not the original's does that cost."""
-    case, policy = failing.case, failing.policy
+    """The switch that cures the original is found first, and must cure what the search accepts."""
+    switch = None
+    with suppress(OutOfTime):  # the search can do without one
+        watcher.working("finding the switch that cures it", failing.case)
+        early = _without_reserve(failing.policy).within(FOR_THE_SWITCH)
+        switch = Causes(runner, early).find(failing.case)
+        if switch and switch.kind is SwitchKind.FP32:
+            failing = _forced_if_alike(failing, early, runner, watcher)
     located, target = _where_it_starts(failing, runner, watcher)
-    rounds = rounds_for(passes, located.region)
-    minimized, cause = _shrink(case, target, rounds, runner, policy, watcher), None
+    rounds = rounds_for(passes, located.region, keeps_forcing=bool(failing.forced))
+    causes = Causes(runner, failing.policy)
+    has_its_cause = partial(causes.cures, switch) if switch else None
+    pinned = replace(failing.policy, requires=has_its_cause)
+    start = minimize(failing.case, target, rounds.locating, runner, pinned, watcher)
+    # Small edits seldom change the cause, so they are checked all at once.
+    minimized, cause = _polished(start, rounds, None, runner, watcher), None
     with suppress(OutOfTime):
-        watcher.working("finding the switch that cures it", minimized.case)
-        causes = Causes(runner, minimized.policy)
-        switch = causes.find(minimized.case)
-        switch = (switch and causes.least_that_cures(switch, case)) or causes.find(case)
         if switch and not causes.cures(switch, minimized.case):
-            watcher.note(f"that was another error, so the search starts again: yours is right {switch.words}")
-            pinned = replace(case, sample=replace(sample_of(case), cure=switch.flags))
-            minimized = _shrink(pinned, target, rounds, runner, policy, watcher)
-        cause = switch
-    return minimized, Diagnosis(located, cause)
+            watcher.note(f"that was another error, so the last edits are made again: yours is right {switch.words}")
+            minimized = _polished(start, rounds, has_its_cause, runner, watcher)
+        if switch and causes.cures(switch, minimized.case):
+            cause = causes.same_for(switch, failing.case)
+    return minimized, Diagnosis(located, cause, failing.forced)
+
+
+def _without_reserve(policy: BuildPolicy) -> BuildPolicy:
+    return replace(policy, deadline=policy.deadline and policy.deadline - policy.reserve)
+
+
+def _forced_if_alike(failing: Failing, policy: BuildPolicy, runner: Runner, watcher: Watcher) -> Failing:
+    """Left to its timing, the builder keeps a small model in FP32, where converting costs more than it saves."""
+    switch = runner.forcing(failing.case.flags)
+    if switch is None or not runner.traits.has_timing_cache:
+        return failing
+    watcher.working(f"running it {switch.words}", failing.case)
+    case = replace(failing.case, flags=switch.flags)
+    return (
+        replace(failing, case=case, forced=switch.words)
+        if fails_alike(case, failing.target, policy, runner)
+        else failing
+    )
 
 
 def locate_wrong_result(failing: Failing, runner: Runner, watcher: Watcher) -> Case:
     located, target = _where_it_starts(failing, runner, watcher)
-    rounds = rounds_for(LOCATING, located.region)
+    rounds = rounds_for(LOCATING, located.region, keeps_forcing=False)
     passes = replace(rounds.locating, structure=rounds.cycle.structure)
     return minimize(failing.case, target, passes, runner, failing.policy, watcher).case
 
@@ -61,24 +90,23 @@ def _where_it_starts(failing: Failing, runner: Runner, watcher: Watcher) -> tupl
     target, policy = failing.target, failing.policy
     if isinstance(target, WrongResult) and not policy.keep_io:
         with suppress(OutOfTime, Unrepairable):  # the search can do without this hint
-            early = replace(policy, deadline=policy.deadline and policy.deadline - policy.reserve)
-            located = Locator(tidied(failing.case), target, early, runner, watcher).locate()
+            located = Locator(tidied(failing.case), target, _without_reserve(policy), runner, watcher).locate()
             return located, replace(target, overflows=located.overflow)
     return Located(), target
 
 
-def _shrink(
-    case: Case, target: Target, rounds: Rounds, runner: Runner, policy: BuildPolicy, watcher: Watcher
+def _polished(
+    start: Minimized, rounds: Rounds, requires: Callable[[Case], bool] | None, runner: Runner, watcher: Watcher
 ) -> Minimized:
     def go_on(so_far: Minimized, passes: Passes) -> Minimized:
-        steady = replace(so_far.policy, intermittent=False)  # its rate has been measured
+        steady = replace(so_far.policy, intermittent=False, requires=requires)  # its rate has been measured
         found = minimize(so_far.case, so_far.target, passes, runner, steady, watcher)
         others = {failure.id: (failure, example) for failure, example in (*so_far.others, *found.others)}
         failure = found.failure if len(found.history) > 1 else so_far.failure
         history, rate = (*so_far.history, *found.history[1:]), found.rate or so_far.rate
         return replace(found, history=history, failure=failure, rate=rate, others=tuple(others.values()))
 
-    found, nodes = minimize(case, target, rounds.locating, runner, policy, watcher), None
+    found, nodes = start, None
     while found.case.nodes != nodes and not found.out_of_time:
         nodes, found = found.case.nodes, go_on(found, rounds.cycle)
     return go_on(found, rounds.hiding) if found.out_of_time else found

@@ -19,7 +19,6 @@ from reducer.stages.explain.checks import checks
 from reducer.stages.explain.edited import Edited
 from reducer.stages.explain.experiments import Experiments, can_experiment
 from reducer.stages.explain.needs import in_users_names, nearest_passing, needs
-from reducer.stages.explain.releases import outcomes
 from reducer.stages.minimize import Minimized
 
 
@@ -37,7 +36,6 @@ def explain(confirmed: Confirmed, minimized: Minimized, runner: Runner, scrub: S
         # The nearest model that is right would need inputs of its own.
         passing=None if case.sample else _passing(nearest_passing(cures, case), runner, scrub),
         others=tuple(_other_failures(minimized, runner, scrub)),
-        releases=tuple(outcomes(confirmed.request, confirmed.failure, runner, scrub)),
         picture=picture.draw(case, facts, confirmed.request.builder_profiles[0].values) if facts else "",
     )
 

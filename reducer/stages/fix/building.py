@@ -2,8 +2,10 @@
 
 import copy
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import cached_property
 from itertools import islice
 
 from oracles.landmarks import beyond
@@ -11,9 +13,11 @@ from oracles.logs.signature import Signature
 from oracles.logs.system import machine_fault
 from oracles.observation import Observation
 from oracles.request import Shortcuts
-from oracles.sample import Arrays, digest_of
+from oracles.sample import Arrays, Sample, digest_of
 from oracles.targets.verdict import Verdict
 from reducer.graph.case import Case
+from reducer.graph.reference import NoReference
+from reducer.graph.samples import expecting, sample_of
 from reducer.graph.validate import Validator
 from reducer.graph.walk import name_or_key
 from reducer.report.cost import Cost
@@ -21,8 +25,9 @@ from reducer.report.display import Judged
 from reducer.report.fix import Equivalence
 from reducer.runner.runner import Runner
 from reducer.runner.trial import Trial
+from reducer.stages.compare.provoking import forced
 from reducer.stages.control import check_still_working
-from reducer.stages.failing import Failing, further_failure
+from reducer.stages.failing import Failing, fails_before_running, further_failure
 from reducer.stages.fix.costing import Costing
 from reducer.stages.fix.equivalence.check import compare
 from reducer.stages.fix.equivalence.question import question_for
@@ -62,7 +67,7 @@ class Building:
         self.failing, self.feeds, self.runner, self.watcher = failing, feeds, runner, watcher
         self.whole, self.policy = failing.case, failing.policy
         self._validator = Validator(runner.reference, self.whole)
-        self._failed = dict[str, Observation]()  # by the digest of each rewritten case
+        self._failed = dict[str, tuple[Case, Observation]]()  # by each rewritten case's digest: how it was built
         self._logs = dict[str, str]()  # likewise, of those that were cured
         self.costing, self.misreadings = Costing(self.whole, feeds, runner), Misreadings(runner)
 
@@ -111,20 +116,52 @@ class Building:
         return outcome
 
     def outcome_of(self, case: Case) -> Outcome:
+        for built in self._in_every_way(case):
+            outcome, seen = self._outcome_as(built)
+            if seen is None:
+                return outcome
+            cannot_be_forced = built.flags != case.flags and fails_before_running(seen) and not self.failing.forced
+            if not outcome.cured and not cannot_be_forced:
+                self._failed[case.digest] = built, seen
+                return outcome
+        return Outcome(True)
+
+    def _in_every_way(self, case: Case) -> Iterator[Case]:
+        """A wrong result must be cured on every set of values, and also where the low precision is forced."""
+        if case.sample is None:
+            yield case
+            return
+        provoking = forced(case, self.runner)
+        builds = [provoking, case] if self.failing.forced else [case, provoking]
+        for built in filter(None, builds):
+            yield built
+            yield from (replace(built, sample=sample) for sample in self._other_samples)
+
+    @cached_property
+    def _other_samples(self) -> list[Sample]:
+        """Those that the reference does not run are named when the fix is confirmed."""
+        own, found = sample_of(self.whole), []
+        for feed in (feed for feed in self.feeds if feed is not own.values):
+            with suppress(NoReference):
+                found.append(
+                    sample_of(expecting(replace(self.whole, sample=replace(own, values=feed)), self.runner.reference))
+                )
+        return found
+
+    def _outcome_as(self, case: Case) -> tuple[Outcome, Observation | None]:
         """A failure that comes and goes is cured only if it stays away."""
         misread = failure_of(self.misreadings.nodes_in(case))
         for attempt in range(self.policy.repeats):
             seen = self.runner.observe(self._trial(case, attempt))
             if seen is None:
-                return Outcome(False, why="the model was less valid, and was not built")
+                return Outcome(False, why="the model was less valid, and was not built"), None
             outcome = Outcome(False, misread) if seen.stopped_early else self.outcome_in(seen, case)
             if outcome.cured and (failure := _taken_for_a_shape(seen, case) or misread):
                 outcome = Outcome(False, failure)
             if not outcome.cured:
-                self._failed[case.digest] = seen
-                return outcome
+                break
             self._logs[case.digest] = seen.output
-        return outcome
+        return outcome, seen
 
     def outcome_in(self, seen: Observation, case: Case) -> Outcome:
         verdict, failure = self.failing.target.remaining(seen, case.names)
@@ -144,16 +181,21 @@ class Building:
     def _trial(self, case: Case, attempt: int = 0) -> Trial:
         trial = self.policy.whole_trial(case, self.runner, attempt)
         trial = replace(trial, shortcuts=ONLY_PARSE) if self._misread(case) else trial
-        return replace(
-            trial, limit=self.limit(case), admitted=lambda: self._validator.as_valid(case, self.whole), measure=True
-        )
+        is_shared = case.sample is not None and len(self.feeds) > 1 and not attempt
+        trial = replace(trial, limit=self.limit(case), measure=True, keep_engine=is_shared)
+        return replace(trial, admitted=lambda: self._validator.as_valid(case, self.whole))
 
     def locate(self, variant: Variant) -> frozenset[str]:
         self.runner.abandon()
-        seen = self._failed[variant.to_build.digest] if variant.steps else self.failing.seen
+        built, seen = self._failed[variant.to_build.digest] if variant.steps else (None, self.failing.seen)
         if seen.stopped_early:  # its misread nodes are named
             return frozenset()
-        failing = further_failure(variant.traced(), seen, replace(self.policy, reserve=0), self.runner)
+        traced = variant.traced()
+        was_forced = built.flags != variant.to_build.flags if built else bool(self.failing.forced)
+        if was_forced:
+            traced = forced(traced, self.runner) or traced
+        traced = replace(traced, sample=built.sample) if built else traced
+        failing = further_failure(traced, seen, replace(self.policy, reserve=0), self.runner)
         if failing is None:
             return frozenset()
         repro = locate(failing, self.runner, self.watcher.during("locating the next failure"))

@@ -103,7 +103,7 @@ def _save_if_cured(case: Case, name: str, building: Building, folder: Folder) ->
         (request,) = as_files([case], data_of(name), folder, runner)
         request = replace(request, timeout=building.limit(case))
         # Where tactics are timed, a second build for the engine's runs could take minutes.
-        confirming = replace(request, measure=True, keep_engine=not case.sample)
+        confirming = replace(request, measure=True, keep_engine=True)
         seen = runner.build(replace(confirming, build_only=building.policy.build_only), fresh=True)
         if building.outcome_in(seen, case).cured:
             folder.write(name, request.model)

@@ -23,10 +23,9 @@ from reducer.report.cost import ENGINE, Figure
 from reducer.report.fix import GIVEN, Fix, LeftOut
 from reducer.rewrites.analysis import Analysis
 from reducer.runner.runner import Runner
-from reducer.stages.compare.inputs import at_point, why_not_comparable, with_inputs
+from reducer.stages.compare.inputs import at_point, tolerance_for, why_not_comparable, with_each
 from reducer.stages.control import check_still_working, why_no_engine_runs
 from reducer.stages.fix.equivalence.faithful import faithful
-from reducer.stages.fix.equivalence.question import MOST_FEEDS
 from reducer.stages.shortcuts import ENGINE_RAN
 from reducer.stages.watcher import Watcher
 
@@ -184,18 +183,18 @@ def engine_ran_in(build: Observation, traits: Traits) -> bool | None:
 
 def at_each_point(case: Case, feeds: Sequence[Arrays], runner: Runner) -> Iterator[tuple[str, Case | str]]:
     """Each with its expected outputs, or else why there are none. A sample of the case's own gives the tolerance."""
-    rtol, atol = (case.sample.tolerance.rtol, case.sample.tolerance.atol) if case.sample else (None, None)
+    tolerance = case.sample.tolerance if case.sample else tolerance_for(case, runner)
     distinct: dict[str, Point] = {}
     for point in (point_of(profile, name) for profile in case.profiles for name in ("opt", "min", "max")):
         distinct.setdefault(repr((point.shapes, point.values)), point)
-    sources: list[Arrays | Point] = [*feeds[:MOST_FEEDS], *distinct.values()]
+    sources: list[Arrays | Point] = [*feeds, *distinct.values()]
     for wanted in sources:
         name = wanted.name if isinstance(wanted, Point) else GIVEN
         try:
             if isinstance(wanted, Point):
-                fed = at_point(case, wanted, feeds, runner, rtol, atol)
+                fed = at_point(case, wanted, feeds, tolerance, runner.reference)
             else:
-                fed = next(with_inputs(case, [wanted], runner, rtol, atol))
+                fed = next(with_each(case, [wanted], tolerance))
                 check_within([wanted], [profile.shapes for profile in fed.profiles])
             yield name, expecting(fed, runner.reference)
         except (UsageError, NoReference) as error:

@@ -1,13 +1,12 @@
-"""Ways out that leave the model as it is: a builder flag added or dropped, or another release."""
+"""Ways out that leave the model as it is: a builder flag that is added or dropped."""
 
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
 from oracles.backends.backend import Traits
-from oracles.errors import ReduceError, UsageError
+from oracles.errors import UsageError
 from oracles.flags import CONVERTS_TO, PER_LAYER, ROLES, Flag, Role
-from oracles.targets.failures import failures_of
 from reducer.graph.case import Case
 from reducer.report.display import Judged
 from reducer.report.fix import WayOut
@@ -66,16 +65,3 @@ def with_layer_flags(building: Building, cure: Variant) -> Iterator[WayOut]:
     if flagged and building.outcome_of(flagged).cured:
         added = (str(flag) for flag in spelled_flags(flagged) if flag.name in PER_LAYER)
         yield WayOut("layers", f"unchanged, with `{shlex.join(added)}` added")
-
-
-def on_other_releases(building: Building) -> Iterator[WayOut]:
-    case, runner = building.whole, building.runner
-    for number, traits in enumerate(runner.releases):
-        building.watcher.working(f"trying it on {traits.name}", case)
-        try:
-            seen = runner.build_on(number, runner.request(case, building.limit(case)))
-        except ReduceError as error:
-            building.watcher.note(f"your whole model was not built on {traits.name}: {error}")
-            continue
-        if not failures_of(seen, opaque=False):
-            yield WayOut("release", f"on {traits.name}")

@@ -7,15 +7,17 @@ from oracles.errors import MachineError
 from oracles.sample import Sample
 from reducer.clock import Clock
 from reducer.graph.case import Case
+from reducer.graph.layer_norms import spelled_layer_norms
 from reducer.graph.samples import expecting
 from reducer.graph.start import UserModel
 from reducer.graph.tidy import tidied
+from reducer.graph.walk import key_of
 from reducer.output.folder import Folder
 from reducer.report.data import Report
 from reducer.report.fix import Fix, WayOut
 from reducer.rewrites.analysis import Surroundings
 from reducer.rewrites.contract import Guarantee
-from reducer.rewrites.rules import RULES
+from reducer.rewrites.rules import RULES, layer_norm
 from reducer.rewrites.rules.precision import KEEP_FP32
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
@@ -58,20 +60,21 @@ class Fixer:
         watcher: Watcher,
     ) -> None:
         self.allowed, self.folder, self.runner, self.watcher = allowed, folder, runner, watcher
-        self.fix, self.compared = Fix(), reduced.compared
-        self.whole, feeds = tidied(failing.case), model.feeds
-        if sample := self.whole.sample:
+        self.fix, self.compared, self.releases = Fix(), reduced.compared, reduced.explanation.releases
+        self.whole = tidied(replace(failing.case, flags=model.case.flags) if failing.forced else failing.case)
+        if self.whole.sample:
             self.whole = expecting(self.whole, runner.reference)
-            if sample.private and not feeds:  # those of the user's command
-                feeds = (sample.values,)
         whole_failing = replace(failing, case=self.whole, policy=_policy(failing.policy, reduced))
-        self.judge = Building(whole_failing, feeds, runner, watcher)
+        self.judge = Building(whole_failing, failing.feeds or model.feeds, runner, watcher)
         self.is_profiles_fault = reduced.explanation.blame.on == "profile"
         self.needs_io = reduced.keeps_io and runner.traits.opaque
         surroundings = Surroundings(runner.store, runner.reference, runner.traits, model.ranged, watcher.note)
         parser = Parser.of(runner.traits, self.judge.misreadings, RULES)
         self.start = Variant(without_functions(self.whole, watcher), surroundings, RuleLog(watcher), parser=parser)
         self.suspects = _suspects(self.start.case, reduced.case) if failing.target.is_root else frozenset()
+        if self.compared and self.compared.in_layer_norm:
+            norms = spelled_layer_norms(self.start.case.index)
+            self.suspects |= {key for key, norm in norms.items() if key_of(norm.square) in self.suspects}
         self.search = self._search(allowed, self.judge)
         self.ways: list[WayOut] = []
         self.wrong_on: Sample | None = None  # the values on which the engine of a rewritten model was wrong
@@ -149,7 +152,7 @@ class Fixer:
         """For a wrong result, the reduction has tried the other flags already."""
         if not self.compared:
             self.ways += other_ways.with_other_flags(self.judge)
-            self.ways += other_ways.on_other_releases(self.judge)
+            self.ways += [WayOut("release", f"on {one.builder}") for one in self.releases if one.builds_original]
         elif cure:
             self.ways += other_ways.with_layer_flags(self.judge, cure.variant)
 
@@ -188,10 +191,13 @@ class Fixer:
     def _search(self, allowed: Collection[str], judge: Building) -> Search:
         penalties = {}
         if self.compared:  # a failure to build is cured with the flags that the user gave
+            penalties[layer_norm.as_operator] = 0
             penalties[KEEP_FP32] = 0 if self.compared.by_precision else LAST_RESORT + 1
         for rule in RULES:
             # What a builder of unknown release misreads can only be found by trying.
-            is_searched = rule is not KEEP_FP32 and not (rule.respells and self.runner.traits.release)
+            is_searched = rule not in (KEEP_FP32, layer_norm.as_operator) and not (
+                rule.respells and self.runner.traits.release
+            )
             if is_searched and (not rule.guarantee.is_concession or rule.guarantee.value in allowed):
                 penalties[rule] = CONCESSION if rule.guarantee.is_concession else 0
         first = self.judge.first

@@ -13,8 +13,10 @@ from typing import Any
 
 from onnx import ModelProto
 
+from oracles.backends.backend import Traits
 from oracles.backends.command import path_in
-from oracles.flags import Flag
+from oracles.backends.trtexec import TIMING_CACHE
+from oracles.flags import Flag, parse_flag, value_of
 from oracles.hosting.head_start import close_unused
 from oracles.hosting.installs import overwritten_gpu_runtime
 from oracles.profile import Profile
@@ -47,6 +49,7 @@ class Loaded:
     output: Output
     private_paths: tuple[Path, ...]  # to be kept out of what is shared
     typed: tuple[Typed, ...]  # the profiles as they were given
+    engine: Path | None = None  # of --loadEngine
 
     def beside(self, source: Source, proto: ModelProto) -> UserModel:
         """Another model with the same inputs, under the same profiles and flags."""
@@ -87,8 +90,7 @@ def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) ->
         typed = with_shapes_of(feeds, Case(proto), typed)
         profiles = tuple(fit_profile(proto, one, lambda _: None) for one in typed)
     traits = builder.backend.traits
-    releases = [open_release(python, stack) for python in settings.also_on]
-    inputs = [path for path in (call.path, settings.log) if path]
+    inputs = [path for path in (call.path, settings.log, call.engine) if path]
     if isinstance(settings.inputs, str | os.PathLike):
         inputs.append(Path(settings.inputs))
     words = [*settings.command, *map(str, call.flags), *settings.with_files]
@@ -100,14 +102,17 @@ def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) ->
         display.note(text)
     for text in () if settings.compare and feeds else dict.fromkeys(warnings):  # the values tell the sizes
         display.warn(text)
+    releases = [open_release(named, stack, display.note) for named in settings.also_on]
 
     depended_on = named_files(words, but=[output.path, *inputs])
+    tactics, cache_files = _users_tactics(call, settings, traits, display)
+    depended_on += cache_files
     identity = _identity(source, builder, flags, settings)
     journal = stack.enter_context(closing(Journal(output.journal_path, identity, depended_on)))
     reference = stack.enter_context(closing(HostedReference(traits.jobs, output.store, journal)))
     close_unused()
     backend = searching_backend(builder, flags, display.note)
-    runner = Runner(backend, output.store, journal, reference, settings.timeout, bool(source.files), releases)
+    runner = Runner(backend, output.store, journal, reference, settings.timeout, bool(source.files), releases, tactics)
     stack.callback(runner.close)
     stack.callback(builder.stop)  # before that, since a builder that is kept alive would finish an abandoned build
     stack.callback(runner.abandon)
@@ -116,7 +121,7 @@ def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) ->
     original = first_case(proto, profiles, flags)
     private = (output.path, source.folder, *(path.absolute() for path in (*inputs, *named)))
     users = UserModel(source, original, feeds, ranged_inputs(original, typed))
-    return Loaded(users, call.wanted, runner, output, private, typed)
+    return Loaded(users, call.wanted, runner, output, private, typed, call.engine)
 
 
 def _feeds(settings: Settings, case: Case, typed: tuple[Typed, ...]) -> tuple[Arrays, ...]:
@@ -125,6 +130,19 @@ def _feeds(settings: Settings, case: Case, typed: tuple[Typed, ...]) -> tuple[Ar
     bounded = ranged_inputs(case, typed) if settings.compare else case.shapes if case.has_profile else ()
     shapes = [{name: span for name, span in one.shapes.items() if name in bounded} for one in case.profiles]
     return read_feeds(settings.inputs, case.inputs, shapes)
+
+
+def _users_tactics(call: Invocation, settings: Settings, builder: Traits, display: Display) -> tuple[bytes, list[Path]]:
+    """For a comparison: the timing cache of the user's, and its file."""
+    given = [*call.flags, *(map(parse_flag, settings.command) if call.tool == "trtexec" else ())]
+    path = next((Path(value_of(flag)) for flag in given if flag.name == TIMING_CACHE), None)
+    if path is None or not settings.compare:
+        return b"", []
+    if not builder.has_timing_cache or not path.is_file():
+        why = "there is no such file" if builder.has_timing_cache else "this builder takes none"
+        display.note(f"ignoring {TIMING_CACHE}={path}: {why}")
+        return b"", []
+    return path.read_bytes(), [path.resolve()]
 
 
 def _import_ahead() -> None:

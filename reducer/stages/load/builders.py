@@ -16,7 +16,7 @@ from oracles.backends.provider_options import option_flags, option_profiles
 from oracles.backends.tensorrt.backend import TensorRTBackend
 from oracles.backends.tensorrt.release import Refused
 from oracles.backends.through_api import ThroughApi
-from oracles.backends.trtexec import JETSON_PATH, TrtexecBackend, installed_trtexec
+from oracles.backends.trtexec import JETSON_PATH, TIMING_CACHE, TrtexecBackend, installed_trtexec
 from oracles.binding import bind
 from oracles.errors import MachineError, UsageError
 from oracles.flags import IO_FORMATS, ROLES, Flag, Role, build_flags, parse_flag, value_of
@@ -90,6 +90,8 @@ def searching_backend(builder: Builder, flags: tuple[Flag, ...], note: Note) -> 
 
 
 def _chosen(call: Invocation, settings: Settings, machine: Machine, note: Note) -> Builder:
+    if settings.compare and not call.tool and settings.builder != "trtexec":  # the runner gives it to each build
+        call = replace(call, flags=tuple(flag for flag in call.flags if flag.name != TIMING_CACHE))
     if not (call.tool or settings.oracle or settings.builder == "onnxruntime"):
         return _tensorrt(call, settings.builder, machine, note)
 
@@ -212,7 +214,11 @@ def _located(flag: Flag, pool: Pool) -> Flag:
     return flag  # for the system's loader to find
 
 
-def open_release(python: str, stack: ExitStack) -> TensorRTBackend:
+def open_release(named: str, stack: ExitStack, note: Note) -> TensorRTBackend:
+    """`named` is an interpreter's command, or a pip requirement."""
+    from oracles.hosting.environments import interpreter_with, requirement_in  # few runs need these imports
+
+    python = interpreter_with(requirement, note) if (requirement := requirement_in(named)) else named
     pool = Placement(HostSetup(split_words(python))).open(*MODULES)
     stack.callback(pool.close)
     return TensorRTBackend(pool, MODULES)

@@ -8,13 +8,15 @@ from typing import Any
 
 from oracles.backends import polygraphy, trtexec
 from oracles.errors import UsageError
-from oracles.flags import ROLES, Flag, Role, known_flags, value_of
+from oracles.flags import ROLES, Flag, Role, known_flags, parse_flag, value_of
 from oracles.logs.failures import find_failures
 from oracles.logs.pasted import find_command, release_of
 from oracles.logs.text import plain
 from oracles.targets.wanted import Wanted
 from reducer.logs import log_lines
 from reducer.settings import Settings
+
+LOAD_ENGINE = "--loadEngine"
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Invocation:
     flags: tuple[Flag, ...]
     tool: str  # "trtexec", "polygraphy" or "program" when there is a command
     log_release: str = ""
+    engine: Path | None = None  # of --loadEngine
 
     @property
     def path(self) -> Path | None:
@@ -38,7 +41,8 @@ def _tool(command: tuple[str, ...]) -> str:
 
 
 def resolve(model: Any, settings: Settings, note: Callable[[str], None]) -> Invocation:
-    flags = known_flags(map(plain, settings.flags))
+    given = list(map(plain, settings.flags))
+    flags = known_flags(word for word in given if parse_flag(word).name != LOAD_ENGINE)
     tool = _tool(settings.command) if settings.command else ""
     words = settings.command[1:]
     named = [value_of(flag) for flag in flags if flag.name == "--onnx"]
@@ -50,12 +54,25 @@ def resolve(model: Any, settings: Settings, note: Callable[[str], None]) -> Invo
         named += [word for word in (settings.model_as or "", *words) if word.endswith(".onnx") and os.path.isfile(word)]
     if model is None:
         model = next((name for name in named if name != "{}"), None)
-    found = Invocation(model, settings.wanted, tuple(flags), tool)
+    found = Invocation(model, settings.wanted, tuple(flags), tool, engine=_engine(given, tool, settings))
     if settings.log:
         found = _with_log(found, settings.log, settings.compare, note)
     if found.model is None:
         raise UsageError("no model was given; try `reduce model.onnx --match TEXT`, or `reduce --help`")
     return found
+
+
+def _engine(words: list[str], tool: str, settings: Settings) -> Path | None:
+    if tool == "trtexec" and any(parse_flag(word).name == LOAD_ENGINE for word in settings.command):
+        raise UsageError(
+            f"with {LOAD_ENGINE} trtexec builds nothing; "
+            f"to compare that engine, run `reduce MODEL --compare {LOAD_ENGINE}=FILE`"
+        )
+    named = [Path(value_of(flag)) for flag in map(parse_flag, words) if flag.name == LOAD_ENGINE]
+    engine = settings.load_engine or next(iter(named), None)
+    if engine and not settings.compare:
+        raise UsageError(f"{LOAD_ENGINE} is for --compare; add that")
+    return engine
 
 
 def _with_log(found: Invocation, log: Path, compare: bool, note: Callable[[str], None]) -> Invocation:

@@ -6,10 +6,14 @@ TensorRT refuses: shapes and values outside the profile, a shape tensor on the d
 With STANDIN_TF32, the operands of MatMul lose their last bits unless the TF32 flag is cleared, as on an Ampere GPU.
 With STANDIN_FLAKY, a file, every other build of a model with a MatMul runs out of memory.
 With STANDIN_BUILT, a file, each engine adds a line there with the names of its outputs.
+With STANDIN_LOTTERY, a file of one letter for each build, tactics are timed: the FP16 flag only allows float16, which a
+layer gets if it is forced to, if the timing cache says so, or if the build's letter is "h" and the model has over two
+layers. The file loses that letter.
 """
 
 import ctypes
 import enum
+import json
 import os
 import pickle
 import sys
@@ -67,7 +71,41 @@ class Cuda:
         ctypes.memmove(dst, src, nbytes)
 
 
+class Driver:
+    """libcuda, over the same memory. It needs a current context."""
+
+    has_context = False
+
+    def cuInit(self, flags):
+        return 0
+
+    def cuDevicePrimaryCtxRetain(self, context, device):
+        context._obj.value = 1
+        return 0
+
+    def cuCtxSetCurrent(self, context):
+        Driver.has_context = context.value == 1
+        return 0
+
+    def cuCtxSynchronize(self):
+        return 0 if self.has_context else 201
+
+    def cuMemAlloc_v2(self, address, size):
+        address._obj.value = CUDA.malloc(size.value)
+        return self.cuCtxSynchronize() or int(not size.value)
+
+    def cuMemcpyHtoD_v2(self, device, host, size):
+        CUDA.memcpy(device.value, host.value, size.value, cuda.MemcpyKind.HostToDevice)
+        return 0
+
+    def cuMemcpyDtoH_v2(self, host, device, size):
+        CUDA.memcpy(host.value, device.value, size.value, cuda.MemcpyKind.DeviceToHost)
+        return 0
+
+
 cuda.G_CUDA = CUDA = Cuda()
+_load_library = ctypes.CDLL
+ctypes.CDLL = lambda name, *rest, **more: Driver() if name == "libcuda.so.1" else _load_library(name, *rest, **more)
 
 
 def _error(text):
@@ -108,13 +146,16 @@ def _dims(value):
 
 
 class ILayer:
-    __slots__ = ("inputs", "name", "output_types", "outputs", "precision", "type")
+    __slots__ = ("inputs", "name", "operator", "output_types", "outputs", "set_precision", "type")
 
     def __init__(self, node, tensor):
-        self.name, self.precision, self.output_types = node.name, None, {}
+        self.name, self.operator, self.set_precision, self.output_types = node.name, node.op_type, None, {}
         self.type = LayerType.CONSTANT if node.op_type == "Constant" else LayerType.ELEMENTWISE
         self.inputs, self.outputs = list(map(tensor, node.input)), list(map(tensor, node.output))
 
+    precision = property(
+        lambda self: self.set_precision or float32, lambda self, dtype: setattr(self, "set_precision", dtype)
+    )
     num_inputs = property(lambda self: len(self.inputs))
     num_outputs = property(lambda self: len(self.outputs))
 
@@ -176,11 +217,27 @@ class OnnxParser:
         return not self.errors
 
 
+class TimingCache(dict):
+    """For each operator, whether float16 was the faster."""
+
+    def serialize(self):
+        return json.dumps(self).encode()
+
+
 class IBuilderConfig:
-    __slots__ = ("builder_optimization_level", "flags", "profiles", "progress_monitor")
+    __slots__ = ("builder_optimization_level", "flags", "profiles", "progress_monitor", "timings")
 
     def __init__(self):
-        self.flags, self.profiles = {BuilderFlag.TF32}, []
+        self.flags, self.profiles, self.timings = {BuilderFlag.TF32}, [], {}
+
+    if "STANDIN_LOTTERY" in os.environ:
+
+        def create_timing_cache(self, data):
+            return TimingCache(json.loads(data or "{}")) if data[:1] in (b"", b"{") else None
+
+        def set_timing_cache(self, cache, ignore_mismatch):
+            self.timings = cache
+            return True
 
     def set_flag(self, flag):
         self.flags.add(flag)
@@ -222,10 +279,7 @@ class Builder:
             return _error(
                 "2: [localCheckMacros.cpp::getErrorStr::64] Error Code 2: OutOfMemory (no further information)"
             )
-        obeys = BuilderFlag.OBEY_PRECISION_CONSTRAINTS in config.flags
-        held = [
-            (obeys and one.precision is float32, obeys and one.output_types.get(0) is float32) for one in network.layers
-        ]
+        held = _in_full(network.layers, config)
         ports = {one.name: (TensorIOMode.INPUT.name, one.dtype.name, one.is_shape_tensor) for one in network.inputs}
         ports |= {one.name: (TensorIOMode.OUTPUT.name, one.dtype.name, False) for one in network.outputs}
         tf32 = BuilderFlag.TF32 in config.flags and "STANDIN_TF32" in os.environ
@@ -242,7 +296,31 @@ class Runtime:
     def deserialize_cuda_engine(self, plan):
         if os.environ.get("STANDIN_NO_GPU"):
             return _error("IRuntime::deserializeCudaEngine: Error Code 1: Cuda Runtime (CUDA error 35)")
+        if not bytes(plan).startswith(pickle.PROTO):
+            return _error(
+                "1: [stdArchiveReader.cpp::StdArchiveReader::30] Error Code 1: Serialization (Magic tag does not match)"
+            )
         return ICudaEngine(*pickle.loads(plan))
+
+
+def _in_full(layers, config):
+    """For each layer, whether it computes in float32 though float16 is allowed, and whether its result stays so."""
+    constraints = {BuilderFlag.OBEY_PRECISION_CONSTRAINTS, BuilderFlag.PREFER_PRECISION_CONSTRAINTS}
+    obeys, half_wins = not constraints.isdisjoint(config.flags), True
+    if (lottery := os.environ.get("STANDIN_LOTTERY")) and BuilderFlag.FP16 in config.flags:
+        with open(lottery, "r+") as file:
+            letters = file.read()
+            file.seek(0)
+            file.truncate()
+            file.write(letters[1:] if len(layers) > 2 else letters)
+        half_wins = len(layers) > 2 and letters[:1] == "h"
+    held = []
+    for one in layers:
+        if obeys and one.set_precision:
+            held.append((one.set_precision is float32, one.output_types.get(0) is float32))
+        else:
+            held.append((not config.timings.setdefault(one.operator, half_wins),) * 2)
+    return held
 
 
 def _is_flaky_now(model):
@@ -284,6 +362,16 @@ class ICudaEngine:
 
     def get_tensor_format(self, name, profile=0):
         return TensorFormat.LINEAR
+
+    num_optimization_profiles = property(lambda self: len(self.profiles) or 1)
+
+    def get_tensor_profile_shape(self, name, profile):
+        assert not self.is_shape_inference_io(name)
+        return self.profiles[profile][name]
+
+    def get_tensor_profile_values(self, profile, name):
+        assert self.is_shape_inference_io(name)
+        return self.profiles[profile][name]
 
     def create_execution_context(self):
         return IExecutionContext(self)

@@ -9,6 +9,7 @@ a raw byte before 10.16, and from 10.4 to 11.1 a remark precedes values whose nu
 import os
 import pickle
 import sys
+from pathlib import Path
 
 import numpy as np
 import tensorrt as trt
@@ -19,6 +20,8 @@ SWITCHES = {"--fp16", "--verbose", "--skipInference"}
 VALUED = {
     *("--onnx", "--minShapes", "--optShapes", "--maxShapes", "--shapes", "--loadInputs", "--exportOutput"),
     *("--iterations", "--duration", "--warmUp", "--saveEngine"),
+    *(("--precisionConstraints", "--layerPrecisions") if RELEASE >= (8, 4) else ()),
+    *(("--timingCacheFile",) if "STANDIN_LOTTERY" in os.environ else ()),
 }
 
 
@@ -51,6 +54,13 @@ def main():
         refuse("Failed to parse onnx file")
     if "--fp16" in flags:
         config.set_flag(trt.BuilderFlag.FP16)
+    if flags.get("--precisionConstraints") == "prefer":
+        config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+        for layer in network.layers if pairs(flags.get("--layerPrecisions", "")) == {"*": "fp16"} else ():
+            layer.precision = trt.float16
+    if cache := flags.get("--timingCacheFile"):
+        known = Path(cache).read_bytes() if os.path.exists(cache) else b""
+        config.set_timing_cache(config.create_timing_cache(known), False)
     low, usual, high, running = (
         {name: tuple(map(int, shape.split("x"))) for name, shape in pairs(flags.get(flag, "")).items()}
         for flag in ("--minShapes", "--optShapes", "--maxShapes", "--shapes")
@@ -59,6 +69,8 @@ def main():
         profile.set_shape(name, low[name], usual[name], high[name])
     config.add_optimization_profile(profile)
     plan = builder.build_serialized_network(network, config)
+    if cache:
+        Path(cache).write_bytes(config.timings.serialize())
     if "--saveEngine" in flags:
         with open(flags["--saveEngine"], "wb") as file:
             file.write(plan)

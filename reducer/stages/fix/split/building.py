@@ -14,6 +14,7 @@ from reducer.graph.case import Case
 from reducer.graph.reference import NoReference
 from reducer.runner.trial import Trial
 from reducer.stages.compare.inputs import why_not_comparable
+from reducer.stages.compare.provoking import forced
 from reducer.stages.failing import Failing, further_failure
 from reducer.stages.fix.building import ONLY_PARSE, Building
 from reducer.stages.fix.split.no_split import NoSplit
@@ -122,6 +123,7 @@ class PartBuilder:
                 raise NoSplit(f"onnxruntime does not run a part: {why.in_brief}") from None
             values |= made
             if part.in_tensorrt:
-                own = replace(sample, values=given, expected=made, private=frozenset(given), cure=None)
-                found.append((part, part.case if why_not_comparable(part.case) else replace(part.case, sample=own)))
+                own = replace(sample, values=given, expected=made, private=frozenset(given))
+                case = part.case if why_not_comparable(part.case) else replace(part.case, sample=own)
+                found.append((part, (self.building.failing.forced and forced(case, self.runner)) or case))
         return found

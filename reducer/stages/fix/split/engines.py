@@ -103,9 +103,9 @@ def _in_reference(one: Saved, given: Arrays, building: Building) -> Arrays:
 def _as_engine(one: Saved, sample: Sample, building: Building) -> Arrays:
     """In the types and ranks that the part declares, as run.py hands them on."""
     request = replace(one.request, keep_engine=True)
-    seen, made = building.runner.produce(request, sample)
+    seen, made, _ = building.runner.produce(request, sample)
     if made is None and seen.reused:
-        seen, made = building.runner.produce(one.request, sample, fresh=True)
+        seen, made, _ = building.runner.produce(one.request, sample, fresh=True)
     if made is None or any(port.name not in made for port in request.outputs):
         raise _Failed(f"with {one.name}, {how_it_compares(seen, sample)}")
     shaped = {

@@ -242,3 +242,17 @@ def rotary(rng, _):
     stored = {name: noise(rng, 40, settings.get("rotary_embedding_dim", 8) // 2) for name in ("cos", "sin")}
     feed = lambda n: {"x": noise(rng, *sized(shape, n)), "at": rng.integers(0, 30, 1 if is_first else (2, n))}
     return one_node(rng, "com.microsoft.RotaryEmbedding", feed, stored, **settings)
+
+
+@makes("layer-norm-operator")
+def spelled_layer_norm(rng, rule):
+    axes, opset = pick(rng, "-1", "2", "1, 2", "-2, -1"), pick(rng, 11, 13, 18)
+    mean = (lambda x: f"ReduceMean({x}, axes)") if opset == 18 else (lambda x: f"ReduceMean<axes=[{axes}]>({x})")
+    square, total = pick(rng, "Pow(d, two)", "Mul(d, d)"), pick(rng, "Add(v, eps)", "Add(eps, v)")
+    last = pick(rng, "y = Div(d, r)", "i = Reciprocal(r)  y = Mul(d, i)")
+    stored = (
+        f"float two = {{2}}, float eps = {{{pick(rng, 1e-5, 0.1):f}}}, int64[{axes.count(',') + 1}] axes = {{{axes}}}"
+    )
+    text = f"""g (float[n, 3, 8] x) => (float[n, 3, 8] y) <{stored}> {{
+        m = {mean("x")}  d = Sub(x, m)  s = {square}  v = {mean("s")}  t = {total}  r = Sqrt(t)  {last} }}"""
+    return graph(rng, text, lambda n: {"x": noise(rng, n, 3, 8) * pick(rng, 1, 300)}, opset=opset)

@@ -132,4 +132,5 @@ def test_another_bug_that_comes_first_is_left_for_the_one_that_shows():
     result = reducer.reduce(model, builder="onnxruntime", compare=True, inputs=values, rtol=1e-3, atol=1e-3)
     assert set(operators(result.model)) == {"QuantizeLinear", "DequantizeLinear"}
     assert result.report["comparison"]["cure"] == "with the optimizer `DoubleQDQPairsRemover` off"
-    assert 2 in [moment["nodes"] for moment in result.report["progress"]]  # it did meet the other first
+    sizes = [moment["nodes"] for moment in result.report["progress"]]
+    assert sizes == sorted(sizes, reverse=True)  # it never took the other, and so never started over

@@ -306,4 +306,5 @@ NEED_A_GPU = {
     *("einsum-pairs", "squeeze-axes", "integer-power", "instance-normalization", "round-by-floor"),
     "running-sum-in-blocks",  # only an older builder runs it slowly
     "keep-fp32",  # only an engine that runs can overflow
+    "layer-norm-operator",  # likewise
 }
