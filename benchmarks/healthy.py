@@ -20,6 +20,7 @@ from benchmarks.zoo.collect import Batch, exported
 
 PRECISIONS = {"fp32": [], "fp16": ["--fp16"]}
 DOES_NOT_BUILD = "the model does not build"
+MOST_BYTES = 64 << 20  # of a model
 NEWEST_OPSET = 17  # that TensorRT 8.6 knows
 
 
@@ -58,7 +59,8 @@ def compare(case: Case, precision: str, options: argparse.Namespace) -> dict[str
 
 def try_all(options: argparse.Namespace) -> None:
     options.out.mkdir(parents=True, exist_ok=True)
-    cases = [case for case in cases_in(options.models) if not options.only or case.recipe.name in options.only]
+    small = (case for case in cases_in(options.models) if case.model.stat().st_size <= MOST_BYTES)
+    cases = [case for case in small if not options.only or case.recipe.name in options.only]
 
     def run(pair: tuple[str, Case]) -> str:
         row = compare(pair[1], pair[0], options)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 KINDS = ("shape", "non-finite", "values")  # gravest first
@@ -63,6 +63,10 @@ class Comparison:
     @property
     def is_right(self) -> bool:
         return not self.no_reference and not any(difference.kind for difference in self.differences)
+
+    def excused(self) -> "Comparison":
+        """With the same errors, none of which counts."""
+        return replace(self, differences=tuple(replace(one, kind="", wrong=0) for one in self.differences))
 
     def shows_same_error(self, other: "Comparison") -> bool:
         """Whether the same outputs are wrong in the same way, and by as much but for rounding."""

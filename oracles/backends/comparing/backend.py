@@ -56,8 +56,7 @@ class Comparing:
         assert sample.expected is not None
         comparison = measure(sample.expected, found, sample.tolerance)
         if seen.status == 0 and self.traits.compares_itself and not seen.reused:
-            right = tuple(replace(difference, kind="", wrong=0) for difference in comparison.differences)
-            comparison = replace(comparison, differences=right)
+            comparison = comparison.excused()
         return replace(seen, status=0, comparison=comparison)
 
     def engine_ports(self, request: Request) -> tuple[EnginePort, ...]:

@@ -21,6 +21,7 @@ from reducer.runner.runner import Runner
 from reducer.settings import Settings
 from reducer.stages.compare.all_right import closeness, values_in_words
 from reducer.stages.compare.inputs import tolerance_for
+from reducer.stages.compare.noise import without_noise
 from reducer.stages.compare.provoking import Run, sets_of_values
 from reducer.stages.watcher import Watcher
 
@@ -48,8 +49,8 @@ def check_engine(
             raise MachineError(f"{path} is stopped by the machine: {fault}")
         if seen.comparison and (why := seen.comparison.no_reference):
             raise UsageError(f"onnxruntime is the reference, and does not run the model on these inputs: {why}")
-        runs.append(Run(case, seen, words))
-        if not seen.is_right:
+        runs.append(Run(case, without_noise(case, seen, runner), words))
+        if not runs[-1].seen.is_right:
             return model, f"{path} is wrong on {values_in_words(model, runs)}: {_how(runs[-1])}"
     is_guessed = not is_told and settings.rtol is None
     lines = [

@@ -13,6 +13,7 @@ from reducer.graph.case import Case
 from reducer.runner.runner import Runner
 from reducer.runner.trial import Trial
 from reducer.stages.compare.inputs import with_each, with_generated
+from reducer.stages.compare.noise import without_noise
 from reducer.stages.watcher import Watcher
 
 TRIES = 8  # builds, in case the failure is intermittent
@@ -86,4 +87,4 @@ class Provoking:
             raise UsageError(
                 "--timingCacheFile: the builder refuses it, as it is of another GPU or release, or damaged"
             )
-        return seen
+        return without_noise(case, seen, self.runner)

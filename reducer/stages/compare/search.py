@@ -50,13 +50,12 @@ def minimize_wrong_result(
     pinned = replace(failing.policy, requires=has_its_cause)
     start = minimize(failing.case, target, rounds.locating, runner, pinned, watcher)
     # Small edits seldom change the cause, so they are checked all at once.
-    minimized, cause = _polished(start, rounds, None, runner, watcher), None
-    with suppress(OutOfTime):
-        if switch and not causes.cures(switch, minimized.case):
-            watcher.note(f"that was another error, so the last edits are made again: yours is right {switch.words}")
-            minimized = _polished(start, rounds, has_its_cause, runner, watcher)
-        if switch and causes.cures(switch, minimized.case):
-            cause = causes.same_for(switch, failing.case)
+    minimized = _polished(start, rounds, None, runner, watcher)
+    last = Causes(runner, replace(failing.policy, deadline=None))  # like the confirmation, this outlasts a budget
+    if switch and not last.cures(switch, minimized.case):
+        watcher.note(f"that was another error, so the last edits are made again: yours is right {switch.words}")
+        minimized = _polished(start, rounds, has_its_cause, runner, watcher)
+    cause = last.same_for(switch, failing.case) if switch and last.cures(switch, minimized.case) else None
     return minimized, Diagnosis(located, cause, failing.forced)
 
 

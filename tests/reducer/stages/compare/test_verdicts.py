@@ -212,3 +212,16 @@ def test_a_cure_holds_for_every_set_of_values():
     fixed = reducer.reduce(model, oracle=engine, compare=True, inputs=sets, fix=True).fixed
     for feed in sets:
         np.testing.assert_allclose(engine(fixed, feed), ReferenceEvaluator(model).run(None, feed), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("offset", "error", "is_right"), [(300, 0.1, True), (0, 0.1, False), (9000, 2, False)])
+def test_a_slight_error_is_right_only_where_the_model_s_own_rounding_is_as_large(offset, error, is_right):
+    """In float16, sums near 300 are up to an eighth off."""
+    stored = f"<float far = {{{offset}}}, float16 one = {{15360}}>"
+    body = "a = Add (x, far)  s = Sub (a, far)  y = Abs (s)  h = Identity (one)"
+    said = verdict(
+        f"g (float[4,500] x) => (float[4,500] y, float16 h) {stored} {{ {body} }}",
+        faulty(Abs=lambda x: abs(x) + error),
+        NOISE,
+    )
+    assert ("the model's own rounding" in said) if is_right else said is None
