@@ -25,6 +25,7 @@ class Sample:
     tolerance: Tolerance
     private: frozenset[str] = frozenset()  # the inputs whose values come from the user's data or weights
     half: bool = False  # the builder may compute float32 tensors in float16
+    follows_ties: bool = True  # the reference goes on from what the engine decided at a near tie
     expected: Arrays | None = None  # else what the reference makes of the same model
 
     @cached_property
@@ -34,7 +35,7 @@ class Sample:
     @cached_property
     def digest(self) -> str:
         """A journal's keys hold it, so its form must not change between releases."""
-        settings = repr((self.tolerance, None, sorted(self.private))).encode()
+        settings = repr((self.tolerance, None, sorted(self.private), *([] if self.follows_ties else [0]))).encode()
         return hashlib.sha256(self.npz + as_npz(self.expected or {}) + settings).hexdigest()[:32]
 
 

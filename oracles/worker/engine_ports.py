@@ -51,6 +51,8 @@ def _by_bindings(engine: Any) -> List[Json]:
 
 
 def _port(name: str, is_input: bool, dtype: Any, dims: Any, layout: Any, is_shape: bool, spans: List[Any]) -> Json:
+    if is_shape and dims and any(len(span[0]) != dims[0] for span in spans):  # 8.6 tells only the first value
+        spans = []
     return {
         "name": name,
         "is_input": bool(is_input),

@@ -119,14 +119,19 @@ def _with_timing_cache(task: Task, parsed: Parsed, path: str) -> Any:
     if os.path.exists(path):
         with open(path, "rb") as file:
             known = file.read()
-    cache = parsed.config.create_timing_cache(known)
-    if cache is None or not parsed.config.set_timing_cache(cache, False):
+    cache, empty = (parsed.config.create_timing_cache(data) for data in (known, b""))
+    is_lost = cache is None or (known and _size(cache) == _size(empty) != len(known))  # 8.6 makes an empty one of it
+    if is_lost or parsed.config.set_timing_cache(cache, False) is False:
         task.note(cache_refused=True)
-        cache = parsed.config.create_timing_cache(b"")
+        cache = empty
         parsed.config.set_timing_cache(cache, False)
     engine = parsed.build()
     _write_whole(path, cache.serialize())
     return engine
+
+
+def _size(cache: Any) -> int:
+    return memoryview(cache.serialize()).nbytes
 
 
 def _write_whole(path: str, data: Any) -> None:

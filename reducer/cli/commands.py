@@ -23,7 +23,7 @@ USAGE = """For an ONNX model that breaks TensorRT. It does three jobs:
 \b
   reduce MODEL [FLAGS]            shrink it to the least that fails alike
   reduce MODEL [FLAGS] --fix      find an equivalent model that builds
-  reduce MODEL [FLAGS] --compare  it builds: find out why its results are wrong
+  reduce MODEL [FLAGS] --compare  it builds: find why its results are wrong
 
 \b
 It builds with TensorRT's Python API, or as you did:

@@ -1,5 +1,6 @@
 """Keep a case's input values in step with its model. A tensor at a cut gets the values that the reference gave it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -150,6 +151,8 @@ def _fitted(array: Array, port: Port, case: Case) -> Array:
     """Cut down to the input's shape, around the largest magnitude: that is the likeliest to matter."""
     if port.name in case.shape_inputs and port.name in case.values:
         spans = [profile.values[port.name] for profile in case.profiles]
+        if len(spans[0].opt) != math.prod(port.dims):  # an edit has changed its length, and not its profile
+            raise Unrepairable(port.name)
         if not any(span.holds(array.ravel().tolist()) for span in spans):
             return np.array(spans[0].opt, array.dtype).reshape(port.dims)
     if port.name not in case.shapes:

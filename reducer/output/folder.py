@@ -26,11 +26,12 @@ RESERVED = (
     *("passing.onnx", "names.json", "profile.json", "calibration.cache", JOURNAL, *UNFINISHED),
     *("fixed/model.onnx", "partial/model.onnx", "split/parts.json", "split/run.py"),
 )
+RESERVED_FOR_COMPARING = ("inputs.npz", "expected.npz", "timing.cache", "error.svg")
 WAYS_OUT = ("fixed", "split")  # the folders of what can be deployed. They stay until a later run has their successors.
 
 
 class Folder:
-    def __init__(self, path: Path, inputs: Collection[Path] = ()) -> None:
+    def __init__(self, path: Path, inputs: Collection[Path] = (), compares: bool = False) -> None:
         self.path = path = path.absolute()
         self._created = not os.path.exists(path)
         self._list = path / STATE / "files.json"
@@ -47,7 +48,8 @@ class Folder:
         self.files = self._read_list()
         self.inherited = [name for name in self.files if name.partition("/")[0] in WAYS_OUT]
         ours = {(path / name).resolve() for name in self.files}
-        clash = next((name for name in RESERVED if name not in self.files and os.path.lexists(path / name)), None)
+        reserved = (*RESERVED, *(RESERVED_FOR_COMPARING if compares else ()))
+        clash = next((name for name in reserved if name not in self.files and os.path.lexists(path / name)), None)
         mine = next((file for file in inputs if not ours.isdisjoint([file.resolve(), *file.resolve().parents])), None)
         if clash or mine:
             self.close()

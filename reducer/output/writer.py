@@ -22,10 +22,10 @@ from reducer.runner.runner import WHOLE_FILE
 
 
 class Output:
-    def __init__(self, path: Path | None, inputs: Collection[Path], digest: str) -> None:
+    def __init__(self, path: Path | None, inputs: Collection[Path], digest: str, compares: bool = False) -> None:
         """Without a path, a temporary folder that lasts as long as `temporary`. `digest` is that of the model."""
         self.temporary = None if path else tempfile.TemporaryDirectory(prefix="reduce-", ignore_cleanup_errors=True)
-        self.folder = Folder(path or Path(self.temporary.name if self.temporary else ""), inputs)
+        self.folder = Folder(path or Path(self.temporary.name if self.temporary else ""), inputs, compares)
         self.inputs = tuple(path.absolute() for path in inputs)
         self.path, self.journal_path = self.folder.path, self.folder.path / JOURNAL
         self._store_name = f"{WEIGHTS}/{digest[:12]}"

@@ -20,7 +20,7 @@ def port_table(ports: Sequence[EnginePort]) -> list[str]:
     for number, port in enumerate(ports):
         spans = "; ".join(" / ".join(map(shape_text, span)) for span in port.spans)
         role, shape = "input" if port.is_input else "output", shape_text(port.dims).replace("-1", "?")
-        profile = f"values {spans}" if port.is_shape_tensor else spans
+        profile = f"values {spans or 'that it does not tell'}" if port.is_shape_tensor else spans
         rows.append((str(number), role, port.name, port.dtype, port.layout.lower(), shape, profile))
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows)

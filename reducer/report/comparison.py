@@ -40,6 +40,7 @@ class Compared:
     hidden: bool = False  # the error went away when those tensors were made outputs
     forced: str = ""  # how the result's flags force the low precision, in words
     only_when_forced: bool = False  # the user's model was right as long as the builder chose
+    builds_up_beyond: Tolerance | None = None  # the user's model is beyond this, and no small part of it
     in_layer_norm: bool = False  # what needs FP32 is a LayerNorm that the model spells out
 
     @property
@@ -66,7 +67,13 @@ class Compared:
 
     @property
     def causes(self) -> list[str]:
-        return [self.cause, *([LAYER_NORM] if self.in_layer_norm else [])]
+        lines = [self.cause, *([LAYER_NORM] if self.in_layer_norm else [])]
+        if self.builds_up_beyond:
+            lines.append(
+                f"rounding builds up along the model until it is beyond {self.builds_up_beyond}; "
+                f"the result is a part that adds much to it, held to {self.tolerance}"
+            )
+        return lines
 
     def sections(self, plot: str) -> dict[str, list[str]]:
         """For the user alone, since they hold the names and values of their model."""
@@ -83,13 +90,18 @@ class Compared:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            **asdict(self.tolerance),
+            **_tolerance(self.tolerance),
             "result": self.result and asdict(self.result),
             "original": self.original and asdict(self.original),
             "cure": self.cure or None,
+            "builds_up_beyond": self.builds_up_beyond and _tolerance(self.builds_up_beyond),
             "forced": self.forced or None,
             "only_when_forced": self.only_when_forced,
             "advice": LAYER_NORM if self.in_layer_norm else None,
             "along_the_model": [mark._asdict() for mark in self.marks],
             "hidden_by_looking": self.hidden,
         }
+
+
+def _tolerance(tolerance: Tolerance) -> dict[str, float]:
+    return {"rtol": tolerance.rtol, "atol": tolerance.atol}

@@ -45,10 +45,10 @@ class Comparer:
         assert request.sample
         produced = self.backend.produce(request, request.sample, stop, fresh)
         seen = self.backend.judged(produced, request.sample)
-        if produced.outputs is not None and not seen.is_right:
+        if produced.outputs is not None and not seen.is_right and request.sample.follows_ties:
             seen = self._past_near_ties(request, request.sample, seen, produced, stop, fresh)
-        if is_held and not seen.is_right and seen.stage != "build":
-            self.tactics.hold(request.flags, produced.tactics)
+        if is_held and seen.stage != "build":
+            self.tactics.learn(request.flags, produced.tactics, went_wrong=not seen.is_right)
         return produced._replace(seen=seen)
 
     def _expected(self, request: Request, values: Arrays) -> Arrays:

@@ -150,6 +150,8 @@ class _Reproduction:
     def _first_policy(self, seen: Observation, tries: int) -> BuildPolicy:
         budget = self.clock.budget or 0
         reserve = min(budget / 2, max(budget / 10, RESERVED_BUILDS * seen.cost + 1))
+        if seen.comparison:  # the original is built wholly, so it tells little of what the small models will cost
+            reserve = min(reserve, budget / 5)
         returned_an_error = (seen.status or 0) > 0
         return BuildPolicy(
             keep_io=self.settings.keep_io,

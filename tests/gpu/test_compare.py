@@ -61,7 +61,7 @@ def test_an_engine_is_read_and_run_alike_by_names_and_by_bindings(built):
 def test_the_user_s_engine_is_right_and_tells_how_to_call_it(built):
     done = cli("net.onnx", "--compare", "--inputs", "real.npz", "--loadEngine=mine.plan", cwd=built)
     assert done.returncode == 1 and "mine.plan is right on your inputs" in done.stderr, done.stdout + done.stderr
-    assert "values 1x4 / 2x4 / 4x8" in done.stderr and "shape is int32 in the engine, and int64 in" in done.stderr
+    assert "1x4 / 2x4 / 8x4" in done.stderr and "shape is int32 in the engine, and int64 in" in done.stderr
 
 
 @pytest.mark.parametrize(("cache", "status"), [("mine.cache", 1), ("mine.plan", 2)])

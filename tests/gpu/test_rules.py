@@ -10,7 +10,7 @@ from onnx.shape_inference import infer_shapes
 from oracles.targets.failures import failures_of
 from reducer.rewrites.rules import draws
 from reducer.rewrites.rules.int8 import with_flag
-from reducer.stages.compare.inputs import why_not_comparable, with_inputs
+from reducer.stages.compare.inputs import tolerance_for, why_not_comparable, with_each
 from reducer.stages.fix.engine_runs import how_it_compares
 from tests.reducer.rewrites.differential import NODE_RULES, instances
 from tests.reducer.rewrites.support import single, whole
@@ -33,7 +33,7 @@ def runner(python, tmp_path_factory):
 def case_for(rule, model, profile, feed, runner):
     variant = fixed_by(rule, model, profile, release="8.6")
     case = case_of(infer_shapes(whole(variant.case)), profile, flags=with_flag(variant.analysis, ()).flags)
-    return next(with_inputs(case, [feed], runner))
+    return next(with_each(case, [feed], tolerance_for(case, runner)))
 
 
 @pytest.mark.parametrize("name", NODE_RULES)

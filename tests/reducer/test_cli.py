@@ -223,3 +223,17 @@ def test_the_real_builder_under_another_interpreter_gets_the_weights_once(tmp_pa
     done = cli("net.onnx", "--python", python, "--minShapes=x:1x600", "--maxShapes=x:4x600", cwd=tmp_path)
     assert done.returncode == 0 and "y0 = Hardmax" in done.stdout, done.stderr
     assert size < (tmp_path / "sent").stat().st_size < 2.2 * size
+
+
+@pytest.mark.parametrize("words", [[], ["check"], ["signature"]])
+def test_help_fits_80_columns_and_opens_with_the_three_jobs(words, tmp_path):
+    lines = cli(*words, "--help", cwd=tmp_path, env={"COLUMNS": "200"}).stdout.splitlines()
+    assert max(map(len, lines)) <= 80
+    if not words:
+        assert "--fix" in lines[5] and "--compare" in lines[6] and {"Reducing:", "Fixing:", "Comparing:"} <= set(lines)
+
+
+@pytest.mark.slow
+def test_the_summary_opens_with_what_to_do_next(model, tmp_path):
+    done = cli(model, *PROFILE, "--fix", "--budget", "10m", "--timeout=90s", cwd=tmp_path)
+    assert done.stdout.split("\n\n")[1] == "Next: Build net-reduced/fixed/model.onnx in place of your model."

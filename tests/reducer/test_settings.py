@@ -5,7 +5,7 @@ import pytest
 from oracles.errors import UsageError
 from oracles.observation import Observation
 from oracles.targets.same_failure import SameFailure
-from reducer.settings import Settings, split_options, split_words
+from reducer.settings import Settings, in_seconds, split_options, split_words
 
 
 def test_a_signal_selects_the_crash_that_windows_reports_as_a_status():
@@ -28,3 +28,20 @@ def test_provider_options_as_words_or_a_mapping():
         split_options(["trt_fp16_enable"])
     with pytest.raises(UsageError, match="--provider-option is for --builder onnxruntime"):
         Settings(provider_options=(("trt_fp16_enable", "True"),))
+
+
+@pytest.mark.parametrize(
+    ("given", "seconds"), [(7, 7), ("1e3", 1000), ("90s", 90), ("4m", 240), (" 1.5H", 5400), ("1h 30min", 5400)]
+)
+def test_a_duration(given, seconds):
+    assert in_seconds("--budget", given) == seconds
+
+
+@pytest.mark.parametrize("given", ["", "m", "4ms", "4d", "1h30"])
+def test_what_is_no_duration_is_refused(given):
+    with pytest.raises(UsageError, match="such as 90s, 4m or 2h"):
+        in_seconds("--budget", given)
+
+
+def test_a_build_may_be_repeated_a_thousand_times():
+    assert Settings(repeat=1000).repeat == 1000

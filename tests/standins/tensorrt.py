@@ -305,6 +305,7 @@ class IBuilderConfig:
 
         def set_timing_cache(self, cache, ignore_mismatch):
             self._cache = cache
+            return True
 
     if RELEASE >= (8, 4):
 

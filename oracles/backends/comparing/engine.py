@@ -31,6 +31,9 @@ def builder_switches(flags: tuple[Flag, ...], has_levels: bool) -> list[Switch]:
         switches.append(Switch(SwitchKind.FP32, f"in FP32, without {' and '.join(lower)}", others))
     if "--noTF32" not in names:
         switches.append(Switch(SwitchKind.NO_TF32, "with `--noTF32`", (*flags, Flag("--noTF32"))))
+    if len(switches) == 2:
+        both = (*switches[0].flags, Flag("--noTF32"))
+        switches.append(Switch(SwitchKind.FULL_FP32, f"{switches[0].words}, and {switches[1].words}", both))
     if has_levels and (lowest := Flag(LEVEL, ("0",))) not in flags:
         others = tuple(flag for flag in flags if flag.name != LEVEL)
         switches.append(Switch(SwitchKind.LOWEST_LEVEL, f"with `{lowest}`", (*others, lowest)))

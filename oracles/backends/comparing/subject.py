@@ -34,6 +34,7 @@ class Produced(NamedTuple):
 class SwitchKind(Enum):
     FP32 = auto()
     NO_TF32 = auto()
+    FULL_FP32 = auto()  # both of those
     LOWEST_LEVEL = auto()
     OPTIMIZERS = auto()
     FORCED = auto()
@@ -48,7 +49,7 @@ class Switch(NamedTuple):
 
     @property
     def is_precision(self) -> bool:
-        return self.kind in (SwitchKind.FP32, SwitchKind.NO_TF32)
+        return self.kind in (SwitchKind.FP32, SwitchKind.NO_TF32, SwitchKind.FULL_FP32)
 
 
 class Subject(Generic[B]):

@@ -28,7 +28,8 @@ def _single(value: Value, rank: int) -> float:
 def as_operator(op: Writer, site: Site) -> Value:
     if (norm := spelled_layer_norm(site.node, op.analysis.index)) is None:
         raise Declined("it does not end a LayerNorm")
-    require(not op.analysis.surroundings.builder.predates(8, 6), "TensorRT has no LayerNormalization before 8.6")
+    builder = op.analysis.surroundings.builder
+    require(not (builder.release and builder.predates(8, 6)), "TensorRT has no LayerNormalization before 8.6")
     mean, square, variance = (Site(node, op) for node in (norm.mean, norm.square, norm.variance))
     x, axes = mean.input(0), _axes(mean)
     require(all(site.inputs), "an operand is missing")  # the operator computes both again

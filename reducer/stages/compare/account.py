@@ -36,10 +36,11 @@ def with_comparison(report: Report, failing: Failing, last: Minimized, diagnosis
         marks=diagnosis.located.marks,
         hidden=diagnosis.located.hidden,
         forced=diagnosis.forced,
+        builds_up_beyond=sample_of(failing.case).tolerance if diagnosis.located.tighter else None,
         only_when_forced=bool(failing.forced),
         in_layer_norm=bool(cause and cause.kind is SwitchKind.FP32) and _is_in_layer_norm(report.case, failing.case),
     )
-    explanation = replace(report.explanation, blame=_blame(compared, report.explanation.blame))
+    explanation = replace(report.explanation, blame=_blame(compared, diagnosis, report.explanation.blame))
     return replace(report, compared=compared, explanation=explanation)
 
 
@@ -61,8 +62,10 @@ def _is_in_layer_norm(result: Case, original: Case) -> bool:
     return any(original.provenance.origin(norm.square) in kept for norm in spelled_layer_norms(original.index).values())
 
 
-def _blame(compared: Compared, usual: Blame) -> Blame:
+def _blame(compared: Compared, diagnosis: Diagnosis, usual: Blame) -> Blame:
     result, cure = compared.result, compared.cure
+    if diagnosis.is_rounding and cure:
+        return Blame("unsupported", f"the model amplifies its rounding, in onnxruntime too, and is right {cure}")
     if result and result.kind == "values" and result.share < ROUNDING:
         return Blame("unknown", "the error is within the rounding of float32, so the tolerance may be too tight")
     if result and result.overflow:

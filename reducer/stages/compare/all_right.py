@@ -39,7 +39,7 @@ def is_right(model: UserModel, runs: Sequence[Run], builder: Traits) -> str:
     tolerance = sample_of(runs[0].case).tolerance
     ways = ["the flags of your failing command", "a tighter --rtol and --atol", "other --inputs"]
     if builder.has_timing_cache:
-        ways += ["--repeat 10, since each build times its tactics anew", "your own engine with --loadEngine=FILE"]
+        ways += ["--repeat 10 for further builds", "your own engine with --loadEngine=FILE"]
     return "\n".join(
         [
             f"{name} is right with {builder.name} on {values}, within {tolerance}, so there is nothing to reduce.",

@@ -24,14 +24,14 @@ class Causes:
         return seen
 
     def cures(self, switch: Switch, case: Case) -> bool:
-        switched = _switched(case, self.same_for(switch, case))
+        switched = _switched(case, self._for(switch, case))
         return all(self.observe(switched, attempt).is_right for attempt in range(self.policy.repeats))
 
     def find(self, case: Case) -> Switch | None:
         found = next((switch for switch in self.runner.switches(case.flags) if self.cures(switch, case)), None)
         return found or (self._optimizers(case) if self.runner.traits.is_onnxruntime else None)
 
-    def same_for(self, switch: Switch, case: Case) -> Switch:
+    def _for(self, switch: Switch, case: Case) -> Switch:
         """The same switch for a case with other flags."""
         if switch.kind is SwitchKind.OPTIMIZERS:
             return without_optimizers(switch.flags[-1].values, case.flags)

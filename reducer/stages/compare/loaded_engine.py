@@ -7,7 +7,7 @@ from pathlib import Path
 from oracles.engine_file import EnginePort, read_plan
 from oracles.errors import MachineError, NotReproduced, UsageError
 from oracles.precision import Precision, allowed_by, forbids_tf32
-from oracles.profile import Range
+from oracles.profile import Profile, Range
 from oracles.shapes import Typed
 from oracles.targets.failures import failures_of, machine_fault
 from oracles.targets.wrong_result import describe
@@ -92,7 +92,8 @@ def _why_not_comparable(ports: Sequence[EnginePort], model: UserModel) -> str:
 
 
 def _under_its_profiles(model: UserModel, ports: Sequence[EnginePort], path: Path) -> UserModel:
-    inputs = [port for port in ports if port.is_input]
+    """What the engine does not tell stays as it was."""
+    inputs = [port for port in ports if port.is_input and (port.spans or not port.is_shape_tensor)]
     typed: list[Typed] = [
         {port.name: port.spans[number] if port.spans else Range(*[port.dims] * 3) for port in inputs}
         for number in range(max([1, *(len(port.spans) for port in inputs)]))
@@ -102,8 +103,8 @@ def _under_its_profiles(model: UserModel, ports: Sequence[EnginePort], path: Pat
         fitted = [fit_profile(bare.model, one, lambda _: None) for one in typed]
     except UsageError as error:
         raise UsageError(f"--loadEngine={path} is not of this model: {error}") from None
-    unread = {name: span for name, span in model.case.shapes.items() if name not in typed[0]}
-    profiles = tuple(replace(one, shapes={**one.shapes, **unread}) for one in fitted)
+    shapes, values = ({x: span for x, span in spans.items() if x not in typed[0]} for spans in model.case.ranges[:2])
+    profiles = tuple(Profile({**one.shapes, **shapes}, {**one.values, **values}) for one in fitted)
     for feed in model.feeds:
         if all(complaints := [outside(feed, profile.shapes) for profile in profiles]):
             raise UsageError(f"{path} does not take --inputs: {complaints[0]}; build it with shapes that hold them")

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice, starmap
 
-from oracles.comparison import Difference
+from oracles.comparison import Difference, Tolerance
 from oracles.targets.wrong_result import WrongResult
 from reducer.graph import walk
 from reducer.graph.case import Case
@@ -31,6 +31,9 @@ LARGEST = 1 << 22  # elements of one of them
 MOST_ENDS = 24  # cuts in one run
 REACH = 20  # nodes in one cut
 WORTH_LOCATING = 4  # nodes
+CLEARLY = 4  # times the tolerance
+
+Errors = list[tuple[list[int], Difference]]  # of each output of each cut
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,15 @@ class Located:
     hidden: bool = False  # looking made the error go away
     region: frozenset[str] = frozenset()  # a tensor of each node in the cut that went wrong
     overflow: bool = False  # it did so by overflowing
+    tighter: Tolerance | None = None  # no cut went wrong, since rounding builds up; the region does under this
 
 
 class Locator:
-    def __init__(self, case: Case, target: WrongResult, policy: BuildPolicy, runner: Runner, watcher: Watcher) -> None:
+    def __init__(
+        self, case: Case, target: WrongResult, is_rounding: bool, policy: BuildPolicy, runner: Runner, watcher: Watcher
+    ) -> None:
+        """`is_rounding` says that the model's own rounding explains its error."""
+        self.is_rounding = is_rounding
         self.case, self.index, self.policy, self.runner, self.watcher = case, case.index, policy, runner, watcher
         self.target = replace(target, overflows=sample_of(case).half)
         self.facts = facts_of(case, runner.reference)
@@ -109,15 +117,35 @@ class Locator:
         ends = [at for at in self.positions if at in suspects]
         for start in range(0, min(len(ends), 8 * MOST_ENDS), MOST_ENDS):
             cuts = [self._nearest(end) for end in ends[start : start + MOST_ENDS]]
-            if first := self._first_wrong(cuts, "finding where it starts"):
+            errors = self._errors_of(cuts, "finding where it starts")
+            if first := self._first_wrong(errors):
                 break
+            if self.is_rounding and (largest := self._largest(errors)):
+                return self._with_tighter_tolerance(found, *largest)
         else:
             return found
+        return self._with_fewest(found, first)
+
+    def _largest(self, errors: Errors) -> tuple[list[int], Difference] | None:
+        finite = (pair for pair in errors if pair[1].kind in ("", "values") and pair[1].times)
+        return max(finite, key=lambda pair: pair[1].times, default=None)
+
+    def _with_tighter_tolerance(self, found: Located, cut: list[int], largest: Difference) -> Located:
+        """The cut that adds most to the error, under a tolerance by which that is clearly wrong."""
+        sample, factor = sample_of(self.case), min(1, 10.0 ** math.floor(math.log10(largest.times / CLEARLY)))
+        usual = sample.tolerance
+        tighter = replace(usual, rtol=float(f"{usual.rtol * factor:g}"), atol=float(f"{usual.atol * factor:g}"))
+        largest = replace(largest, kind="values", times=largest.times / factor)
+        self.case = replace(self.case, sample=replace(sample, tolerance=tighter))
+        self.target = replace(WrongResult.of(largest, tighter, self.target.opaque), signature=self.target.signature)
+        return self._with_fewest(replace(found, tighter=tighter), (cut, largest))
+
+    def _with_fewest(self, found: Located, first: tuple[list[int], Difference]) -> Located:
         nearest, _ = first
         end = nearest[0]
         orders = (nearest, sorted(self.index.ancestors([end]).intersection(self.positions), reverse=True))
         shorter = [order[:length] for length in range(1, len(nearest)) for order in orders]
-        cut, difference = self._first_wrong(shorter, "finding the nodes that it needs") or first
+        cut, difference = self._first_wrong(self._errors_of(shorter, "finding the nodes that it needs")) or first
         region = frozenset(name for at in cut for name in self.index.top[at].output if name)
         return replace(found, region=region, overflow=difference.overflow)
 
@@ -126,7 +154,10 @@ class Locator:
         around = chain.from_iterable(sorted(layer, reverse=True) for layer in layers(self.index.upstream, [end]))
         return list(islice((at for at in around if at not in self.index.computations), REACH))
 
-    def _first_wrong(self, cuts: list[list[int]], title: str) -> tuple[list[int], Difference] | None:
+    def _first_wrong(self, errors: Errors) -> tuple[list[int], Difference] | None:
+        return next((pair for pair in errors if self.target.shows_in(pair[1])), None)
+
+    def _errors_of(self, cuts: list[list[int]], title: str) -> Errors:
         bare, parts = [], []
         for cut in {frozenset(cut): cut for cut in cuts}.values():
             with suppress(Unrepairable):
@@ -138,7 +169,6 @@ class Locator:
             with suppress(Unrepairable):
                 parts.append((cut, with_values_of(self.case, case, self.runner.reference)))
         if not parts:
-            return None
+            return []
         differences = self._differences(side_by_side([case for _, case in parts]), title)
-        wrong = next((difference for difference in differences if self.target.shows_in(difference)), None)
-        return (parts[part_of(wrong.output)][0], wrong) if wrong else None
+        return [(parts[part_of(difference.output)][0], difference) for difference in differences]

@@ -11,7 +11,7 @@ from oracles.observation import Observation
 from oracles.sample import Arrays
 from reducer.graph.case import Case
 from reducer.runner.runner import Runner
-from reducer.runner.trial import Trial
+from reducer.runner.trial import OutOfTime, Trial
 from reducer.stages.compare.inputs import with_each, with_generated
 from reducer.stages.compare.noise import without_noise
 from reducer.stages.watcher import Watcher
@@ -49,11 +49,21 @@ class Provoking:
         self.usual, self.repeat, self.runner, self.watcher = usual, repeat, runner, watcher
 
     def runs(self, sets: Iterator[tuple[str, Case]], several: bool) -> Iterator[Run]:
+        """Raises OutOfTime only if there is none. `several` says whether there may be more than one set."""
+        runs = self._in_every_way(sets, several)
+        yield next(runs)
+        try:
+            yield from runs
+        except OutOfTime:
+            self.watcher.display.warn("the budget ran out before all that might provoke an error had been tried")
+
+    def _in_every_way(self, sets: Iterator[tuple[str, Case]], several: bool) -> Iterator[Run]:
         """Every set on one engine, then on further ones, and then on one whose precision is forced."""
         known: list[tuple[str, Case]] = []
         spent = 0.0
         for words, case in sets:
-            seen = self._run(case, "running the original", fresh=not known, keep_engine=several)
+            is_commands = not known and self.runner.traits.searches_by_api  # the user's command has the first word
+            seen = self._run(case, "running the original", fresh=is_commands, keep_engine=several)
             known.append((words, case))
             spent += seen.cost
             yield Run(case, seen, words)

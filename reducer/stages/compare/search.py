@@ -10,12 +10,14 @@ from oracles.targets.verdict import Target
 from oracles.targets.wrong_result import WrongResult
 from reducer.graph.case import Case
 from reducer.graph.draft import Unrepairable
+from reducer.graph.samples import sample_of
 from reducer.graph.tidy import tidied
 from reducer.passes import LOCATING, Passes
 from reducer.runner.runner import Runner
 from reducer.runner.trial import OutOfTime
 from reducer.stages.compare.cause import Causes
 from reducer.stages.compare.locate import Located, Locator
+from reducer.stages.compare.noise import is_rounding
 from reducer.stages.compare.passes import Rounds, rounds_for
 from reducer.stages.failing import Failing
 from reducer.stages.minimize import Minimized, minimize
@@ -30,6 +32,7 @@ class Diagnosis:
     located: Located
     cause: Switch | None  # it cures the original and the last case alike
     forced: str = ""  # how the search forced the low precision, in words
+    is_rounding: bool = False  # the reference is as far off once it rounds as much
 
 
 def minimize_wrong_result(
@@ -41,9 +44,15 @@ def minimize_wrong_result(
         watcher.working("finding the switch that cures it", failing.case)
         early = _without_reserve(failing.policy).within(FOR_THE_SWITCH)
         switch = Causes(runner, early).find(failing.case)
-        if switch and switch.kind is SwitchKind.FP32:
+        if switch and switch.kind in (SwitchKind.FP32, SwitchKind.FULL_FP32):
             failing = _forced_if_alike(failing, early, runner, watcher)
-    located, target = _where_it_starts(failing, runner, watcher)
+    by_rounding = bool(switch and switch.is_precision) and is_rounding(failing.case, failing.seen, runner)
+    located, target = _where_it_starts(failing, by_rounding and not runner.traits.compares_itself, runner, watcher)
+    of_the_original = switch
+    if located.tighter:  # under which even TF32's rounding counts
+        sample = replace(sample_of(failing.case), tolerance=located.tighter)
+        failing = replace(failing, case=replace(failing.case, sample=sample))
+        switch = next((x for x in runner.switches(failing.case.flags) if x.kind is SwitchKind.FULL_FP32), switch)
     rounds = rounds_for(passes, located.region, keeps_forcing=bool(failing.forced))
     causes = Causes(runner, failing.policy)
     has_its_cause = partial(causes.cures, switch) if switch else None
@@ -55,8 +64,8 @@ def minimize_wrong_result(
     if switch and not last.cures(switch, minimized.case):
         watcher.note(f"that was another error, so the last edits are made again: yours is right {switch.words}")
         minimized = _polished(start, rounds, has_its_cause, runner, watcher)
-    cause = last.same_for(switch, failing.case) if switch and last.cures(switch, minimized.case) else None
-    return minimized, Diagnosis(located, cause, failing.forced)
+    cause = of_the_original if switch and last.cures(switch, minimized.case) else None
+    return minimized, Diagnosis(located, cause, failing.forced, by_rounding)
 
 
 def _without_reserve(policy: BuildPolicy) -> BuildPolicy:
@@ -78,19 +87,20 @@ def _forced_if_alike(failing: Failing, policy: BuildPolicy, runner: Runner, watc
 
 
 def locate_wrong_result(failing: Failing, runner: Runner, watcher: Watcher) -> Case:
-    located, target = _where_it_starts(failing, runner, watcher)
+    located, target = _where_it_starts(failing, False, runner, watcher)
     rounds = rounds_for(LOCATING, located.region, keeps_forcing=False)
     passes = replace(rounds.locating, structure=rounds.cycle.structure)
     return minimize(failing.case, target, passes, runner, failing.policy, watcher).case
 
 
-def _where_it_starts(failing: Failing, runner: Runner, watcher: Watcher) -> tuple[Located, Target]:
+def _where_it_starts(failing: Failing, by_rounding: bool, runner: Runner, watcher: Watcher) -> tuple[Located, Target]:
     """Also returns the target from here on, for which an overflow counts if the error began as one."""
     target, policy = failing.target, failing.policy
     if isinstance(target, WrongResult) and not policy.keep_io:
         with suppress(OutOfTime, Unrepairable):  # the search can do without this hint
-            located = Locator(tidied(failing.case), target, _without_reserve(policy), runner, watcher).locate()
-            return located, replace(target, overflows=located.overflow)
+            locator = Locator(tidied(failing.case), target, by_rounding, _without_reserve(policy), runner, watcher)
+            located = locator.locate()
+            return located, replace(locator.target, overflows=located.overflow)
     return Located(), target
 
 

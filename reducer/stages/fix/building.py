@@ -181,7 +181,7 @@ class Building:
     def _trial(self, case: Case, attempt: int = 0) -> Trial:
         trial = self.policy.whole_trial(case, self.runner, attempt)
         trial = replace(trial, shortcuts=ONLY_PARSE) if self._misread(case) else trial
-        is_shared = case.sample is not None and len(self.feeds) > 1 and not attempt
+        is_shared = case.sample is not self.whole.sample and not attempt  # the further sets of values have one engine
         trial = replace(trial, limit=self.limit(case), measure=True, keep_engine=is_shared)
         return replace(trial, admitted=lambda: self._validator.as_valid(case, self.whole))
 

@@ -183,7 +183,7 @@ def engine_ran_in(build: Observation, traits: Traits) -> bool | None:
 
 def at_each_point(case: Case, feeds: Sequence[Arrays], runner: Runner) -> Iterator[tuple[str, Case | str]]:
     """Each with its expected outputs, or else why there are none. A sample of the case's own gives the tolerance."""
-    tolerance = case.sample.tolerance if case.sample else tolerance_for(case, runner)
+    tolerance = case.sample.tolerance if case.sample else replace(tolerance_for(case, runner), scales=False)
     distinct: dict[str, Point] = {}
     for point in (point_of(profile, name) for profile in case.profiles for name in ("opt", "min", "max")):
         distinct.setdefault(repr((point.shapes, point.values)), point)

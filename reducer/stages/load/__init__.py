@@ -96,7 +96,7 @@ def _load(model: Any, settings: Settings, display: Display, stack: ExitStack) ->
     words = [*settings.command, *map(str, call.flags), *settings.with_files]
     named = [Path(path) for path in map(path_in, words) if os.path.exists(path)]
     read = [*inputs, *(source.folder / file for file in source.files), *filter(Path.is_file, named)]
-    output = stack.enter_context(closing(Output(_output_path(call, settings), read, source.digest)))
+    output = stack.enter_context(closing(Output(_output_path(call, settings), read, source.digest, settings.compare)))
     display.say("Builder: ", str(builder))
     for text in (*notes, *_release_notes(call, builder)):
         display.note(text)

@@ -42,7 +42,7 @@ def test_a_backend_without_one_builds_but_is_refused_for_comparing():
 
 
 def running(flags="", profiles=(Profile(),)):
-    sample = Sample({"x": np.ones((5, 4), np.float32)}, Tolerance(0, 0))
+    sample = Sample({"x": np.ones((5, 4), np.float32)}, Tolerance(0, 0), expected={"y": np.ones((5, 4), np.float32)})
     ports = {"inputs": (Port("x", "float32"),), "outputs": (Port("y", "float32"),)}
     bound = bind(known_flags(flags.split()), ["x"], ["y"])
     return Request(b"", profiles=profiles, flags=bound, sample=sample, **ports)

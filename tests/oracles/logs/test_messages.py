@@ -113,3 +113,18 @@ def test_a_parsers_assertion_is_the_same_when_quoted_in_one_line():
     whole = signature("ERROR: ModelImporter.cpp:9 In function parseGraph:\n[8] Assertion failed: convert(weights)")
     title = signature("ERROR: ModelImporter.cpp:9 In function parseGraph - [8] Assertion failed: convert(weights)")
     assert (title.kind, title.id) == ("parser-error", whole.id)
+
+
+@pytest.mark.parametrize(
+    ("line", "kind", "nodes"),
+    [
+        ("[E] 2: [helpers.h::smVerHex2Dig::100] Error Code 2: Internal Error (Assertion major < 9 failed.)", "environment", ()),
+        ("ERROR: cannot build, since there is no model file matched.", "environment", ()),
+        ("[E] 4: [network.cpp::validate::10] Error Code 4: Internal Error (Conv_18: too few weights)", "builder-error", ("Conv_18",)),
+        ("[E] 4: [network.cpp::validate::10] Error Code 4: Internal Error (/head/Conv: too few weights)", "builder-error", ("/head/Conv",)),
+        ("[E] 4: [network.cpp::validate::10] Error Code 4: Internal Error (Parameter: too few weights)", "builder-error", ()),
+    ],
+)  # fmt: skip
+def test_a_line_of_the_machine_s_and_one_that_opens_with_a_node(line, kind, nodes):
+    found = signature(line)
+    assert (found.kind, found.nodes) == (kind, nodes)

@@ -1,5 +1,6 @@
 import io
 import pickle
+import zipfile
 
 import ml_dtypes
 import numpy as np
@@ -97,3 +98,38 @@ def test_values_must_fit_one_of_the_profiles():
     check_within([GOOD], [short, long])
     with pytest.raises(UsageError, match="ids has shape 1x3, outside the profile's 1x1 to 1x2"):
         check_within([GOOD], [short])
+
+
+def header_of(shape):
+    start = io.BytesIO()
+    np.lib.format.write_array_header_1_0(start, {"descr": "<i8", "fortran_order": False, "shape": shape})
+    return start.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("shape", "profiles", "message"),
+    [
+        ((2**30, 4), [], "ids is int64 1073741824x4, but"),
+        ((1, 2**30), [{"ids": Range((1, 1), (1, 2), (1, 8))}], "outside the profile"),
+        ((1, 2**30), [], "holds 8.0 GiB of values, and the limit is 2"),
+    ],
+)
+def test_a_huge_array_is_refused_by_its_header(tmp_path, shape, profiles, message):
+    """There are no values behind it, so reading them would be another error."""
+    (tmp_path / "in.npy").write_bytes(header_of(shape))
+    with zipfile.ZipFile(tmp_path / "in.npz", "w") as archive:
+        archive.write(tmp_path / "in.npy", "ids.npy")
+    for name in ("in.npy", "in.npz"):
+        with pytest.raises(UsageError, match=message):
+            read_feeds(tmp_path / name, PORTS[:1], profiles)
+
+
+@pytest.mark.parametrize(
+    ("offset", "value", "message"), [(8, 9, "compression method"), (8, 12, "Invalid data"), (6, 1, "password")]
+)
+def test_an_archive_that_cannot_be_unpacked_says_why(tmp_path, offset, value, message):
+    data = bytearray(as_npz(GOOD))
+    data[data.index(b"PK\x01\x02") + offset + 2] = value
+    (tmp_path / "in.npz").write_bytes(data)
+    with pytest.raises(UsageError, match=message):
+        read_feeds(tmp_path / "in.npz", PORTS)

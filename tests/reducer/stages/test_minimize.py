@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 
 from oracles.errors import NotReproduced
@@ -63,13 +64,14 @@ def test_locating_keeps_the_users_names(runner_of):
     assert [node.name for node in located.case.model.graph.node] == ["step11"] and not located.anonymous
 
 
-def test_a_stopped_build_settles_an_edit_but_only_a_whole_one_is_a_cure(runner_of):
+def test_no_stopped_build_settles_that_the_result_is_minimal(runner_of):
     backend = builder(holds("Tanh", "Sin"))
     runner = runner_of(backend)
     minimized = minimize(CASE, TARGET, passes_for(), runner, early(runner))
     whole = [request.model for request in backend.requests if not request.shortcuts]
-    assert minimized.reason == "" and len(whole) == 2
-    assert [step.case.model.SerializeToString() for step in minimized.cures] == whole
+    left = {tuple(operators(onnx.load_from_string(model))) for model in whole}
+    assert minimized.reason == "" and left == {("Sin",), ("Tanh",)}
+    assert minimized.cures and {step.case.model.SerializeToString() for step in minimized.cures} <= set(whole)
 
 
 def test_a_shortcut_that_misleads_is_dropped(runner_of):

@@ -233,7 +233,7 @@ class IBuilderConfig:
     if "STANDIN_LOTTERY" in os.environ:
 
         def create_timing_cache(self, data):
-            return TimingCache(json.loads(data or "{}")) if data[:1] in (b"", b"{") else None
+            return TimingCache(json.loads(data) if data[:1] == b"{" else {})
 
         def set_timing_cache(self, cache, ignore_mismatch):
             self.timings = cache

@@ -33,6 +33,11 @@ class Trouble:
     failure: Signature = field(compare=False)
 
 
+def _exacting(sample: Sample) -> Sample:
+    """The parts in a row are held to the model's own outputs, so a part must break ties as the reference does."""
+    return replace(sample, follows_ties=False)
+
+
 class PartBuilder:
     def __init__(self, building: Building) -> None:
         self.building, self.runner, self.watcher = building, building.runner, building.watcher
@@ -49,7 +54,9 @@ class PartBuilder:
     def whole(self, variant: Variant, sample: Sample | None) -> Case:
         """With a provenance that leads to its own keys. It is kept, with all that has been learnt of it."""
         if (variant, sample) not in self._wholes:
-            self._wholes[variant, sample] = replace(variant.traced(), sample=sample and replace(sample, expected=None))
+            self._wholes[variant, sample] = replace(
+                variant.traced(), sample=sample and _exacting(replace(sample, expected=None))
+            )
         return self._wholes[variant, sample]
 
     def first_trouble(self, parts: Sequence[Part], sample: Sample | None) -> Trouble | None:
@@ -123,7 +130,7 @@ class PartBuilder:
                 raise NoSplit(f"onnxruntime does not run a part: {why.in_brief}") from None
             values |= made
             if part.in_tensorrt:
-                own = replace(sample, values=given, expected=made, private=frozenset(given))
+                own = replace(_exacting(sample), values=given, expected=made, private=frozenset(given))
                 case = part.case if why_not_comparable(part.case) else replace(part.case, sample=own)
                 found.append((part, (self.building.failing.forced and forced(case, self.runner)) or case))
         return found

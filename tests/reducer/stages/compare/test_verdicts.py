@@ -82,7 +82,7 @@ def test_a_dropout_is_random_unless_it_is_known_to_be_off(operands, draws):
 
 def test_an_output_that_is_no_tensor_is_refused():
     model = parse("g (float[2] x) => (float[2] y, seq(float[2]) s) { y = Neg (x)  s = SequenceConstruct (y) }")
-    with pytest.raises(reducer.UsageError, match="the output s is no plain tensor .sequence."):
+    with pytest.raises(reducer.UsageError, match=r"the output s is no plain tensor \(sequence\)"):
         reducer.reduce(model, oracle=faulty(), compare=True)
 
 

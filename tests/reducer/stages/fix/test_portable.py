@@ -27,6 +27,7 @@ EXEMPT = {
     "loop-list": tuple(OPERATORS),  # it leaves a sequence, for `sequence` to read
     "allow-zero": ("8.6", "10.3"),  # for which it declines
     "round-by-floor": ("10.3",),  # likewise
+    "layer-norm-operator": ("8.2",),  # likewise
     "state-sampling-ratio": ("8.2",),  # it has no RoiAlign
     "floored-remainder": ("8.2",),  # it has no remainder of floats at all
 }
