@@ -1,10 +1,9 @@
-"""Time `reduce`, an earlier release and `polygraphy debug reduce` on classic TensorRT, which needs a GPU.
+"""Time `reduce` and `polygraphy debug reduce` on classic TensorRT, which needs a GPU.
 
-    python benchmarks/classic.py CORPUS OUT BASELINE CASE=WORDS ... [--limit SECONDS]
+    python benchmarks/classic.py CORPUS OUT CASE=WORDS ... [--limit SECONDS]
 
-The `python` on PATH has TensorRT. BASELINE is the `reduce` of another release, and WORDS are part of the case's
-failure there. `reduce` runs on all cases at once, with two builder processes each. Then the other two tools do, with
-one each, so the load is the same. OUT gets classic.md, and a folder for each case.
+The `python` on PATH has TensorRT, and WORDS are part of the case's failure there. Each tool runs on all cases at once.
+OUT gets classic.md, and a folder for each case.
 """
 
 import argparse
@@ -56,21 +55,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("baseline")
     parser.add_argument("cases", nargs="+", metavar="CASE=WORDS")
     parser.add_argument("--limit", type=float, default=1800, help="seconds for each run")
     options = parser.parse_args()
     corpus, out, limit = options.corpus.absolute(), options.out.absolute(), options.limit
     named = (case.split("=", 1) for case in options.cases)
     trials = [ClassicTrial(corpus / name, out / name, words, limit) for name, words in named]
-    with ThreadPoolExecutor(2 * len(trials)) as pool:
+    with ThreadPoolExecutor(len(trials)) as pool:
         ours = list(pool.map(lambda trial: trial.ours(str(TOOLS / "reduce"), "ours", limit), trials))
-        earlier = pool.map(lambda trial: trial.ours(options.baseline, "baseline", limit), trials)
         theirs = pool.map(lambda trial: trial.polygraphy(frozen=True, modes=("bisect",)), trials)
         lines = [
             cells(trial, tool, outcome, outcomes[0])
-            for trial, *outcomes in zip(trials, ours, earlier, theirs)
-            for tool, outcome in zip(("`reduce`", "Baseline", "Polygraphy"), outcomes)
+            for trial, *outcomes in zip(trials, ours, theirs)
+            for tool, outcome in zip(("`reduce`", "Polygraphy"), outcomes)
         ]
     titles = ["Case", "Nodes", "Tool", "Left", "Builds", "Seconds", "Times as long"]
     (out / "classic.md").write_text(markdown(titles, lines))

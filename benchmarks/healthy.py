@@ -36,6 +36,7 @@ def export(options: argparse.Namespace) -> None:
 def compare(case: Case, precision: str, options: argparse.Namespace) -> dict[str, object]:
     folder, started = options.out / f"{case.recipe.name}-{precision}", time.monotonic()
     words = [case.model, "--compare", "--inputs", case.folder / "inputs" / "opt-0.npz", *PRECISIONS[precision]]
+    words += [] if options.level is None else [f"--builderOptimizationLevel={options.level}"]
     command = [sys.executable, "-u", "-m", "reducer", *words, "--budget", options.budget, "-o", folder]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         lines = []
@@ -85,6 +86,7 @@ def main() -> None:
     trying.add_argument("out", type=Path)
     trying.add_argument("--only", nargs="+", metavar="MODEL")
     trying.add_argument("--precisions", nargs="+", choices=list(PRECISIONS), default=["fp16", "fp32"])
+    trying.add_argument("--level", type=int, choices=range(6), help="the builder's optimization level")
     trying.add_argument("--budget", default="6m", help="of each run")
     trying.add_argument("-j", "--jobs", type=int, default=1)
     options = parser.parse_args()
