@@ -139,7 +139,7 @@ FOLLOW_ON = re.compile(
 # Errors that programs log on their way to a good engine.
 HARMLESS = re.compile(
     r"Could not register plugin creator|Plugin creator already registered|Deserialize engine failed|catchCudaError"
-    r"|timing cache will not be used",
+    r"|timing cache will not be used|myelinCache\.h::deserializeFromBuffer",
     re.IGNORECASE,
 )
 # Errors after which the build goes on: a tactic that is left out, or a setting that is refused.

@@ -19,6 +19,7 @@ def reference_session(path: str, for_shapes: bool = False) -> Any:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # Shape runs early, so tensors are freed
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    options.enable_mem_reuse = False  # planning it takes time in the square of the nodes
     options.log_severity_level = 4
     options.add_session_config_entry("session.disable_prepacking", "1")
     options.add_session_config_entry("session.set_denormal_as_zero", str(int(for_shapes)))  # which is faster

@@ -133,6 +133,8 @@ def synthetic(real: Array, style: str, seed: int, half: bool = False) -> Array:
         made = np.clip(np.rint(made), low, high)
     elif half or real.dtype == np.float16:
         made = np.clip(made, -LARGEST_HALF, LARGEST_HALF)
+    elif real.dtype == np.float32:  # whose masks are at the very end of its range
+        made = np.clip(made, np.finfo(np.float32).min, np.finfo(np.float32).max)
     return np.asarray(made).astype(real.dtype)
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice, starmap
 
 from oracles.comparison import Difference, Tolerance
+from oracles.profile import Profile, Range
 from oracles.targets.wrong_result import WrongResult
 from reducer.graph import walk
 from reducer.graph.case import Case
@@ -45,12 +46,18 @@ class Located:
     tighter: Tolerance | None = None  # no cut went wrong, since rounding builds up; the region does under this
 
 
+def _at_its_values(case: Case) -> Case:
+    """Under a profile of just the shapes at which it is run. Cuts may not fit together at every other point."""
+    shapes = {name: Range(*[sample_of(case).values[name].shape] * 3) for name in case.shapes}
+    return replace(case, profiles=(Profile(shapes, case.values),))
+
+
 class Locator:
     def __init__(
         self, case: Case, target: WrongResult, is_rounding: bool, policy: BuildPolicy, runner: Runner, watcher: Watcher
     ) -> None:
         """`is_rounding` says that the model's own rounding explains its error."""
-        self.is_rounding = is_rounding
+        self.is_rounding, case = is_rounding, _at_its_values(case)
         self.case, self.index, self.policy, self.runner, self.watcher = case, case.index, policy, runner, watcher
         self.target = replace(target, overflows=sample_of(case).half)
         self.facts = facts_of(case, runner.reference)

@@ -36,10 +36,12 @@ def rounds_for(usual: Passes, region: frozenset[str], keeps_forcing: bool) -> Ro
         kept = (_forced_throughout(kind) if keeps_forcing else kind for kind in without(passes, *LEFT_OUT))
         return tuple(map(values.carrying_values, kept))
 
+    first_wrong = Pass("first-wrong", "trying where it first goes wrong", partial(_keep_region, region))
     locate = carrying(
         *named(usual.locate, "sort"),
-        Pass("first-wrong", "trying where it first goes wrong", partial(_keep_region, region)),
+        first_wrong,
         Pass("pin-shapes", "fixing the shapes", values.pin_to_values, insight=5, changes_inputs=True),
+        first_wrong,  # which may build only now
         *(_only(_is_large, kind) for kind in without(usual.locate, "narrow-early")),
     )
     # In a flat graph, removing nodes does all that cutting to inputs would.

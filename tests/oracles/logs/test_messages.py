@@ -128,3 +128,10 @@ def test_a_parsers_assertion_is_the_same_when_quoted_in_one_line():
 def test_a_line_of_the_machine_s_and_one_that_opens_with_a_node(line, kind, nodes):
     found = signature(line)
     assert (found.kind, found.nodes) == (kind, nodes)
+
+
+def test_a_timing_cache_that_cannot_be_read_does_not_hide_the_failure_after_it():
+    log = """[TRT] [E] 1: [myelinCache.h::deserializeFromBuffer::52] Error Code 1: Myelin (Myelin error from unknown graph)
+[TRT] [E] 4: The timing cache will not be used!
+[TRT] [E] 2: [graph.cpp::getDefinition::356] Error Code 2: Internal Error (Assertion mIndex >= 0 failed.)"""
+    assert signature(log).location == "graph.cpp:356"

@@ -9,6 +9,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import reducer
+from reducer.passes.values import STYLES, synthetic
 from tests.reducer.stages.compare.support import faulty
 from tests.support import chain, operators, parse
 
@@ -134,3 +135,9 @@ def test_another_bug_that_comes_first_is_left_for_the_one_that_shows():
     assert result.report["comparison"]["cure"] == "with the optimizer `DoubleQDQPairsRemover` off"
     sizes = [moment["nodes"] for moment in result.report["progress"]]
     assert sizes == sorted(sizes, reverse=True)  # it never took the other, and so never started over
+
+
+@pytest.mark.filterwarnings("error")
+def test_synthetic_values_in_place_of_a_mask_are_finite():
+    mask = np.float32([0, np.finfo(np.float32).min] * 50)
+    assert all(np.isfinite(synthetic(mask, style, 0)).all() for style in STYLES)

@@ -3,6 +3,7 @@
 import pytest
 
 import reducer
+from reducer.passes import LOCATING
 from reducer.rewrites.rules import RULES
 from reducer.stages.fix import stage
 from tests.reducer.stages.fix.refused import (
@@ -13,6 +14,12 @@ from tests.reducer.stages.fix.refused import (
     ONLY_IN_A_CHAIN,
     TAKEN,
 )
+
+
+@pytest.fixture(autouse=True)
+def unpolished(monkeypatch):
+    """The search for a fix needs only the nodes at fault. A repro that is fit to post would double the time."""
+    monkeypatch.setattr("reducer.pipeline.passes_for", lambda *_: LOCATING)
 
 
 def cure_of(refused):
