@@ -18,3 +18,8 @@ Only exporting needs PyTorch: `export` here, and `collect --from` on the machine
     WRONG       it computes something else or, for `reduce`, does not build
     not judged  the judge can't tell, and says why
 """
+
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_OFFLINE"] = "1"  # a few default configurations name a backbone to download
