@@ -12,6 +12,7 @@ import json
 import subprocess
 import sys
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -70,7 +71,7 @@ def try_all(options: argparse.Namespace) -> None:
 
     with ThreadPoolExecutor(options.jobs) as pool:
         verdicts = list(pool.map(run, itertools.product(options.precisions, cases)))
-    print({verdict: verdicts.count(verdict) for verdict in dict.fromkeys(verdicts)})
+    print(dict(Counter(verdicts)))
 
 
 def main() -> None:

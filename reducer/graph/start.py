@@ -47,9 +47,12 @@ def ranged_inputs(case: Case, typed: Sequence[Typed]) -> frozenset[str]:
 def with_shapes_of(feeds: Sequence[Arrays], case: Case, typed: Sequence[Typed]) -> tuple[Typed, ...]:
     """The same profiles, in which each input that has no range gets the one that these values span."""
     spans = spanning(feeds, case.inputs, case.shape_inputs)
-    return tuple(
-        one | {name: span for name, span in spans.items() if name not in ranged_inputs(case, [one])} for one in typed
-    )
+
+    def completed(one: Typed) -> Typed:
+        ranged = ranged_inputs(case, [one])
+        return one | {name: span for name, span in spans.items() if name not in ranged}
+
+    return tuple(map(completed, typed))
 
 
 def first_case(model: ModelProto, profiles: tuple[Profile, ...], flags: tuple[Flag, ...]) -> Case:

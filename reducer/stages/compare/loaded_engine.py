@@ -22,7 +22,7 @@ from reducer.settings import Settings
 from reducer.stages.compare.all_right import closeness, values_in_words
 from reducer.stages.compare.inputs import tolerance_for
 from reducer.stages.compare.noise import without_noise
-from reducer.stages.compare.provoking import Run, sets_of_values
+from reducer.stages.compare.provoking import Run, check_reference_ran, sets_of_values
 from reducer.stages.watcher import Watcher
 
 UNKNOWN_PRECISION = "An engine does not tell its precision, so the tolerance is FP16's; its build flags choose another."
@@ -47,8 +47,7 @@ def check_engine(
         seen = runner.build(replace(runner.request(case, settings.timeout), engine=plan))
         if fault := machine_fault(seen, opaque=False):
             raise MachineError(f"{path} is stopped by the machine: {fault}")
-        if seen.comparison and (why := seen.comparison.no_reference):
-            raise UsageError(f"onnxruntime is the reference, and does not run the model on these inputs: {why}")
+        check_reference_ran(seen)
         runs.append(Run(case, without_noise(case, seen, runner), words))
         if not runs[-1].seen.is_right:
             return model, f"{path} is wrong on {values_in_words(model, runs)}: {_how(runs[-1])}"

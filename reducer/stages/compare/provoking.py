@@ -43,6 +43,11 @@ def forced(case: Case, runner: Runner) -> Case | None:
     return replace(case, flags=switch.flags) if switch else None
 
 
+def check_reference_ran(seen: Observation) -> None:
+    if seen.comparison and (why := seen.comparison.no_reference):
+        raise UsageError(f"onnxruntime is the reference, and does not run the model on these inputs: {why}")
+
+
 class Provoking:
     def __init__(self, usual: Trial, repeat: int | None, runner: Runner, watcher: Watcher) -> None:
         """`usual` has the user's model, and the limits."""
@@ -91,8 +96,7 @@ class Provoking:
             replace(self.usual, case=case, attempt=attempt, fresh=fresh, keep_engine=keep_engine)
         )
         assert seen is not None
-        if seen.comparison and (why := seen.comparison.no_reference):
-            raise UsageError(f"onnxruntime is the reference, and does not run the model on these inputs: {why}")
+        check_reference_ran(seen)
         if seen.cache_refused and self.runner.users_tactics:
             raise UsageError(
                 "--timingCacheFile: the builder refuses it, as it is of another GPU or release, or damaged"
