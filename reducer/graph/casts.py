@@ -46,7 +46,7 @@ def with_casts(
             nodes.append(helper.make_node("Cast", [twins[name]], [name], draft.fresh("Cast_"), to=old))
 
     for at, original in enumerate(case.index.top):
-        node = NodeProto.FromString(original.SerializeToString())
+        node = walk.copied(original)
         inputs, outputs = _following(node, case.model, types, old, new) if at in positions else ([], [])
         if node.op_type in TAKE_ANY_TYPE and node.input[0] in only_twin:
             node.input[0] = twins[node.input[0]]

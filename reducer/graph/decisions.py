@@ -106,7 +106,7 @@ def following(case: Case, decisions: Sequence[Decision]) -> Case:
     model, by_tensor = walk.copied(case.model), {decision.tensor: decision for decision in decisions}
     nodes = []
     for original in case.index.top:
-        node = NodeProto.FromString(original.SerializeToString())
+        node = walk.copied(original)
         nodes.append(node)
         for at, name in enumerate(original.output):
             if decision := by_tensor.get(name):

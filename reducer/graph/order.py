@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from onnx import ModelProto, NodeProto
+from onnx import ModelProto
 
 from reducer.graph import walk
 
@@ -53,7 +53,7 @@ def sort_nodes(scope: walk.Scope) -> None:
         import networkx
 
         order = networkx.lexicographical_topological_sort(dependencies(scope))
-        nodes = [NodeProto.FromString(scope.node[at].SerializeToString()) for at in order]
+        nodes = [walk.copied(scope.node[at]) for at in order]
         del scope.node[:]
         scope.node.extend(nodes)
 

@@ -22,7 +22,7 @@ def with_fewer_bits(case: Case, bits: int) -> Case:
     nodes: list[NodeProto] = []
     done: set[str] = set()
     for original in case.index.top:
-        node = NodeProto.FromString(original.SerializeToString())
+        node = walk.copied(original)
         for at, name in enumerate(original.input):
             if name in floats:
                 nodes += [] if name in done else _rounding(name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import onnx
 from onnx import (
@@ -18,6 +18,7 @@ from onnx import (
 
 Scope = GraphProto | FunctionProto
 Placed = tuple[GraphProto, NodeProto]  # a node, and the graph that holds it
+_Message = TypeVar("_Message", ModelProto, NodeProto)
 FunctionKey = tuple[str, str, str]
 RANDOM = ("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli", "Multinomial")
 DRAWING = (*RANDOM, "Dropout")  # which draws in training mode
@@ -223,9 +224,9 @@ def plugin_nodes(model: ModelProto) -> list[NodeProto]:
     return found
 
 
-def copied(model: ModelProto) -> ModelProto:
-    copy = ModelProto()
-    copy.CopyFrom(model)
+def copied(message: _Message) -> _Message:
+    copy = type(message)()
+    copy.CopyFrom(message)
     return copy
 
 
