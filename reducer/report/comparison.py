@@ -40,6 +40,7 @@ class Compared:
     hidden: bool = False  # the error went away when those tensors were made outputs
     forced: str = ""  # how the result's flags force the low precision, in words
     only_when_forced: bool = False  # the user's model was right as long as the builder chose
+    by_rounding: bool = False  # which the model amplifies, in the reference too
     builds_up_beyond: Tolerance | None = None  # the user's model is beyond this, and no small part of it
     in_layer_norm: bool = False  # what needs FP32 is a LayerNorm that the model spells out
 

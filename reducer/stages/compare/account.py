@@ -14,6 +14,7 @@ from reducer.report import privacy
 from reducer.report.comparison import Compared
 from reducer.report.data import Blame, Report
 from reducer.runner.runner import Runner
+from reducer.stages.compare.noise import is_rounding
 from reducer.stages.compare.search import Diagnosis
 from reducer.stages.failing import Failing
 from reducer.stages.minimize import Minimized
@@ -27,12 +28,15 @@ def with_comparison(report: Report, failing: Failing, last: Minimized, diagnosis
     if report.case is not failing.case:  # as the journal has it
         seen = runner.observe(replace(last.policy, deadline=None).trial(report.case, runner))
     cause = diagnosis.cause
+    by_precision = bool(cause and cause.is_precision)
+    result_is_rounding = seen is not None and is_rounding(report.case, seen, runner)
     compared = Compared(
         sample_of(report.case).tolerance,
         result=seen.comparison.worst if seen and seen.comparison else None,
         original=failing.seen.comparison.worst if failing.seen.comparison else None,
         cure=cause.words if cause and report.case is last.case else "",
-        by_precision=bool(cause and cause.is_precision),
+        by_precision=by_precision,
+        by_rounding=diagnosis.is_rounding and (by_precision or result_is_rounding),
         marks=diagnosis.located.marks,
         hidden=diagnosis.located.hidden,
         forced=diagnosis.forced,
@@ -40,8 +44,8 @@ def with_comparison(report: Report, failing: Failing, last: Minimized, diagnosis
         only_when_forced=bool(failing.forced),
         in_layer_norm=bool(cause and cause.kind is SwitchKind.FP32) and _is_in_layer_norm(report.case, failing.case),
     )
-    explanation = replace(report.explanation, blame=_blame(compared, diagnosis, report.explanation.blame))
-    return replace(report, compared=compared, explanation=explanation)
+    blame = _blame(compared, result_is_rounding, report.explanation.blame)
+    return replace(report, compared=compared, explanation=replace(report.explanation, blame=blame))
 
 
 def kept_with_values(case: Case, keep_names: bool, keep_weights: bool, keep_io: bool) -> list[str]:
@@ -62,16 +66,19 @@ def _is_in_layer_norm(result: Case, original: Case) -> bool:
     return any(original.provenance.origin(norm.square) in kept for norm in spelled_layer_norms(original.index).values())
 
 
-def _blame(compared: Compared, diagnosis: Diagnosis, usual: Blame) -> Blame:
+def _blame(compared: Compared, result_is_rounding: bool, usual: Blame) -> Blame:
     result, cure = compared.result, compared.cure
-    if diagnosis.is_rounding and cure:
-        return Blame("unsupported", f"the model amplifies its rounding, in onnxruntime too, and is right {cure}")
+    if compared.by_rounding:
+        cured = f", and is right {cure}" if cure else ""
+        return Blame("unsupported", f"the model amplifies its rounding, in onnxruntime too{cured}")
     if result and result.kind == "values" and result.share < ROUNDING:
         return Blame("unknown", "the error is within the rounding of float32, so the tolerance may be too tight")
     if result and result.overflow:
         return Blame("unsupported", f"the model computes values beyond {LARGEST_HALF:,.0f}, the largest in float16")
     if cure and compared.by_precision:
         return Blame("unknown", f"it is right {cure}, so either the model needs that precision or a kernel is at fault")
+    if result_is_rounding:
+        return Blame("unknown", "rounding alone moves the result as far in onnxruntime, so it shows no bug")
     if cure:
         return Blame("builder", f"the model is right {cure}, which should not change what it computes")
     return usual

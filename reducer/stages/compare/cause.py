@@ -9,6 +9,7 @@ from reducer.graph import walk
 from reducer.graph.case import Case
 from reducer.runner.runner import Runner
 from reducer.search.fewest import fewest
+from reducer.stages.compare.noise import without_noise
 from reducer.stages.policy import BuildPolicy
 
 MOST_SUCCESSORS = 4  # optimizers that take over a pattern once another has left it alone
@@ -25,7 +26,12 @@ class Causes:
 
     def cures(self, switch: Switch, case: Case) -> bool:
         switched = _switched(case, self._for(switch, case))
-        return all(self.observe(switched, attempt).is_right for attempt in range(self.policy.repeats))
+        runs = (self.observe(switched, attempt) for attempt in range(self.policy.repeats))
+        return all(without_noise(switched, seen, self.runner).is_right for seen in runs)
+
+    def most_precise(self, case: Case) -> Switch | None:
+        """None if its flags are that already."""
+        return next((switch for switch in reversed(self.runner.switches(case.flags)) if switch.is_precision), None)
 
     def find(self, case: Case) -> Switch | None:
         found = next((switch for switch in self.runner.switches(case.flags) if self.cures(switch, case)), None)

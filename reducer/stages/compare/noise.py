@@ -14,7 +14,8 @@ from reducer.graph.samples import sample_of
 from reducer.runner.runner import Runner
 from reducer.stages.compare.inputs import lowest_precision
 
-BITS = {Precision.BF16: 8, Precision.FP16: 11, Precision.TF32: 11}  # of the significand
+# Of the significand. Float32 has 24, of which a long sum in another order changes the last few.
+BITS = {Precision.BF16: 8, Precision.FP16: 11, Precision.TF32: 11, Precision.FP32: 21}
 SLIGHT = 4  # times the tolerance; beyond that it matters to the user, whatever its cause
 LUCK = 4  # times the error of one way of rounding, which another may reach
 

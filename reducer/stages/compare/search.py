@@ -32,29 +32,32 @@ class Diagnosis:
     located: Located
     cause: Switch | None  # it cures the original and the last case alike
     forced: str = ""  # how the search forced the low precision, in words
-    is_rounding: bool = False  # the reference is as far off once it rounds as much
+    is_rounding: bool = False  # the reference is as far off once it rounds as much, and no fault hides behind that
 
 
 def minimize_wrong_result(
     failing: Failing, passes: Passes, runner: Runner, watcher: Watcher
 ) -> tuple[Minimized, Diagnosis]:
     """The switch that cures the original is found first, and must cure what the search accepts."""
-    switch = None
+    switch, causes = None, Causes(runner, failing.policy)
     with suppress(OutOfTime):  # the search can do without one
         watcher.working("finding the switch that cures it", failing.case)
         early = _without_reserve(failing.policy).within(FOR_THE_SWITCH)
         switch = Causes(runner, early).find(failing.case)
         if switch and switch.kind in (SwitchKind.FP32, SwitchKind.FULL_FP32):
             failing = _forced_if_alike(failing, early, runner, watcher)
-    by_rounding = bool(switch and switch.is_precision) and is_rounding(failing.case, failing.seen, runner)
+    by_rounding = is_rounding(failing.case, failing.seen, runner)
+    with suppress(OutOfTime):
+        if by_rounding and not switch and (clearer := _in_the_highest_precision(failing, causes)):
+            watcher.note("rounding hides another error, which is reduced in the highest precision")
+            failing, by_rounding = clearer, False
     located, target = _where_it_starts(failing, by_rounding and not runner.traits.compares_itself, runner, watcher)
     of_the_original = switch
     if located.tighter:  # under which even TF32's rounding counts
         sample = replace(sample_of(failing.case), tolerance=located.tighter)
         failing = replace(failing, case=replace(failing.case, sample=sample))
-        switch = next((x for x in runner.switches(failing.case.flags) if x.kind is SwitchKind.FULL_FP32), switch)
+        switch = causes.most_precise(failing.case) or switch
     rounds = rounds_for(passes, located.region, keeps_forcing=bool(failing.forced))
-    causes = Causes(runner, failing.policy)
     has_its_cause = partial(causes.cures, switch) if switch else None
     pinned = replace(failing.policy, requires=has_its_cause)
     start = minimize(failing.case, target, rounds.locating, runner, pinned, watcher)
@@ -62,7 +65,7 @@ def minimize_wrong_result(
     minimized = _polished(start, rounds, None, runner, watcher)
     last = Causes(runner, replace(failing.policy, deadline=None))  # like the confirmation, this outlasts a budget
     if switch and not last.cures(switch, minimized.case):
-        watcher.note(f"that was another error, so the last edits are made again: yours is right {switch.words}")
+        watcher.note(f"that was another error, so the last edits are made again: it must be right {switch.words}")
         minimized = _polished(start, rounds, has_its_cause, runner, watcher)
     cause = of_the_original if switch and last.cures(switch, minimized.case) else None
     return minimized, Diagnosis(located, cause, failing.forced, by_rounding)
@@ -84,6 +87,20 @@ def _forced_if_alike(failing: Failing, policy: BuildPolicy, runner: Runner, watc
         if fails_alike(case, failing.target, policy, runner)
         else failing
     )
+
+
+def _in_the_highest_precision(failing: Failing, causes: Causes) -> Failing | None:
+    """None unless it has wrong outputs there too, which are no rounding."""
+    switch = causes.most_precise(failing.case)
+    if switch is None or not isinstance(failing.target, WrongResult):
+        return None
+    case = replace(failing.case, flags=switch.flags)
+    seen = causes.observe(case)
+    worst = seen.comparison.worst if seen.comparison else None
+    if worst is None or seen.is_right or is_rounding(case, seen, causes.runner):
+        return None
+    target = WrongResult.of(worst, sample_of(case).tolerance, failing.target.opaque)
+    return replace(failing, case=case, seen=seen, target=target, forced="")
 
 
 def locate_wrong_result(failing: Failing, runner: Runner, watcher: Watcher) -> Case:

@@ -4,6 +4,7 @@ It computes with onnx.reference. Under the FP16 flag each node's operands and re
 its layer is held in FP32. Polygraphy's real runner drives it, over a stand-in for the CUDA runtime. It refuses what
 TensorRT refuses: shapes and values outside the profile, a shape tensor on the device, and an input that is not set.
 With STANDIN_TF32, the operands of MatMul lose their last bits unless the TF32 flag is cleared, as on an Ampere GPU.
+With STANDIN_WRONG, an operator, the results of its nodes are a tenth too large in every precision.
 With STANDIN_FLAKY, a file, every other build of a model with a MatMul runs out of memory.
 With STANDIN_BUILT, a file, each engine adds a line there with the names of its outputs.
 With STANDIN_LOTTERY, a file of one letter for each build, tactics are timed: the FP16 flag only allows float16, which a
@@ -393,6 +394,7 @@ class ICudaEngine:
             operands = [operand(name) if rounds and not computes_in_full else known[name] for name in node.input]
             operands = list(map(_as_tf32, operands)) if self.tf32 and node.op_type == "MatMul" else operands
             results = node.run(*operands, context=known) if node.need_context() else node.run(*operands)
+            results = [one * 1.1 for one in results] if node.op_type == os.environ.get("STANDIN_WRONG") else results
             known.update(zip(node.output, map(_as_half, results) if rounds and not results_in_full else results))
         return {one.name: known[one.name] for one in self.model.graph.output}
 

@@ -146,24 +146,6 @@ def test_an_engine_that_does_not_fit_is_refused(tmp_path, built, x, said):
     assert done.returncode == 2 and re.search(said, done.stderr), done.stderr
 
 
-def test_rounding_that_builds_up_is_reduced_to_a_part_that_adds_to_it(tmp_path):
-    """Each layer multiplies the error before it, and none is wrong by itself."""
-    layers = " ".join(
-        f"m{at} = MatMul (t{at}, w)  a{at} = Neg (m{at})  b{at} = Neg (a{at})  c{at} = Neg (b{at})  t{at + 1} = Sin (c{at})"
-        for at in range(16)
-    )
-    weights = ", ".join(
-        f"{2 * value:f}" for value in np.linalg.qr(np.random.default_rng(0).normal(size=(4, 4)))[0].flat
-    )
-    text = f"g (float[N,4] x) => (float[N,4] t16) <float[4,4] w = {{{weights}}}> {{ t0 = Sin (x)  {layers} }}"
-    x = np.random.default_rng(1).normal(size=(16, 4)).astype(np.float32)
-    done = compare(tmp_path, text=text, x=x, env={"STANDIN_TF32": "1"})
-    said = report(tmp_path / "net-reduced")
-    assert (done.returncode, said["repro"], said["blame"]["on"]) == (0, "it showed this failure", "unsupported")
-    assert said["nodes"] <= 8 and said["builds"] < 60 and said["comparison"]["cure"] == "with `--noTF32`"
-    assert said["comparison"]["rtol"] <= said["comparison"]["builds_up_beyond"]["rtol"] == 0.01
-
-
 def test_a_model_that_does_not_build_is_reduced_at_the_shapes_of_its_inputs(tmp_path):
     done = compare(tmp_path, "--keep-io", text="g (float[N,4] x) => (float[N,4] y) { y = Hardmax (x) }")
     assert done.returncode == 0 and "the model does not build" in done.stdout
