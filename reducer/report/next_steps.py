@@ -24,7 +24,7 @@ def next_steps(report: Report, place: Path) -> list[str]:
     ]
     if report.compared and report.compared.cure and not report.fix:
         steps.append(f"Build it {report.compared.cure}, which made it right.")
-    elif report.compared and report.compared.by_rounding:
+    if report.compared and report.compared.by_rounding and not (report.compared.cure or report.fix):
         steps.append("Judge it by your task's own measure, or with a wider --rtol and --atol: this is rounding.")
     if blame == "builder" and not report.no_zip:
         steps.append(f"Post {place / 'report.md'}, and attach {place / 'repro.zip'}.")
