@@ -105,16 +105,14 @@ def main() -> None:
             else:
                 report = trial.reduce("--fp16", "--fix")
                 fix = report["fix"]
-                kept = len(fix["changes"][0]["nodes"]) if fix["changes"] else "no fix"
+                cure = ", ".join(f"{one['rule']} ×{len(one['nodes'])}" for one in fix["changes"]) or "no fix"
                 halves.append(
-                    f"{start} {report['nodes']} | {report['builds'] - fix['builds']} | {kept} | {fix['builds']} |"
+                    f"{start} {report['nodes']} | {report['builds'] - fix['builds']} | {cure} | {fix['builds']} |"
                 )
     if pairs:
         ours, theirs = (statistics.median(one.runs for one in side) for side in zip(*pairs))
         print(f"| median | | | | {ours:g} | | | {theirs:g} | |")
-    print(
-        "\n| Case | Nodes | Reduced to | Runs | Kept in FP32 | Runs for the fix |", "|---" * 6 + "|", *halves, sep="\n"
-    )
+    print("\n| Case | Nodes | Reduced to | Runs | Cure | Runs for the fix |", "|---" * 6 + "|", *halves, sep="\n")
 
 
 if __name__ == "__main__":
