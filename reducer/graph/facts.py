@@ -49,8 +49,7 @@ class Fact:
 
     def declared(self, symbols: Sequence[str | None] | None = None) -> TypeProto:
         """The type to write in a model; dynamic dimensions get `symbols`, or stay unnamed."""
-        kind = TypeProto()
-        kind.CopyFrom(self.type)
+        kind = walk.copied(self.type)
         if self.shape is not None:
             named = symbols or [None] * len(self.dynamic)
             dims = [symbol if varies else size for symbol, varies, size in zip(named, self.dynamic, self.shape.opt)]

@@ -15,7 +15,7 @@ def with_bodies_exposed(model: ModelProto) -> None:
         node = graph.node[at]
         at += 1
         for original in walk.bodies(node) if node.op_type in ("If", "Loop", "Scan") else ():
-            body = GraphProto.FromString(original.SerializeToString())
+            body = walk.copied(original)
             local = {name for inner in (body, *walk.nested(body)) for name in walk.defined(inner)}
             rename_tensors(body, lambda name, local=local: COPY + name if name in local else name)  # type: ignore[misc]
             graph.node.extend(_first_turn(node, body))

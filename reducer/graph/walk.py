@@ -18,7 +18,7 @@ from onnx import (
 
 Scope = GraphProto | FunctionProto
 Placed = tuple[GraphProto, NodeProto]  # a node, and the graph that holds it
-_Message = TypeVar("_Message", ModelProto, NodeProto)
+_Message = TypeVar("_Message", ModelProto, GraphProto, NodeProto, TypeProto)
 FunctionKey = tuple[str, str, str]
 RANDOM = ("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli", "Multinomial")
 DRAWING = (*RANDOM, "Dropout")  # which draws in training mode

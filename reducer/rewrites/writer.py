@@ -154,8 +154,7 @@ class Writer:
 
     def copy(self, site: Site, inputs: Sequence[Value | None] | None = None, **changes: Any) -> list[Value]:
         """The site's node again, perhaps with other inputs or attributes. None removes an attribute."""
-        node = NodeProto()
-        node.CopyFrom(site.node)
+        node = walk.copied(site.node)
         node.ClearField("name")
         walk.retain(node.attribute, [attribute.name not in changes for attribute in node.attribute])
         node = self._renamed([node], {})[0][0]

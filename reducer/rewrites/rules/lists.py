@@ -60,8 +60,7 @@ def _require_stackable(op: Writer, loop: Site, appended: Appended) -> None:
 
 def _stacking(op: Writer, loop: Site, lists: Sequence[Appended]) -> NodeProto:
     """The Loop with, in place of each list's state, one more output at the end."""
-    node = NodeProto()
-    node.CopyFrom(loop.node)
+    node = walk.copied(loop.node)
     body: GraphProto = helper.get_node_attr_value(node, "body")
     for appended in reversed(lists):
         at = appended.state

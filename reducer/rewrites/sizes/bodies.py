@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 
-from onnx import GraphProto, TensorProto, TypeProto
+from onnx import GraphProto, TensorProto
 
 from reducer.graph import walk
 from reducer.rewrites.sizes import algebra
@@ -54,7 +54,7 @@ def _either(condition: Term, a: Known, b: Known) -> Known:
 def _without_sizes(known: Known) -> Known:
     if known.container is None:
         return Known(known.element)
-    container = TypeProto.FromString(known.container.SerializeToString())
+    container = walk.copied(known.container)
     walk.tensor_type(container).ClearField("shape")
     return Known(container=container)
 

@@ -116,7 +116,7 @@ def of_type(kind: TypeProto | None, terms: dict[str, Term]) -> Known:
     if kind is None or not kind.WhichOneof("value"):
         return Known()
     if not kind.HasField("tensor_type"):
-        container = TypeProto.FromString(kind.SerializeToString())
+        container = walk.copied(kind)
         infer.blank(container, keep=lambda _: False)
         return Known(container=container)
     tensor = kind.tensor_type
