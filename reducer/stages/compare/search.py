@@ -7,6 +7,7 @@ from functools import partial
 
 from oracles.backends.comparing.subject import Switch, SwitchKind
 from oracles.targets.verdict import Target
+from oracles.targets.wanted import Wanted
 from oracles.targets.wrong_result import WrongResult
 from reducer.graph.case import Case
 from reducer.graph.draft import Unrepairable
@@ -19,7 +20,7 @@ from reducer.stages.compare.cause import Causes
 from reducer.stages.compare.locate import Located, Locator
 from reducer.stages.compare.noise import is_rounding
 from reducer.stages.compare.passes import Rounds, rounds_for
-from reducer.stages.failing import Failing
+from reducer.stages.failing import Failing, select_target
 from reducer.stages.minimize import Minimized, minimize
 from reducer.stages.policy import BuildPolicy, fails_alike
 from reducer.stages.watcher import Watcher
@@ -96,10 +97,9 @@ def _in_the_highest_precision(failing: Failing, causes: Causes) -> Failing | Non
         return None
     case = replace(failing.case, flags=switch.flags)
     seen = causes.observe(case)
-    worst = seen.comparison.worst if seen.comparison else None
-    if worst is None or seen.is_right or is_rounding(case, seen, causes.runner):
+    target = select_target(Wanted(), case, seen, failing.target.opaque)
+    if not isinstance(target, WrongResult) or is_rounding(case, seen, causes.runner):
         return None
-    target = WrongResult.of(worst, sample_of(case).tolerance, failing.target.opaque)
     return replace(failing, case=case, seen=seen, target=target, forced="")
 
 
